@@ -1,0 +1,1 @@
+"""Fast, exact metrics for click-through-rate models."""

@@ -1,0 +1,45 @@
+"""The errors and warnings that ctrmetrics raises."""
+
+from typing import Any
+
+
+class InputError(ValueError):
+    """One value of an argument is bad.
+
+    Attributes
+    ----------
+    argument : str
+        The argument's name, such as ``"y_score"``.
+    kind : str
+        ``"missing"``, ``"label"``, ``"mixed_labels"``, ``"probability"``, ``"weight"``,
+        ``"inexact"`` or ``"type"``.
+    row : int
+        The first bad row, counted from 0.
+    problem : str
+        What is wrong, in words that follow the value's name: ``"is NaN"``.
+    """
+
+    def __init__(self, argument: str, kind: str, row: int, problem: str) -> None:
+        super().__init__(f"{argument}[{row}] {problem}")
+        self.argument = argument
+        self.kind = kind
+        self.row = row
+        self.problem = problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.argument, self.kind, self.row, self.problem)
+
+
+class UndefinedMetricError(ValueError):
+    """The metric has no value on these rows: there are none, or a class that it needs is absent."""
+
+
+class UnstableMetricWarning(UserWarning):
+    """The metric has a value, but noise in its input can change it many times over."""
+
+
+class Fault(Exception):
+    """A kernel's unworded report of a bad value. Its ``args`` are the column, the kind and the row.
+
+    Users never see it: `ctrmetrics.inputs` turns it into an `InputError`.
+    """
