@@ -1,0 +1,5 @@
+"""The result of an evaluation, and its forms: text, Markdown, HTML, JSON and records."""
+
+from ctrmetrics.report.report import Report
+
+__all__ = ["Report"]

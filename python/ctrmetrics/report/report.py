@@ -1,0 +1,79 @@
+"""`Report`: the metrics of several models on the same rows, with comparisons and slices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctrmetrics.report import export
+from ctrmetrics.results import Comparison, Curves, Metrics
+
+
+@dataclass(frozen=True)
+class Report:
+    """The metrics of one or more models on the same rows.
+
+    Attributes
+    ----------
+    models : mapping of str to Metrics
+        ``report[name]`` is short for ``report.models[name]``.
+    baseline : str or None
+        The model that the others are compared with.
+    comparisons : mapping of str to Comparison
+        Each other model against the baseline.
+    slices : mapping of str to mapping of value to Report
+        ``report.slices[by][value]`` reports on one slice. Its p-values and verdicts are
+        Holm-adjusted over all slices; its intervals are not.
+    curves : mapping of str to Curves
+        Each model's thinned curves, for `ctrmetrics.plot`. A slice has none.
+    level : float
+        The confidence level of every interval and verdict.
+    notes : tuple of str
+        What a reader should know about the report as a whole.
+
+    Examples
+    --------
+    >>> from ctrmetrics.results import Metrics
+    >>> report = Report({"new": Metrics(rows=1000, positives=170, ctr=0.17, auc=0.75)})
+    >>> report["new"].auc
+    0.75
+    >>> report.to_records()[0]["ctr"]
+    0.17
+    """
+
+    models: Mapping[str, Metrics]
+    baseline: str | None = None
+    comparisons: Mapping[str, Comparison] = field(default_factory=dict)
+    slices: Mapping[str, Mapping[Any, Report]] = field(default_factory=dict)
+    curves: Mapping[str, Curves] = field(default_factory=dict, compare=False)
+    level: float = 0.95
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.models:
+            raise ValueError("a report needs at least one model")
+        if self.comparisons and self.baseline is None:
+            raise ValueError("a report with comparisons needs a baseline")
+        for name in (self.baseline, *self.comparisons, *self.curves):
+            if name is not None and name not in self.models:
+                raise ValueError(self._unknown(name))
+
+    def __getitem__(self, name: str) -> Metrics:
+        if name not in self.models:
+            raise KeyError(self._unknown(name))
+        return self.models[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.models)
+
+    def _unknown(self, name: str) -> str:
+        return f"no model is named {name!r}: the models are {', '.join(map(repr, self.models))}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the curves, as strict JSON: no NaN, no infinity, and text keys only."""
+        return export.to_dict(self)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One flat row for each model, overall and then in every slice, for a DataFrame."""
+        return export.to_records(self)
