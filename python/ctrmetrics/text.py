@@ -9,6 +9,8 @@ _UNPRINTABLE = frozenset({"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"})
 # The two joiners are spelling in Persian, in the Indic scripts and in emoji.
 _JOINERS = "\u200c\u200d"
 _ELLIPSIS = "..."
+# Room for any name that a person would choose, and a bound on the size of a report.
+LONGEST_LABEL = 80
 
 
 def printable(text: str) -> str:
@@ -38,9 +40,15 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-def label(value: object) -> str:
-    """A name or slice value for a table or a plot, in quotes if its ends would not show."""
+def label(value: object, longest: int = LONGEST_LABEL) -> str:
+    """A name or slice value for a table or a plot, in quotes if its ends would not show.
+
+    One that is too long loses its middle, since long names tend to differ at their ends.
+    """
     text = printable(as_text(value))
+    if len(text) > longest:
+        keep = (longest - len(_ELLIPSIS)) // 2
+        text = text[:keep] + _ELLIPSIS + text[-keep:]
     return text if text and text == text.strip() else f'"{text}"'
 
 
@@ -55,12 +63,16 @@ def columns(text: str) -> int:
     )
 
 
-def shorten(text: str, width: int) -> str:
-    """Cut the middle out of ``text`` until it fits: long names tend to differ at their ends."""
-    if columns(text) <= width:
-        return text
-    for keep in range((width - len(_ELLIPSIS)) // 2, 0, -1):
-        short = text[:keep] + _ELLIPSIS + text[-keep:]
-        if columns(short) <= width:
-            return short
-    return _ELLIPSIS
+def wrap(text: str, width: int) -> list[str]:
+    """Break ``text`` into lines. Unlike `textwrap`, this counts a wide character as two."""
+    lines = [""]
+    for index, word in enumerate(text.split(" ")):
+        if index and columns(f"{lines[-1]} {word}") <= width:
+            lines[-1] += " "
+        elif index:
+            lines.append("")
+        for char in word:
+            if columns(lines[-1] + char) > width:
+                lines.append("")
+            lines[-1] += char
+    return lines

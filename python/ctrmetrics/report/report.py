@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctrmetrics.report import export
+from ctrmetrics.extras import needs_extra
+from ctrmetrics.report import export, html, markdown, terminal
+from ctrmetrics.report.outline import outline
 from ctrmetrics.results import Comparison, Curves, Metrics
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """The metrics of one or more models on the same rows.
 
@@ -67,6 +69,12 @@ class Report:
     def __iter__(self) -> Iterator[str]:
         return iter(self.models)
 
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return html.notebook(outline(self))
+
     def _unknown(self, name: str) -> str:
         return f"no model is named {name!r}: the models are {', '.join(map(repr, self.models))}"
 
@@ -77,3 +85,20 @@ class Report:
     def to_records(self) -> list[dict[str, Any]]:
         """One flat row for each model, overall and then in every slice, for a DataFrame."""
         return export.to_records(self)
+
+    def to_text(self, *, width: int = 80) -> str:
+        """What ``print`` shows, fitted to ``width`` columns. A wider table shows more of them."""
+        return terminal.render(outline(self), width)
+
+    def to_markdown(self) -> str:
+        """The printed report as GitHub-flavoured Markdown."""
+        return markdown.render(outline(self))
+
+    def to_html(self) -> str:
+        """A web page with the tables and plots, which loads nothing. Needs the ``plot`` extra.
+
+        Save it as UTF-8.
+        """
+        with needs_extra("plot", "Report.to_html"):
+            from ctrmetrics.report import page
+        return page.render(self)

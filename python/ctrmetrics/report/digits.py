@@ -1,0 +1,99 @@
+"""Numbers as text, with as many digits as their uncertainty supports."""
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+from ctrmetrics.results import Difference, Interval
+
+EMPTY = "n/a"
+# For a number that comes without a standard error.
+_SIGNIFICANT = 4
+# The last digit shown is worth at most this share of a standard error, so rounding adds little.
+_LAST_DIGIT = 1 / 3
+# Past this many digits on either side of the point, an exponent is easier to read.
+_MOST_DIGITS = 8
+_SMALLEST_P = 0.001
+# A streamed AUC is good to about 1e-4; one more digit shows how far apart its bounds are.
+_BOUND_STEP = Decimal("0.00001")
+
+
+def number(
+    value: float | None, stderr: float | None = None, *, signed: bool = False, unit: str = ""
+) -> str:
+    """Round ``value`` to what ``stderr`` supports, or else to four significant digits.
+
+    Examples
+    --------
+    >>> number(0.741234, 0.0014), number(0.741234, 0.04), number(0.00012345)
+    ('0.7412', '0.74', '0.0001234')
+    """
+    if value is None:
+        return EMPTY
+    sign = "+" if signed and value else ""
+    if not math.isfinite(value):
+        return f"{value:{sign}}"
+    if stderr and math.isfinite(stderr):
+        places = math.ceil(-math.log10(stderr) - math.log10(_LAST_DIGIT))
+    else:
+        places = _places(value, _SIGNIFICANT)
+    if value and (places > _MOST_DIGITS or abs(value) >= 10**_MOST_DIGITS):
+        if 10**-_SIGNIFICANT <= abs(value) < 10**_MOST_DIGITS:
+            return f"{value:{sign},.{_MOST_DIGITS}f}{unit}"
+        return f"{value:{sign}.1e}{unit}"
+    return f"{value or 0.0:{sign},.{min(max(places, 0), _MOST_DIGITS)}f}{unit}"
+
+
+def _places(value: float, significant: int) -> int:
+    return significant - 1 - math.floor(math.log10(abs(value))) if value else 0
+
+
+def estimate(value: float | None, spread: Interval | Difference | None) -> str:
+    """``value``, rounded by the standard error of ``spread`` if there is one."""
+    return number(value, spread.stderr if spread else None)
+
+
+def interval(spread: Interval | Difference | None, *, signed: bool = False, unit: str = "") -> str:
+    if spread is None or spread.low is None or spread.high is None:
+        return EMPTY
+    if math.isinf(spread.low) and math.isinf(spread.high):
+        return "unbounded"
+    ends = (spread.low, spread.high)
+    return " to ".join(number(end, spread.stderr, signed=signed, unit=unit) for end in ends)
+
+
+def bounds(certain: tuple[float, float] | None) -> tuple[str, str]:
+    """Round certain bounds outwards, so that what is shown is certain too."""
+    if certain is None:
+        return EMPTY, EMPTY
+    low, high = (Decimal(str(end)) for end in certain)
+    return str(low.quantize(_BOUND_STEP, ROUND_FLOOR)), str(
+        high.quantize(_BOUND_STEP, ROUND_CEILING)
+    )
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return EMPTY
+    return f"<{_SMALLEST_P}" if p < _SMALLEST_P else f"{p:.3f}"
+
+
+def count(value: float | None) -> str:
+    """A number of rows, which with weights may be a fraction."""
+    if value is None:
+        return EMPTY
+    if float(value).is_integer() or value >= 10 ** (_SIGNIFICANT - 1):
+        return f"{value:,.0f}" if value < 2**63 else number(value)
+    return f"{value:.{_SIGNIFICANT}g}"
+
+
+def counted(value: float, noun: str) -> str:
+    return f"{count(value)} {noun}{'' if value == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    """A share to three significant digits, so that a click rate of 0.012% is not shown as 0."""
+    return EMPTY if share is None else f"{100 * share:#.3g}".rstrip(".") + "%"
+
+
+def confidence(level: float) -> str:
+    return f"{100 * level:.10g}% interval"

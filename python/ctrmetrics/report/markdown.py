@@ -1,0 +1,45 @@
+"""A report as GitHub-flavoured Markdown."""
+
+import re
+
+from ctrmetrics.report.outline import Outline
+from ctrmetrics.report.table import Table
+
+_MARKUP = re.compile(
+    r"""
+    [\\`*_\[\]<>|$&~\#@{}]      # emphasis, code, links, HTML, cells, maths, headings, mentions
+    | :(?=\S) | (?<=www)\.      # bare addresses and emoji codes
+    | ^[-+](?=[- ]|$)           # a list or a rule
+    | (?<=\d)[.)](?=\ )         # a numbered list
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def render(outline: Outline) -> str:
+    blocks = [
+        " ".join([f"**{_escaped(finding.headline)}**", *map(_escaped, finding.details)])
+        for finding in outline.findings
+    ]
+    blocks.append(_escaped(outline.sample))
+    for table in outline.tables:
+        notes = "\n".join(f"- {_escaped(text)}" for text in table.notes)
+        blocks += [f"### {_escaped(table.title)}", _grid(table), notes]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _grid(table: Table) -> str:
+    if not table.rows:
+        return ""
+    lines = [
+        [_escaped(column.title) for column in table.columns],
+        ["--:" if column.kind == "count" else ":--" for column in table.columns],
+    ]
+    for row in table.rows:
+        name, *cells = (_escaped(cell.text) for cell in row.cells)
+        lines.append([f"*{name}*" if row.detail else name, *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)

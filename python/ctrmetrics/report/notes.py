@@ -1,0 +1,41 @@
+"""Gathers the reasons that results give for their empty values, so that each is said once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from ctrmetrics.results import Comparison, Interval, Metrics
+from ctrmetrics.text import label
+
+if TYPE_CHECKING:
+    from ctrmetrics.report import Report
+
+
+def reasons(result: Metrics | Comparison) -> list[str]:
+    """The notes of ``result`` and of the intervals in it."""
+    inner = (part for part in vars(result).values() if isinstance(part, Interval))
+    return list(dict.fromkeys([*result.notes, *(text for part in inner for text in part.notes)]))
+
+
+def by_reason(notes: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    """Turn the notes of each subject into the subjects of each note."""
+    subjects: dict[str, list[str]] = {}
+    for subject, texts in notes.items():
+        for text in dict.fromkeys(texts):
+            subjects.setdefault(text, []).append(subject)
+    return subjects
+
+
+def model_notes(report: Report) -> list[str]:
+    """The report's own notes, then the models'. One that is not true of all names its models."""
+    subjects = by_reason({name: reasons(metrics) for name, metrics in report.models.items()})
+    return list(report.notes) + [
+        text if len(names) == len(report.models) else f"{', '.join(map(label, names))}: {text}"
+        for text, names in subjects.items()
+        if text not in report.notes
+    ]
+
+
+def comparison_notes(report: Report, name: str) -> list[str]:
+    return reasons(report.comparisons[name])

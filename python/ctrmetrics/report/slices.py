@@ -1,0 +1,170 @@
+"""The tables of slices: one for each column that was sliced on and each model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ctrmetrics.report import digits
+from ctrmetrics.report.findings import differences, metrics_with, overall_verdict
+from ctrmetrics.report.notes import by_reason, reasons
+from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
+from ctrmetrics.results import Comparison, Metrics, Verdict
+from ctrmetrics.text import label
+
+if TYPE_CHECKING:
+    from ctrmetrics.report import Report
+
+# The hours of a day fit.
+LARGEST_SLICES = 24
+# A small slice that got worse is what the reader is looking for, so a few are added.
+WORSE_SLICES = 6
+# With the two limits above, this keeps a page under a megabyte.
+MOST_TABLES = 20
+
+_ELSEWHERE = "The JSON and the records hold them all."
+_HOLM = (
+    "Verdicts and p-values are Holm-adjusted over all slices. The intervals are not, so one may "
+    "exclude 0 where the verdict is inconclusive."
+)
+
+
+def slice_tables(report: Report) -> list[Table]:
+    wanted = [
+        (by, name)
+        for by, parts in report.slices.items()
+        for name in report.comparisons or report.models
+        if parts
+    ]
+    tables = [_table(report, by, name) for by, name in wanted[:MOST_TABLES]]
+    if left_out := len(wanted) - len(tables):
+        omission = f"Left out: {digits.counted(left_out, 'more table')} of slices. {_ELSEWHERE}"
+        tables[-1] = replace(tables[-1], notes=[*tables[-1].notes, omission])
+    return tables
+
+
+def _table(report: Report, by: str, name: str) -> Table:
+    parts = report.slices[by]
+    shown = {value: parts[value] for value in _chosen(parts, name)}
+    if name in report.comparisons:
+        title = f"By {label(by)}: {label(name)} against {label(report.baseline)}"
+        columns = _comparison_columns(report.level)
+        rows = [_comparison_row(value, part, name) for value, part in shown.items()]
+    else:
+        title = f"By {label(by)}" + (f": {label(name)}" if len(report.models) > 1 else "")
+        columns = _metrics_columns(report.level)
+        rows = [_metrics_row(value, part[name]) for value, part in shown.items()]
+
+    notes = _omission(len(parts), len(shown))
+    if any(cell.verdict for each in rows for cell in each.cells):
+        notes.append(_HOLM)
+    notes += _slice_notes(report, shown, name)
+    return Table(title, [Column(label(by), "words"), *columns], rows, notes).without_empty_columns()
+
+
+def _chosen(parts: Mapping[Any, Report], name: str) -> list[Any]:
+    if len(parts) <= LARGEST_SLICES:
+        return list(parts)
+    by_size = sorted(parts, key=lambda value: -parts[value][name].rows)
+    worse = [
+        value
+        for value in by_size[LARGEST_SLICES:]
+        if metrics_with(parts[value].comparisons.get(name, Comparison()), "worse")
+    ]
+    return by_size[:LARGEST_SLICES] + worse[:WORSE_SLICES]
+
+
+def _omission(total: int, shown: int) -> list[str]:
+    if shown == total:
+        return []
+    added = f", then {shown - LARGEST_SLICES} that got worse" if shown > LARGEST_SLICES else ""
+    return [
+        f"Shown: the {LARGEST_SLICES} largest of {total:,} slices{added}. "
+        f"Left out: {total - shown:,}. {_ELSEWHERE}"
+    ]
+
+
+def _slice_notes(report: Report, shown: Mapping[Any, Report], name: str) -> list[str]:
+    def notes_of(part: Report) -> list[str]:
+        pair = part.comparisons.get(name, Comparison())
+        return [*part.notes, *reasons(part[name]), *reasons(pair)]
+
+    said = set(notes_of(report))
+    subjects = by_reason({label(value): notes_of(part) for value, part in shown.items()})
+    return [
+        f"{'Every slice' if len(values) == len(shown) > 1 else note(', '.join(values))}: "
+        + note(text)
+        for text, values in subjects.items()
+        if text not in said
+    ]
+
+
+def _metrics_columns(level: float) -> list[Column]:
+    return [
+        Column("rows", "count"),
+        Column("CTR", "count", minor=True),
+        Column("AUC"),
+        Column(digits.confidence(level)),
+        Column("certainly at least"),
+        Column("certainly at most"),
+        Column("calibration ratio"),
+        Column("GAUC", minor=True),
+        Column("log loss", minor=True),
+    ]
+
+
+def _metrics_row(value: object, metrics: Metrics) -> Row:
+    return row(
+        label(value),
+        digits.count(metrics.rows),
+        digits.percent(metrics.ctr),
+        digits.estimate(metrics.auc, metrics.auc_interval),
+        digits.interval(metrics.auc_interval),
+        *digits.bounds(metrics.auc_bounds),
+        digits.estimate(metrics.calibration_ratio, metrics.calibration_ratio_interval),
+        digits.number(metrics.gauc),
+        digits.number(metrics.log_loss),
+    )
+
+
+def _comparison_columns(level: float) -> list[Column]:
+    return [
+        Column("rows", "count", minor=True),
+        Column("AUC", minor=True),
+        Column("AUC difference"),
+        Column(digits.confidence(level)),
+        Column("p", "count", minor=True),
+        Column("verdict", "words"),
+    ]
+
+
+def _comparison_row(value: object, part: Report, name: str) -> Row:
+    metrics, pair = part[name], part.comparisons.get(name, Comparison())
+    auc = pair.auc
+    delta = digits.number(auc.delta, auc.stderr, signed=True) if auc else digits.EMPTY
+    return Row(
+        [
+            Cell(label(value)),
+            Cell(digits.count(metrics.rows)),
+            Cell(digits.estimate(metrics.auc, metrics.auc_interval)),
+            Cell(delta, difference=auc),
+            Cell(digits.interval(auc, signed=True)),
+            Cell(digits.p_value(auc.p_value if auc else None)),
+            Cell(_verdicts(pair), overall_verdict(pair)),
+        ]
+    )
+
+
+def _verdicts(pair: Comparison) -> str:
+    """One word where every metric agrees, or else the metrics that have a clear verdict."""
+    verdicts = {found.verdict for found in differences(pair).values()}
+    if pair.auc and len(verdicts) == 1:
+        return pair.auc.verdict or digits.EMPTY
+    clear: tuple[Verdict, ...] = ("worse", "better")
+    phrases = [
+        f"{verdict} {', '.join(metrics)}"
+        for verdict in clear
+        if (metrics := metrics_with(pair, verdict))
+    ]
+    return "; ".join(phrases) or overall_verdict(pair) or digits.EMPTY
