@@ -163,7 +163,7 @@ def _verdicts(pair: Comparison) -> str:
         return pair.auc.verdict or digits.EMPTY
     clear: tuple[Verdict, ...] = ("worse", "better")
     phrases = [
-        f"{verdict} {', '.join(metrics)}"
+        f"{verdict} on {', '.join(metrics)}"
         for verdict in clear
         if (metrics := metrics_with(pair, verdict))
     ]

@@ -1,0 +1,96 @@
+"""The plot of each class's scores. A ROC curve holds them: its rates are their quantiles."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ctrmetrics.plot.series import LOG_SPAN, finish, plain_ticks, start
+from ctrmetrics.report import Report
+from ctrmetrics.results import Floats, RocCurve
+
+_BINS = 40
+# The share of each class that may lie beyond each end of the axis, so that outliers do not set it.
+_TAIL = 0.002
+# A thinned curve skips thresholds, so the rows of a small step lie all along it. Thinning leaves
+# no step as large as this: such a step is a tie, and its rows lie at its threshold.
+_TIE = 0.02
+# Scores beyond this count as infinite: the arithmetic of an axis would overflow on them.
+_FARTHEST = 1e300
+
+
+def scores(source: Report | RocCurve | Mapping[str, RocCurve], *, ax: Axes | None = None) -> Axes:
+    """Plot histograms of the scores of clicks (solid) and of non-clicks (dashed).
+
+    Each adds up to 100%, so rare clicks show as well as the rest. The end bins include the outliers
+    and infinities beyond them. The axis is logarithmic for positive scores that span a factor of 20.
+
+    Parameters
+    ----------
+    source : Report, RocCurve or mapping of str to RocCurve
+        A thinned curve gives the histograms to within one of its steps.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default, a new figure.
+
+    Examples
+    --------
+    >>> from ctrmetrics import plot, roc_curve
+    >>> plot.scores(roc_curve([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8])).get_xlabel()
+    'Score'
+    """
+    series, ax = start(source, RocCurve, ax)
+    low, high = _range([each.curve for each in series])
+    logarithmic = 0 < low * LOG_SPAN <= high
+    edges = (np.geomspace if logarithmic else np.linspace)(low, high, _BINS + 1)
+    for each in series:
+        prefix = f"{each.name}: " if each.name else ""
+        colour = each.style["color"]
+        clicks, others = _histograms(each.curve, edges)
+        x = np.repeat(edges, 2)
+        ax.plot(x, _outline(clicks), color=colour, label=f"{prefix}clicks")
+        ax.plot(x, _outline(others), "--", color=colour, linewidth=1, label=f"{prefix}non-clicks")
+        ax.fill_between(x, _outline(clicks), color=colour, alpha=0.08, linewidth=0)
+    ax.set_xscale("log" if logarithmic else "linear")
+    ax.set_ylim(bottom=0, auto=None)
+    if logarithmic:
+        plain_ticks(ax.xaxis, percent=False)
+    plain_ticks(ax.yaxis, percent=True)
+    return finish(ax, "Score", "Share of the class", "best")
+
+
+def _range(curves: list[RocCurve]) -> tuple[float, float]:
+    central = []
+    for fpr, tpr, thresholds in curves:
+        past_top = np.maximum(fpr, tpr)[1:] >= _TAIL
+        before_bottom = np.minimum(fpr, tpr)[:-1] <= 1 - _TAIL
+        central.append(thresholds[1:][past_top & before_bottom])
+    values = np.concatenate(central).astype(float)
+    values = values[abs(values) < _FARTHEST]
+    low, high = (values.min(), values.max()) if values.size else (0.0, 0.0)
+    if np.isclose(low, high, rtol=1e-12, atol=0):
+        room = abs(low) / 2 or 1.0
+        return low - room, high + room
+    return low, high
+
+
+def _histograms(curve: RocCurve, edges: Floats) -> tuple[Floats, Floats]:
+    """The share of the clicks, and of the non-clicks, in each bin."""
+    thresholds = np.clip(curve.thresholds.astype(float), -_FARTHEST, _FARTHEST)
+    inner = edges[1:-1]
+    # For each edge, the step of the curve that crosses it, and how much of that step lies above.
+    above = np.searchsorted(-thresholds, -inner, side="right") - 1
+    below = np.minimum(above + 1, len(thresholds) - 1)
+    span = thresholds[above] - thresholds[below]
+    part = np.divide(thresholds[above] - inner, span, out=np.zeros_like(inner), where=span > 0)
+    step = np.maximum(curve.fpr[below] - curve.fpr[above], curve.tpr[below] - curve.tpr[above])
+    part[(step > _TIE) | (thresholds[above] == _FARTHEST)] = 0
+
+    def histogram(rate: Floats) -> Floats:
+        share_above = rate[above] + part * (rate[below] - rate[above])
+        return -np.diff(np.r_[1, share_above, 0])
+
+    return histogram(curve.tpr), histogram(curve.fpr)
+
+
+def _outline(heights: Floats) -> Floats:
+    return np.concatenate([[0], np.repeat(heights, 2), [0]])

@@ -1,0 +1,125 @@
+"""The report as one web page, with its style and its plots inside."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib.style
+import numpy as np
+from matplotlib.figure import Figure
+
+from ctrmetrics import plot
+from ctrmetrics.plot.series import PALETTE
+from ctrmetrics.report import html
+from ctrmetrics.report.outline import outline
+from ctrmetrics.results import RocCurve
+from ctrmetrics.text import label
+
+if TYPE_CHECKING:
+    from ctrmetrics.report import Report
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("ctrmetrics.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_INK = "#565d68"
+_STYLE: dict[str, Any] = {
+    "figure.figsize": (4.6, 3.3),
+    # Fixed margins line the plots up with each other.
+    "figure.subplot.left": 0.155,
+    "figure.subplot.right": 0.96,
+    "figure.subplot.bottom": 0.15,
+    "figure.subplot.top": 0.97,
+    "font.sans-serif": ["Segoe UI", "Helvetica Neue", "Roboto", "Inter", "Arial", "DejaVu Sans"],
+    "font.size": 9.5,
+    "axes.edgecolor": "#c5c9d0",
+    "axes.labelcolor": _INK,
+    "axes.labelpad": 6,
+    "xtick.color": _INK,
+    "ytick.color": _INK,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "xtick.major.pad": 6,
+    "ytick.major.pad": 6,
+    "svg.fonttype": "none",
+    # The same report gives the same bytes.
+    "svg.hashsalt": "ctrmetrics",
+}
+
+
+@dataclass(frozen=True)
+class _Plot:
+    title: str
+    caption: str
+    address: str
+
+
+def render(report: Report) -> str:
+    contents = outline(report)
+    # More models than colours could not be told apart.
+    names = list(report.models)[: len(PALETTE)]
+    with matplotlib.style.context(["default", _STYLE]):
+        plots = _plots(_only(report, names, names))
+    return _TEMPLATES.get_template("page.html.j2").render(
+        outline=contents,
+        section=html.section,
+        plots=plots,
+        legend=[(label(name), colour) for name, colour in zip(names, PALETTE, strict=False)],
+        unplotted=len(report.models) - len(names),
+    )
+
+
+def _only(report: Report, models: list[str], drawn: list[str]) -> Report:
+    return replace(
+        report,
+        models={name: report[name] for name in models},
+        curves={name: report.curves[name] for name in drawn if name in report.curves},
+        baseline=None,
+        comparisons={},
+    )
+
+
+def _plots(report: Report) -> list[_Plot]:
+    plots = []
+    rocs = {name: curves.roc for name, curves in report.curves.items() if curves.roc}
+    if rocs:
+        caption = "Higher is better. Dotted: a random order."
+        plots.append(_Plot("ROC", caption, _image(plot.roc, report)))
+    if any(curves.pr for curves in report.curves.values()):
+        caption = "Higher is better. Dotted: the overall click rate."
+        plots.append(_Plot("Precision and recall", caption, _image(plot.pr, report)))
+    if any(curves.calibration for curves in report.curves.values()):
+        caption = "Below the dotted line, a model predicts too many clicks."
+        plots.append(_Plot("Calibration", caption, _image(plot.calibration, report)))
+
+    caption = "Solid: clicks. Dashed: non-clicks."
+    if len(rocs) > 2 or not all(map(_within_unit, rocs.values())):
+        # On one axis, they would tangle or be on different scales.
+        for name in rocs:
+            image = _image(plot.scores, _only(report, list(report.models), [name]))
+            plots.append(_Plot(f"Scores of {label(name)}", caption, image))
+    elif rocs:
+        plots.append(_Plot("Scores", caption, _image(plot.scores, report)))
+    return plots
+
+
+def _within_unit(curve: RocCurve) -> bool:
+    scores = curve.thresholds[1:]
+    return bool(np.all((scores >= 0) & (scores <= 1)))
+
+
+def _image(draw: Callable[..., Any], report: Report) -> str:
+    """A plot as a ``data:`` address. Its legend is left to the browser, which has more fonts."""
+    figure = Figure()
+    draw(report, ax=figure.add_subplot()).get_legend().remove()
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
