@@ -1,0 +1,119 @@
+"""Takes one column out of another library's container, without importing that library."""
+
+import sys
+from collections.abc import Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+
+Array = NDArray[Any]
+
+_KINDS = {
+    "pandas": ("Series", "DataFrame", "Index"),
+    "polars": ("Series", "DataFrame"),
+    "pyarrow": ("Array", "ChunkedArray", "Table", "RecordBatch"),
+    "torch": ("Tensor",),
+}
+
+
+def library_of(values: object) -> str | None:
+    """Name the library that ``values`` comes from. One that is not loaded made nothing."""
+    if not isinstance(values, np.ndarray | list):
+        for name, kinds in _KINDS.items():
+            module = sys.modules.get(name)
+            if module and isinstance(values, tuple(getattr(module, kind, ()) for kind in kinds)):
+                return name
+    return None
+
+
+def missing(argument: str, row: int) -> InputError:
+    return InputError(argument, "missing", int(row), "is missing")
+
+
+def refuse_missing(is_missing: Any, argument: str) -> None:
+    if is_missing.any():
+        raise missing(argument, np.asarray(is_missing).argmax())
+
+
+def is_missing_object(value: Any) -> bool:
+    """Whether a Python object stands for no value: None, NaN, NaT, pandas' NA or a masked entry."""
+    if value is None or value is np.ma.masked or type(value).__name__ == "NAType":
+        return True
+    return np.ndim(value) == 0 and bool(value != value)
+
+
+def check_one_column(shape: tuple[int, ...], argument: str) -> None:
+    if len(shape) == 1 or shape[1:] == (1,):
+        return
+    hint = f"; for the probability of a click, pass {argument}[:, 1]" if shape[1:] == (2,) else ""
+    raise ValueError(f"{argument} must have one value a row, but has shape {tuple(shape)}{hint}")
+
+
+def single_column(values: Any, library: str | None, argument: str) -> Any:
+    """Return ``values``, or a one-column table's column, once it is known to have no nulls."""
+    if library is None:
+        if isinstance(values, str | bytes | Mapping | Set | Iterator) or values is None:
+            raise TypeError(f"{argument} must be an array or a list, not {type(values).__name__}")
+        if isinstance(values, np.ma.MaskedArray):
+            check_one_column(values.shape, argument)
+            refuse_missing(np.ma.getmaskarray(values), argument)
+        return values
+    if library != "torch" and len(getattr(values, "shape", ())) == 2:
+        check_one_column(values.shape, argument)
+        values = values.iloc[:, 0] if library == "pandas" else next(iter(_columns(values, library)))
+    if library == "polars" and values.null_count():
+        raise missing(argument, values.is_null().arg_max())
+    if library == "pyarrow" and values.null_count:
+        raise missing(argument, values.is_null().index(True).as_py())
+    # The kernels find the NaN of plain numpy columns in their own pass.
+    if library == "pandas" and not isinstance(values.dtype, np.dtype):
+        refuse_missing(values.isna(), argument)
+    return values
+
+
+def _columns(table: Any, library: str) -> Any:
+    return table.get_columns() if library == "polars" else table.columns
+
+
+def to_numpy(column: Any, library: str | None, argument: str) -> Array:
+    """Return the values of a `single_column`, all exact, sharing its memory where possible."""
+    if library == "torch":
+        tensor = column.detach()
+        if tensor.is_floating_point() and tensor.element_size() < 4:
+            tensor = tensor.float()  # numpy has no bfloat16 or float8
+        array = tensor.numpy(force=True)
+    elif library == "pyarrow":
+        array = _from_arrow(column)
+    elif library == "polars":
+        is_wide = str(column.dtype) in ("Int128", "UInt128")
+        array = np.array(column.to_list(), dtype=object) if is_wide else column.to_numpy()
+    elif library == "pandas":
+        array = column.to_numpy(dtype=getattr(column.dtype, "numpy_dtype", None))
+    else:
+        try:
+            array = np.asarray(column)
+        except ValueError:
+            raise ValueError(f"{argument} must have one value a row, but holds lists") from None
+    check_one_column(array.shape, argument)
+    return np.asarray(array.reshape(-1))
+
+
+def _from_arrow(column: Any) -> Array:
+    """Arrow's own ``to_numpy`` imports pandas, which costs a short program much of its time."""
+    types = sys.modules["pyarrow"].types
+    if types.is_dictionary(column.type):
+        return _from_arrow(column.cast(column.type.value_type))
+    if types.is_boolean(column.type):
+        return _from_arrow(column.cast("uint8")).view(bool)
+    if not len(column) or not (types.is_integer(column.type) or types.is_floating(column.type)):
+        return np.asarray(column.to_numpy(zero_copy_only=False))
+    dtype = np.dtype(column.type.to_pandas_dtype())
+    parts = [
+        np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+        for chunk in getattr(column, "chunks", [column])
+        if len(chunk)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,84 @@
+"""Turns anything array-like into a contiguous, aligned, native array, without changing an order."""
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .containers import Array, is_missing_object, library_of, missing, single_column, to_numpy
+
+_KERNEL_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
+_CONTIGUOUS_AND_ALIGNED = 0x101
+# From here on, a float64 no longer holds every integer.
+_EXACT_INTEGERS = 2**53
+
+
+def as_numbers(values: Any, argument: str) -> Array:
+    """Return ``values`` as the kernels read them, copying only when that is needed."""
+    if (
+        type(values) is np.ndarray
+        and values.ndim == 1
+        and values.dtype in _KERNEL_DTYPES
+        and values.flags.num & _CONTIGUOUS_AND_ALIGNED == _CONTIGUOUS_AND_ALIGNED
+    ):
+        return values
+    library = library_of(values)
+    array = to_numpy(single_column(values, library, argument), library, argument)
+    if isinstance(values, list | tuple) and _may_be_coerced(array):
+        array = np.array(values, dtype=object).reshape(-1)
+    if array.dtype.newbyteorder("=") not in _KERNEL_DTYPES:
+        array = _from_objects(array, argument)
+    return np.require(array, array.dtype.newbyteorder("="), "CA")
+
+
+def _may_be_coerced(array: Array) -> bool:
+    """Whether numpy may have rounded a list's integers to floats, or turned its numbers to text."""
+    if array.dtype != np.float64:
+        return array.dtype.kind in "US"
+    sizes = np.abs(array)
+    return bool(((sizes >= _EXACT_INTEGERS) & (sizes < np.inf)).any())
+
+
+def _from_objects(array: Array, argument: str) -> Array:
+    """Convert Python numbers, decimals and long doubles, unless two of them would become one."""
+    items = list(array) if array.dtype.kind in "mM" else array.tolist()
+    kinds = set(map(type, items))
+    if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds) or (
+        np.timedelta64 in kinds
+    ):
+        raise _first_non_number(items, argument)
+    if kinds <= {float}:
+        return np.array(items, dtype=np.float64)
+    items = [item.item() if isinstance(item, np.generic) else item for item in items]
+    if all(isinstance(item, int) for item in items):
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(items) and max(items) <= np.iinfo(dtype).max:
+                return np.array(items, dtype=dtype)
+    return _rounded_apart(items, argument)
+
+
+def _first_non_number(items: list[Any], argument: str) -> InputError:
+    row, item = next(
+        (row, item)
+        for row, item in enumerate(items)
+        if not isinstance(item, Real | Decimal | np.bool_) or isinstance(item, np.timedelta64)
+    )
+    if is_missing_object(item):
+        return missing(argument, row)
+    return InputError(argument, "type", row, f"is {item!r:.60}, which is not a real number")
+
+
+def _rounded_apart(items: list[Any], argument: str) -> Array:
+    rounded = np.empty(len(items))
+    origin: dict[float, Any] = {}
+    for row, item in enumerate(items):
+        try:
+            rounded[row] = value = float(item)
+        except OverflowError:
+            raise InputError(argument, "inexact", row, "is too large for a float64") from None
+        if value == value and origin.setdefault(value, item) != item:
+            problem = f"is {item}, which a float64 cannot tell from {origin[value]}"
+            raise InputError(argument, "inexact", row, problem)
+    return rounded

@@ -1,0 +1,35 @@
+"""Rows pair by position. This refuses arguments for which that is impossible or ambiguous."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+from .containers import library_of
+
+
+def check_pairing(arguments: Mapping[str, Any]) -> None:
+    """Check the arguments as the user gave them, by name. Those that are ``None`` are left out."""
+    given = {name: values for name, values in arguments.items() if values is not None}
+    (first, rows), *others = ((name, len(values)) for name, values in given.items())
+    for name, length in others:
+        if length != rows:
+            raise ValueError(f"{first} has {rows:,} rows, but {name} has {length:,}")
+
+    indexes = {
+        name: values.index
+        for name, values in given.items()
+        if library_of(values) == "pandas" and hasattr(values, "index")
+    }
+    for (left, left_index), (right, right_index) in combinations(indexes.items(), 2):
+        if _is_reordered(left_index, right_index):
+            raise ValueError(
+                f"the indexes of {left} and {right} hold the same labels in another order: pass "
+                f"{right}.loc[{left}.index] to pair by label, or {right}.to_numpy() to pair by "
+                "position"
+            )
+
+
+def _is_reordered(left: Any, right: Any) -> bool:
+    if left.equals(right) or left.nlevels != right.nlevels:
+        return False
+    return bool(left.isin(right).all() and right.isin(left).all())

@@ -1,0 +1,83 @@
+"""Labels, scores and weights side by side, and the words for a bad value among them."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import kernels
+from ..errors import Fault, InputError
+from .containers import Array
+from .numbers import as_numbers
+from .pairing import check_pairing
+
+# Enough rows to tell labels from scores at a glance.
+_GLANCE = 1000
+
+
+class Rows:
+    """Arrays of one length that the kernels can read. Their values are not checked yet."""
+
+    __slots__ = ("labels", "score_name", "scores", "weights")
+
+    def __init__(
+        self, labels: Array, scores: Array, weights: Array | None, score_name: str = "y_score"
+    ) -> None:
+        self.labels = labels
+        self.scores = scores
+        self.weights = weights
+        self.score_name = score_name
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def run(self, kernel: str, *arguments: Any, **options: Any) -> Any:
+        """Call a kernel on the three columns, and put any fault that it finds into words."""
+        try:
+            return getattr(kernels.active(), kernel)(
+                self.labels, self.scores, self.weights, *arguments, **options
+            )
+        except Fault as fault:
+            raise self.explain(*fault.args) from None
+
+    def take(self, order: Array) -> "Rows":
+        """Reorder rows that are known to be good, so that no fault has to be traced back."""
+        take = kernels.active().take
+        clicks = self.labels if self.labels.itemsize == 1 else self.labels > 0
+        weights = None if self.weights is None else take(self.weights, order)
+        return Rows(take(clicks, order), take(self.scores, order), weights, self.score_name)
+
+    def explain(self, column: str, kind: str, row: int) -> InputError:
+        """Word a kernel's `Fault`."""
+        argument = {"labels": "y_true", "scores": self.score_name, "weights": "sample_weight"}
+        value = getattr(self, column)[row]
+        error = bad_value(argument[column], kind, row, value)
+        if kind == "label" and self._look_swapped():
+            hint = "; the labels and scores look swapped, and labels come first"
+            return InputError(error.argument, kind, row, error.problem + hint)
+        return error
+
+    def _look_swapped(self) -> bool:
+        labels, scores = self.labels[:_GLANCE], self.scores[:_GLANCE]
+        return bool(np.isin(scores, (-1, 0, 1)).all() and not np.isin(labels, (0, 1, 2)).all())
+
+
+def bad_value(argument: str, kind: str, row: int, value: Any) -> InputError:
+    problem = {
+        "missing": "is NaN",
+        "label": f"is {value!s}, but labels must be 0/1, -1/+1 or booleans",
+        "mixed_labels": f"is {value!s}, but non-clicks must be all 0 or all -1, not both",
+        "probability": f"is {value!s}, outside [0, 1]; if the scores are logits, say logits=True",
+        "weight": f"is {value!s}, but a weight must be finite, from 0 to 1e280",
+        "inexact": f"is {value!s}, which a float64 cannot hold",
+    }
+    return InputError(argument, kind, row, problem[kind])
+
+
+def read_rows(y_true: Any, y_score: Any, sample_weight: Any, score_name: str = "y_score") -> Rows:
+    """Bring one model's arguments through the door."""
+    labels = as_numbers(y_true, "y_true")
+    scores = as_numbers(y_score, score_name)
+    weights = None if sample_weight is None else as_numbers(sample_weight, "sample_weight")
+    if weights is not None or len(labels) != len(scores) or labels is not y_true:
+        check_pairing({"y_true": y_true, score_name: y_score, "sample_weight": sample_weight})
+    return Rows(labels, scores, weights, score_name)

@@ -1,0 +1,24 @@
+"""The kernels in plain numpy: their definition, and the fallback when the extension is missing.
+
+The extension has the same names and signatures. Arrays are one-dimensional, contiguous, aligned,
+native-endian and of one length. ``weights`` may be ``None``. A bad value raises `Fault`.
+"""
+
+from .checks import survey
+from .grouping import group_rows, segment_auc, take
+from .probability import bin_sums, probabilities, probability_sums, row_losses
+from .ranking import count_pairs, rank, tallied_pairs
+
+__all__ = [
+    "bin_sums",
+    "count_pairs",
+    "group_rows",
+    "probabilities",
+    "probability_sums",
+    "rank",
+    "row_losses",
+    "segment_auc",
+    "survey",
+    "take",
+    "tallied_pairs",
+]
