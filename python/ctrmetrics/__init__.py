@@ -1,1 +1,57 @@
 """Fast, exact metrics for click-through-rate models."""
+
+from .calibration import calibration_curve, calibration_error
+from .curves import pr_curve, roc_curve
+from .errors import InputError, UndefinedMetricError, UnstableMetricWarning
+from .grouped import auc_by_group, gauc
+from .kernels import backend, get_num_threads, set_num_threads, use_backend
+from .probability import (
+    brier_score,
+    calibration_ratio,
+    correct_downsampling,
+    log_loss,
+    normalized_entropy,
+)
+from .ranking import auc, average_precision, rela_impr
+from .results import (
+    CalibrationCurve,
+    Comparison,
+    Difference,
+    GroupAUC,
+    Interval,
+    Metrics,
+    PrCurve,
+    RocCurve,
+)
+
+__all__ = [
+    "CalibrationCurve",
+    "Comparison",
+    "Difference",
+    "GroupAUC",
+    "InputError",
+    "Interval",
+    "Metrics",
+    "PrCurve",
+    "RocCurve",
+    "UndefinedMetricError",
+    "UnstableMetricWarning",
+    "auc",
+    "auc_by_group",
+    "average_precision",
+    "backend",
+    "brier_score",
+    "calibration_curve",
+    "calibration_error",
+    "calibration_ratio",
+    "correct_downsampling",
+    "gauc",
+    "get_num_threads",
+    "log_loss",
+    "normalized_entropy",
+    "pr_curve",
+    "rela_impr",
+    "roc_curve",
+    "set_num_threads",
+    "use_backend",
+]
