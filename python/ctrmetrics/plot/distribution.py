@@ -22,8 +22,8 @@ _FARTHEST = 1e300
 def scores(source: Report | RocCurve | Mapping[str, RocCurve], *, ax: Axes | None = None) -> Axes:
     """Plot histograms of the scores of clicks (solid) and of non-clicks (dashed).
 
-    Each adds up to 100%, so rare clicks show as well as the rest. The end bins include the outliers
-    and infinities beyond them. The axis is logarithmic for positive scores that span a factor of 20.
+    Each adds up to 100%, so rare clicks show as well as the rest. The end bins include outliers
+    and infinities. The axis is logarithmic for positive scores that span a factor of 20.
 
     Parameters
     ----------
@@ -87,7 +87,7 @@ def _histograms(curve: RocCurve, edges: Floats) -> tuple[Floats, Floats]:
 
     def histogram(rate: Floats) -> Floats:
         share_above = rate[above] + part * (rate[below] - rate[above])
-        return -np.diff(np.r_[1, share_above, 0])
+        return np.diff(1 - share_above, prepend=0, append=1)
 
     return histogram(curve.tpr), histogram(curve.fpr)
 

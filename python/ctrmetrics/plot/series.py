@@ -67,7 +67,7 @@ def _curves(source: object, kind: type[Curve]) -> Mapping[Any, Curve | None]:
         if not any(curves.values()):
             raise ValueError(f"this report holds no {kind.__name__}: {_why_none(source)}")
         return curves
-    given = source if isinstance(source, Mapping) else {None: source}
+    given: Mapping[Any, Any] = source if isinstance(source, Mapping) else {None: source}
     if not given:
         raise ValueError("there are no curves to plot")
     for curve in given.values():

@@ -36,9 +36,8 @@ def number(
         places = math.ceil(-math.log10(stderr) - math.log10(_LAST_DIGIT))
     else:
         places = _places(value, _SIGNIFICANT)
-    if value and (places > _MOST_DIGITS or abs(value) >= 10**_MOST_DIGITS):
-        if 10**-_SIGNIFICANT <= abs(value) < 10**_MOST_DIGITS:
-            return f"{value:{sign},.{_MOST_DIGITS}f}{unit}"
+    tiny = places > _MOST_DIGITS and 0 < abs(value) < 10**-_SIGNIFICANT
+    if tiny or abs(value) >= 10**_MOST_DIGITS:
         return f"{value:{sign}.1e}{unit}"
     return f"{value or 0.0:{sign},.{min(max(places, 0), _MOST_DIGITS)}f}{unit}"
 
@@ -66,9 +65,8 @@ def bounds(certain: tuple[float, float] | None) -> tuple[str, str]:
     if certain is None:
         return EMPTY, EMPTY
     low, high = (Decimal(str(end)) for end in certain)
-    return str(low.quantize(_BOUND_STEP, ROUND_FLOOR)), str(
-        high.quantize(_BOUND_STEP, ROUND_CEILING)
-    )
+    low, high = low.quantize(_BOUND_STEP, ROUND_FLOOR), high.quantize(_BOUND_STEP, ROUND_CEILING)
+    return str(low), str(high)
 
 
 def p_value(p: float | None) -> str:

@@ -35,7 +35,3 @@ def model_notes(report: Report) -> list[str]:
         for text, names in subjects.items()
         if text not in report.notes
     ]
-
-
-def comparison_notes(report: Report, name: str) -> list[str]:
-    return reasons(report.comparisons[name])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ctrmetrics.report import digits
 from ctrmetrics.report.findings import Finding, differences, findings
-from ctrmetrics.report.notes import comparison_notes, model_notes
+from ctrmetrics.report.notes import model_notes, reasons
 from ctrmetrics.report.slices import slice_tables
 from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
 from ctrmetrics.results import Metrics
@@ -56,9 +56,11 @@ def _comparison_table(report: Report, name: str) -> Table:
     pair = report.comparisons[name]
     columns = [
         Column("metric", "words"),
+        Column(label(report.baseline), minor=True),
+        Column(label(name), minor=True),
         Column("difference"),
         Column(digits.confidence(report.level)),
-        Column("p", "count", minor=True),
+        Column("p"),
         Column("verdict", "words"),
     ]
     relative = {"AUC": pair.rela_impr, "GAUC": pair.gauc_rela_impr}
@@ -67,13 +69,14 @@ def _comparison_table(report: Report, name: str) -> Table:
         delta = digits.number(found.delta, found.stderr, signed=True)
         spread, p = digits.interval(found, signed=True), digits.p_value(found.p_value)
         verdict = Cell(found.verdict or digits.EMPTY, found.verdict)
-        rows.append(Row([Cell(metric), Cell(delta), Cell(spread), Cell(p), verdict]))
+        values = (digits.estimate(value, found) for value in (found.base, found.model))
+        rows.append(Row([*map(Cell, (metric, *values, delta, spread, p)), verdict]))
         if gain := relative.get(metric):
             delta = digits.number(gain.value, gain.stderr, signed=True, unit="%")
             spread = digits.interval(gain, signed=True, unit="%")
-            rows.append(row("RelaImpr", delta, spread, "", "", detail=True))
+            rows.append(row("RelaImpr", "", "", delta, spread, "", "", detail=True))
     title = f"{label(name)} against {label(report.baseline)}"
-    notes = [note(text) for text in comparison_notes(report, name)]
+    notes = [note(text) for text in reasons(pair)]
     return Table(title, columns, rows, notes).without_empty_columns()
 
 

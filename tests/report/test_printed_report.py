@@ -1,0 +1,179 @@
+"""What the printed report says, and that it fits."""
+
+import unicodedata
+from dataclasses import replace
+
+import pytest
+from handmade import AWKWARD_NAMES, difference, interval, metrics, named, pair, streamed
+
+from ctrmetrics.report import Report, digits
+from ctrmetrics.results import Comparison, Interval, Metrics
+from ctrmetrics.text import columns, printable
+
+
+def prose(report):
+    return " ".join(str(report).split())
+
+
+def line_of(report, start):
+    return next(line.split() for line in str(report).splitlines() if line.startswith(start))
+
+
+@pytest.mark.parametrize(
+    ("report", "opening"),
+    [
+        (
+            pair(),
+            "new is better than old on AUC. Its AUC is 0.0042 higher, which is more than noise "
+            "(95% interval +0.0032 to +0.0052).",
+        ),
+        (pair(-0.0042, "worse"), "new is worse than old on AUC. Its AUC is 0.0042 lower, which"),
+        (
+            pair(0.0004, "inconclusive"),
+            "new cannot be told from old on AUC. Its AUC is 0.0004 higher, which is within the",
+        ),
+        (
+            pair(log_loss=difference(0.002, "worse")),
+            "new is better than old on AUC, but worse on log loss.",
+        ),
+        (
+            pair(0.0004, "inconclusive", log_loss=difference(-0.002, "better")),
+            "new is better than old on log loss.",
+        ),
+        (
+            pair(0.02, None),
+            "There is no verdict on new against old. Its AUC is 0.02000 higher, but the noise is",
+        ),
+        (Report({"m": metrics()}), "m has an AUC of 0.7412. The 95% interval is 0.7384 to 0.7440."),
+        (Report({"a": metrics(), "b": metrics()}), "a and b share the highest AUC"),
+        (Report({"m": Metrics(0, 0)}), "The AUC is undefined"),
+    ],
+)
+def test_the_answer_comes_first(report, opening):
+    assert prose(report).startswith(opening)
+
+
+@pytest.mark.parametrize(
+    ("value", "stderr", "text"),
+    [
+        (0.7412345, 0.2, "0.74"),
+        (0.7412345, 0.007, "0.741"),
+        (0.7412345, 0.0014, "0.7412"),
+        (0.7412345, 0.00005, "0.74123"),
+        (0.7412345, 1e-17, "0.74123450"),
+        (1234.5678, 300, "1,235"),
+        (0.0079123, None, "0.007912"),
+        (1.0, 0.0, "1.000"),
+        (-0.0, 0.0, "0"),
+        (3.21e-12, 1e-13, "3.2e-12"),
+        (3.21e40, None, "3.2e+40"),
+    ],
+)
+def test_digits_follow_the_standard_error(value, stderr, text):
+    assert digits.number(value, stderr) == text
+
+
+@pytest.mark.parametrize(("share", "text"), [(1, "100%"), (0.17, "17.0%"), (0.00012, "0.0120%")])
+def test_a_rare_click_rate_keeps_its_digits(share, text):
+    assert digits.percent(share) == text
+
+
+def test_the_level_is_the_reports_own():
+    text = prose(replace(pair(), level=0.999))
+    assert "99.9% interval" in text
+    assert "95%" not in text
+
+
+def test_an_unbounded_interval_says_so():
+    gain = Interval(312.0, 900.0, -float("inf"), float("inf"))
+    assert line_of(pair(rela_impr=gain), "  RelaImpr") == ["RelaImpr", "+312%", "unbounded"]
+
+
+def test_streaming_bounds_round_outwards_and_are_no_interval():
+    report = streamed()
+    assert line_of(report, "  certainly at least")[3:] == ["0.74120", "0.75231"]
+    assert line_of(report, "  certainly at most")[3:] == ["0.74127", "0.75238"]
+    assert "0.75231 to" not in prose(report)
+    assert "was not tested" in prose(report)
+
+
+def test_an_empty_cell_has_its_reason():
+    ranked = metrics(log_loss=None, notes=("its scores are no probabilities",))
+    lonely = metrics(auc_interval=Interval(0.7, notes=("one click has no variance",)))
+    report = Report({"ranker": ranked, "other": lonely})
+    assert line_of(report, "log loss") == ["log", "loss", "n/a", "0.4012"]
+    assert "ranker: its scores are no probabilities" in prose(report)
+    assert "other: one click has no variance" in prose(report)
+
+
+def test_slices_share_one_reason():
+    empty = Metrics(5, 0, 0.0, notes=("there are no clicks",))
+    part = Report({"old": empty, "new": empty}, "old", {"new": Comparison()})
+    report = pair(slices={"device": {"phone": pair(), "tv": part, "watch": part}})
+    assert line_of(report, "tv")[-1] == "n/a"
+    assert "tv, watch: there are no clicks" in prose(report)
+    assert "Of 3 slices (2 could not be tested), it is better in 1" in prose(report)
+    assert "Holm-adjusted over all slices. The intervals are not" in prose(report)
+
+
+def test_thousands_of_slices_show_the_largest_and_the_worse():
+    parts = {f"s{size}": pair(rows=size) for size in range(1, 3001)}
+    parts["s7"] = pair(-0.2, "worse", rows=7)
+    report = pair(slices={"site": parts})
+    shown = [line.split()[0] for line in str(report).splitlines() if line.startswith("s")]
+    assert shown[shown.index("site") + 1 :] == [*(f"s{n}" for n in range(3000, 2976, -1)), "s7"]
+    assert "Left out: 2,975." in prose(report)
+    assert "site = s7" in prose(report)
+
+
+def test_a_slice_names_the_metric_on_which_it_is_worse():
+    report = pair(slices={"hour": {3: pair(gauc=difference(-0.01, "worse"))}})
+    assert "worse on GAUC; better on AUC" in report.to_text(width=120)
+
+
+def test_weighted_counts_say_so():
+    assert "12.5 rows, 0.25 clicks by weight" in prose(Report({"m": Metrics(12.5, 0.25)}))
+
+
+def test_many_models_all_show():
+    report = Report({f"model_{i}": metrics(0.7 + i / 1000) for i in range(12)})
+    aucs = [line.split()[1:] for line in str(report).splitlines() if line.startswith("AUC")]
+    assert [auc for line in aucs for auc in line] == [f"0.7{i:02}0" for i in range(12)]
+
+
+@pytest.mark.parametrize("width", [40, 60, 80, 100])
+def test_every_line_fits(width):
+    crowded = pair(
+        rows=12_345_678_901,
+        rela_impr=interval(-1234.5678, 0.001),
+        slices={"hour": {3: pair(-1e-7, "worse", gauc=difference(0.01, "better", 1e-8))}},
+    )
+    for report in (crowded, streamed(), *map(named, AWKWARD_NAMES)):
+        assert max(map(columns, report.to_text(width=width).splitlines())) <= width
+
+
+def test_a_width_that_cannot_work_is_refused():
+    with pytest.raises(ValueError, match="at least 40"):
+        pair().to_text(width=10)
+
+
+@pytest.mark.parametrize("name", AWKWARD_NAMES, ids=lambda name: ascii(name[:12]))
+def test_no_name_steers_the_terminal(name):
+    text = str(named(name)).replace("\n", "")
+    assert not [char for char in text if unicodedata.category(char).startswith("C")]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("\x1b[31m\x9b\x07\t", r"\x1b[31m\x9b\x07\t"),
+        ("a\u202eb\u2066\u2028", r"a\u202eb\u2066\u2028"),
+        ("点击\u3000می\u200cشود C:\\x", "点击\u3000می\u200cشود C:\\x"),
+    ],
+)
+def test_printable(text, shown):
+    assert printable(text) == shown == printable(shown)
+
+
+def test_wide_and_combining_characters_are_measured():
+    assert [columns(text) for text in ("ab", "点击", "e\u0301")] == [2, 4, 1]
