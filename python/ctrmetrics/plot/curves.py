@@ -34,7 +34,7 @@ def roc(source: Report | RocCurve | Mapping[str, RocCurve], *, ax: Axes | None =
     """
     series, ax = start(source, RocCurve, ax)
     for each in series:
-        ax.plot(each.curve.fpr, each.curve.tpr, label=each.name or "model", **each.style)
+        ax.plot(each.curve.fpr, each.curve.tpr, label=each.label(), **each.style)
     ax.plot([0, 1], [0, 1], label=guide_label(ax, "random order"), **GUIDE)
     ax.set(xlim=_UNIT, ylim=_UNIT)
     plain_ticks(ax.xaxis, percent=True)
@@ -62,10 +62,11 @@ def pr(source: Report | PrCurve | Mapping[str, PrCurve], *, ax: Axes | None = No
     series, ax = start(source, PrCurve, ax)
     top = ax.get_ylim()[1] if ax.lines else 0
     for each in series:
-        precision, recall, _ = each.curve
+        found = each.curve.recall > 0
+        precision, recall = each.curve.precision[found], each.curve.recall[found]
         # A precision holds for all the recall that its threshold adds, as in average precision.
         steps = np.r_[0, recall], np.r_[precision[0], precision]
-        ax.plot(*steps, drawstyle="steps-pre", label=each.name or "model", **each.style)
+        ax.plot(*steps, drawstyle="steps-pre", label=each.label(), **each.style)
         top = max(top, _HEADROOM * precision[recall >= _STEADY_RECALL].max(initial=0))
     # The lowest threshold takes in every row, so its precision is the click rate.
     for rate in {each.curve.precision[-1] for each in series}:
@@ -99,7 +100,7 @@ def calibration(
     series, ax = start(source, CalibrationCurve, ax)
     for each in series:
         points = each.curve.predicted, each.curve.observed
-        ax.plot(*points, marker="o", markersize=4, label=each.name or "model", **each.style)
+        ax.plot(*points, marker="o", markersize=4, label=each.label(), **each.style)
     # Every line with markers counts, so that a second call keeps the first one's in view.
     rates = np.concatenate([line.get_xydata() for line in ax.lines if line.get_marker() == "o"])
     low, high = rates.min(), rates.max()

@@ -43,12 +43,13 @@ def scores(source: Report | RocCurve | Mapping[str, RocCurve], *, ax: Axes | Non
     logarithmic = 0 < low * LOG_SPAN <= high
     edges = (np.geomspace if logarithmic else np.linspace)(low, high, _BINS + 1)
     for each in series:
-        prefix = f"{each.name}: " if each.name else ""
         colour = each.style["color"]
         clicks, others = _histograms(each.curve, edges)
         x = np.repeat(edges, 2)
-        ax.plot(x, _outline(clicks), color=colour, label=f"{prefix}clicks")
-        ax.plot(x, _outline(others), "--", color=colour, linewidth=1, label=f"{prefix}non-clicks")
+        ax.plot(x, _outline(clicks), color=colour, label=each.label("clicks"))
+        ax.plot(
+            x, _outline(others), "--", color=colour, linewidth=1, label=each.label("non-clicks")
+        )
         ax.fill_between(x, _outline(clicks), color=colour, alpha=0.08, linewidth=0)
     ax.set_xscale("log" if logarithmic else "linear")
     ax.set_ylim(bottom=0, auto=None)
@@ -61,9 +62,9 @@ def scores(source: Report | RocCurve | Mapping[str, RocCurve], *, ax: Axes | Non
 def _range(curves: list[RocCurve]) -> tuple[float, float]:
     central = []
     for fpr, tpr, thresholds in curves:
-        past_top = np.maximum(fpr, tpr)[1:] >= _TAIL
-        before_bottom = np.minimum(fpr, tpr)[:-1] <= 1 - _TAIL
-        central.append(thresholds[1:][past_top & before_bottom])
+        inside = (np.maximum(fpr, tpr) >= _TAIL) & (np.minimum(fpr, tpr) <= 1 - _TAIL)
+        tied = np.maximum(np.diff(fpr), np.diff(tpr)) > _TIE
+        central.append(thresholds[1:][inside[1:] | tied])
     values = np.concatenate(central).astype(float)
     values = values[abs(values) < _FARTHEST]
     low, high = (values.min(), values.max()) if values.size else (0.0, 0.0)

@@ -22,17 +22,24 @@ GUIDE: dict[str, Any] = {"color": "#8a8f98", "linewidth": 1, "linestyle": ":", "
 LOG_SPAN = 20
 
 _DASHES = ("-", "--", "-.")
-_LEGEND_COLUMNS = 30
+_LEGEND_COLUMNS = 24
 _FIELDS = {RocCurve: "roc", PrCurve: "pr", CalibrationCurve: "calibration"}
 
 
 @dataclass(frozen=True)
 class Series(Generic[Curve]):
-    """A curve whose ``name`` is ready for a legend, and is empty for a lone curve."""
+    """One model's curve. A lone curve has no ``name``."""
 
     curve: Curve
-    name: str
+    name: str | None
     position: int
+
+    def label(self, part: str = "") -> str:
+        """The legend's text, in which ``$x$`` is no formula and ``_x`` is not left out."""
+        name = "" if self.name is None else label(self.name)
+        text = ": ".join(filter(None, (name, part))) or "model"
+        text = "\n".join(wrap(text, _LEGEND_COLUMNS)).replace("$", r"\$")
+        return f" {text}" if text.startswith("_") else text
 
     @property
     def style(self) -> dict[str, Any]:
@@ -52,7 +59,7 @@ def start(
         ax = pyplot.subplots(layout="constrained")[1]
     taken = len({line.get_color() for line in ax.lines} & set(PALETTE))
     series = [
-        Series(curve, "" if name is None else _literal(name), taken + position)
+        Series(curve, name, taken + position)
         for position, (name, curve) in enumerate(curves.items())
         if curve is not None
     ]
@@ -84,12 +91,6 @@ def _why_none(report: Report) -> str:
         return "it has no curves at all, as is so for every slice"
     notes = [*report.notes, *(note for each in report.models.values() for note in each.notes)]
     return "; ".join(dict.fromkeys(notes)) or "it was not computed"
-
-
-def _literal(name: object) -> str:
-    """Keep matplotlib from reading ``$x$`` as a formula and ``_x`` as a label to leave out."""
-    text = "\n".join(wrap(label(name), _LEGEND_COLUMNS)).replace("$", r"\$")
-    return f" {text}" if text.startswith("_") else text
 
 
 def finish(ax: Axes, x_label: str, y_label: str, legend_at: str) -> Axes:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ctrmetrics.report import digits
 from ctrmetrics.report.findings import Finding, differences, findings
 from ctrmetrics.report.notes import model_notes, reasons
-from ctrmetrics.report.slices import slice_tables
+from ctrmetrics.report.slices import MOST_TABLES, slice_tables
 from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
 from ctrmetrics.results import Metrics
 from ctrmetrics.text import label
@@ -33,12 +33,11 @@ class Outline:
         return [*self.comparisons, self.metrics, *self.slices]
 
 
-def outline(report: Report) -> Outline:
+def outline(report: Report, most_slice_tables: int = MOST_TABLES) -> Outline:
     comparisons = [_comparison_table(report, name) for name in report.comparisons]
     sample = _sample(next(iter(report.models.values())))
-    return Outline(
-        findings(report), sample, comparisons, _metrics_table(report), slice_tables(report)
-    )
+    slices = slice_tables(report, most_slice_tables)
+    return Outline(findings(report), sample, comparisons, _metrics_table(report), slices)
 
 
 def _sample(metrics: Metrics) -> str:

@@ -6,6 +6,7 @@ import base64
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -30,6 +31,8 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+# Small enough to mail. Tables of slices give way to keep a page under it.
+_MOST_BYTES = 1_000_000
 _INK = "#565d68"
 _STYLE: dict[str, Any] = {
     "figure.figsize": (4.6, 3.3),
@@ -63,18 +66,23 @@ class _Plot:
 
 
 def render(report: Report) -> str:
-    contents = outline(report)
     # More models than colours could not be told apart.
     names = list(report.models)[: len(PALETTE)]
     with matplotlib.style.context(["default", _STYLE]):
         plots = _plots(_only(report, names, names))
-    return _TEMPLATES.get_template("page.html.j2").render(
-        outline=contents,
+    fill = partial(
+        _TEMPLATES.get_template("page.html.j2").render,
         section=html.section,
         plots=plots,
         legend=[(label(name), colour) for name, colour in zip(names, PALETTE, strict=False)],
         unplotted=len(report.models) - len(names),
     )
+    contents = outline(report)
+    page = fill(outline=contents)
+    while len(page.encode()) >= _MOST_BYTES and len(contents.slices) > 1:
+        contents = outline(report, most_slice_tables=len(contents.slices) // 2)
+        page = fill(outline=contents)
+    return page
 
 
 def _only(report: Report, models: list[str], drawn: list[str]) -> Report:

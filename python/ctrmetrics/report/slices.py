@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LARGEST_SLICES = 24
 # A small slice that got worse is what the reader is looking for, so a few are added.
 WORSE_SLICES = 6
-# With the two limits above, this keeps a page under a megabyte.
+# Nobody reads more; the records are the way to look through them.
 MOST_TABLES = 20
 
 _ELSEWHERE = "The JSON and the records hold them all."
@@ -30,14 +30,14 @@ _HOLM = (
 )
 
 
-def slice_tables(report: Report) -> list[Table]:
+def slice_tables(report: Report, most: int) -> list[Table]:
     wanted = [
         (by, name)
         for by, parts in report.slices.items()
         for name in report.comparisons or report.models
         if parts
     ]
-    tables = [_table(report, by, name) for by, name in wanted[:MOST_TABLES]]
+    tables = [_table(report, by, name) for by, name in wanted[:most]]
     if left_out := len(wanted) - len(tables):
         omission = f"Left out: {digits.counted(left_out, 'more table')} of slices. {_ELSEWHERE}"
         tables[-1] = replace(tables[-1], notes=[*tables[-1].notes, omission])
