@@ -3,6 +3,7 @@
 from .calibration import calibration_curve, calibration_error
 from .curves import pr_curve, roc_curve
 from .errors import InputError, UndefinedMetricError, UnstableMetricWarning
+from .evaluation import evaluate
 from .grouped import auc_by_group, gauc
 from .kernels import backend, get_num_threads, set_num_threads, use_backend
 from .probability import (
@@ -13,6 +14,7 @@ from .probability import (
     normalized_entropy,
 )
 from .ranking import auc, average_precision, rela_impr
+from .report import Report
 from .results import (
     CalibrationCurve,
     Comparison,
@@ -23,6 +25,7 @@ from .results import (
     PrCurve,
     RocCurve,
 )
+from .uncertainty import auc_interval, compare
 
 __all__ = [
     "CalibrationCurve",
@@ -33,18 +36,22 @@ __all__ = [
     "Interval",
     "Metrics",
     "PrCurve",
+    "Report",
     "RocCurve",
     "UndefinedMetricError",
     "UnstableMetricWarning",
     "auc",
     "auc_by_group",
+    "auc_interval",
     "average_precision",
     "backend",
     "brier_score",
     "calibration_curve",
     "calibration_error",
     "calibration_ratio",
+    "compare",
     "correct_downsampling",
+    "evaluate",
     "gauc",
     "get_num_threads",
     "log_loss",

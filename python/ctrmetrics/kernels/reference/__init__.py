@@ -6,13 +6,16 @@ native-endian and of one length. ``weights`` may be ``None``. A bad value raises
 
 from .checks import survey
 from .grouping import group_rows, segment_auc, take
+from .moments import census, moments
 from .probability import bin_sums, probabilities, probability_sums, row_losses
 from .ranking import count_pairs, rank, tallied_pairs
 
 __all__ = [
     "bin_sums",
+    "census",
     "count_pairs",
     "group_rows",
+    "moments",
     "probabilities",
     "probability_sums",
     "rank",

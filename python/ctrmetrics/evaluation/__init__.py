@@ -1,0 +1,5 @@
+"""Every metric of several models in one call, overall and slice by slice."""
+
+from .reporting import evaluate
+
+__all__ = ["evaluate"]
