@@ -25,6 +25,7 @@ from .results import (
     PrCurve,
     RocCurve,
 )
+from .streaming import StreamingAUC, StreamingMetrics, approx_auc
 from .uncertainty import auc_interval, compare
 
 __all__ = [
@@ -38,8 +39,11 @@ __all__ = [
     "PrCurve",
     "Report",
     "RocCurve",
+    "StreamingAUC",
+    "StreamingMetrics",
     "UndefinedMetricError",
     "UnstableMetricWarning",
+    "approx_auc",
     "auc",
     "auc_by_group",
     "auc_interval",

@@ -9,8 +9,10 @@ from .grouping import group_rows, segment_auc, take
 from .moments import census, moments
 from .probability import bin_sums, probabilities, probability_sums, row_losses
 from .ranking import count_pairs, rank, tallied_pairs
+from .sketch import Tally
 
 __all__ = [
+    "Tally",
     "bin_sums",
     "census",
     "count_pairs",

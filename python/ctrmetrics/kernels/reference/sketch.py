@@ -1,0 +1,170 @@
+"""Clicks and non-clicks by score, in fixed memory.
+
+Up to `MAX_SCORES` distinct scores are kept as they are. Past that, a score's bucket is its key
+without the last ``shift`` bits, and ``shift`` is the least that leaves at most `MAX_PAGES` pages
+of neighbouring buckets in use. Both rules look only at the set of scores, so the order of batches
+and merges cannot matter. Saved states depend on every constant here.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import Fault
+from .checks import Array, checked
+from .ranking import tallied_pairs
+
+MAX_SCORES = 16_384
+# 1,024 pages of 256 buckets of two 64-bit counters are 4 MiB.
+MAX_PAGES = 1024
+PAGE_BITS = 8
+FRACTION_BITS = 52
+# The keys from one power of two to the next, and those from 0 to 0.5.
+OCTAVE = 1 << (FRACTION_BITS - 1)
+HALF = 1022 * OCTAVE
+
+
+class Histogram(NamedTuple):
+    """All that a `Tally` holds."""
+
+    #: Rising: float64 scores if ``shift`` is ``None``, and otherwise int64 buckets. None is empty.
+    places: Array
+    #: For each place: int64 counts, or float64 once there has been a weight.
+    clicks: Array
+    others: Array
+    shift: int | None
+    #: The most bits of a float64's fraction that any score needs: at most 23 for float32 values.
+    precision: int
+    #: The rows that went in, leaving out those of weight 0.
+    size: int
+    #: The label of a non-click, 0 or -1, once there has been one.
+    non_click: int | None
+
+
+def keys_of(scores: Array) -> Array:
+    """Map float64 scores to integers that never fall as scores rise.
+
+    A float's bits are nearly its logarithm, so keys crowd towards 0. From 0.5 to 1 they come from
+    ``1 - score``, and crowd towards 1 likewise. Those extra keys cost the float's last bit. Zero, a
+    common default score, has an octave to itself.
+    """
+    mirrored = (scores > 0.5) & (scores <= 1)
+    size = np.abs(np.where(mirrored, 1 - scores, scores)).view(np.int64) >> 1
+    return np.select(
+        [scores < 0, scores == 0, scores <= 0.5, mirrored],
+        [-1 - size, 0, OCTAVE + size, OCTAVE + 2 * HALF - 1 - size],
+        HALF + size,
+    )
+
+
+def precision_of(scores: Array) -> int:
+    used = int(np.bitwise_or.reduce(scores.view(np.int64))) | 1 << FRACTION_BITS
+    return FRACTION_BITS + 1 - (used & -used).bit_length()
+
+
+def pages_in(buckets: Array) -> int:
+    """Count the pages that some rising buckets lie in."""
+    return 1 + int(np.count_nonzero(np.diff(buckets >> PAGE_BITS)))
+
+
+def tied_pairs(clicks: Array, others: Array, among: Array | slice) -> float:
+    """Count the pairs within each of some places, halved and in the units of `tallied_pairs`."""
+    if clicks.dtype.kind == "f":
+        return (
+            float((clicks[among] / (clicks.sum() or 1)) @ (others[among] / (others.sum() or 1))) / 2
+        )
+    fits = int(clicks.sum()) * int(others.sum()) < 2**63
+    return int(clicks[among].astype(np.int64 if fits else object) @ others[among])
+
+
+def _summed(places: Array, clicks: Array, others: Array) -> tuple[Array, Array, Array]:
+    order = np.argsort(places, kind="stable")
+    distinct, starts = np.unique(places[order], return_index=True)
+    return distinct, np.add.reduceat(clicks[order], starts), np.add.reduceat(others[order], starts)
+
+
+def _places_at(histogram: Histogram, shift: int | None) -> Array:
+    if shift is None:
+        return histogram.places
+    if histogram.shift is None:
+        return keys_of(histogram.places) >> shift
+    return histogram.places >> (shift - histogram.shift)
+
+
+def _merged(a: Histogram, b: Histogram) -> Histogram:
+    shift = max((part.shift for part in (a, b) if part.shift is not None), default=None)
+    places, clicks, others = _summed(
+        np.concatenate((_places_at(a, shift), _places_at(b, shift))),
+        np.concatenate((a.clicks, b.clicks)),
+        np.concatenate((a.others, b.others)),
+    )
+    if shift is None and len(places) > MAX_SCORES:
+        places, shift = keys_of(places), 0
+    if shift is not None:
+        while pages_in(places) > MAX_PAGES:
+            places, shift = places >> 1, shift + 1
+        places, clicks, others = _summed(places, clicks, others)
+    precision = max(a.precision, b.precision)
+    non_click = b.non_click if a.non_click is None else a.non_click
+    return Histogram(places, clicks, others, shift, precision, a.size + b.size, non_click)
+
+
+def _non_click(labels: Array, known: int | None) -> int | None:
+    """Return the label of the first non-click, which must be the ``known`` one, if any."""
+    for row in np.flatnonzero(labels.astype(np.float64) != 1)[:1]:
+        if labels[row] in (0, -1):
+            if known not in (None, labels[row]):
+                raise Fault("labels", "mixed_labels", int(row))
+            return int(labels[row])
+    return None
+
+
+def _as_float64(scores: Array) -> Array:
+    floats = scores.astype(np.float64) + 0.0
+    if scores.dtype.kind in "iu":
+        for row in np.flatnonzero(np.abs(floats) >= 2**53):
+            if int(floats[row]) != int(scores[row]):
+                raise Fault("scores", "inexact", int(row))
+    return floats
+
+
+class Tally:
+    """A `Histogram` that grows. Each change is made whole or not at all; callers take turns."""
+
+    def __init__(self) -> None:
+        nothing = np.empty(0, np.int64)
+        self._held = Histogram(np.empty(0), nothing, nothing, None, 0, 0, None)
+
+    @property
+    def size(self) -> int:
+        return self._held.size
+
+    @property
+    def non_click(self) -> int | None:
+        return self._held.non_click
+
+    def add(self, labels: Array, scores: Array, weights: Array | None) -> None:
+        """Count a batch. Its labels must agree with earlier ones, and its scores fit a float64."""
+        if not len(labels):
+            return
+        non_click = _non_click(labels, self.non_click)
+        scores = _as_float64(checked(labels, scores, None)[0])
+        _, clicks, others = checked(labels, scores, weights)
+        held = clicks + others > 0
+        scores, clicks, others = scores[held], clicks[held], others[held]
+        self.absorb(
+            Histogram(scores, clicks, others, None, precision_of(scores), len(scores), non_click)
+        )
+
+    def absorb(self, histogram: Histogram) -> None:
+        """Add what another tally holds. The caller has checked that their labels agree."""
+        self._held = _merged(self._held, histogram)
+
+    def histogram(self) -> Histogram:
+        return self._held
+
+    def pairs(self) -> tuple[float, float, float, float, float]:
+        """Return the pairs won and lost, the `tied_pairs`, the clicks and the non-clicks."""
+        clicks, others = self._held.clicks[::-1], self._held.others[::-1]
+        tied = tied_pairs(clicks, others, slice(None))
+        return *tallied_pairs(clicks, others), tied, clicks.sum().item(), others.sum().item()

@@ -1,0 +1,55 @@
+"""Which scores a bucket can hold: the way back from keys to floats.
+
+Floats are handled here as ordinals: a float64's bits as an integer, with the float's sign.
+"""
+
+import numpy as np
+
+from ..kernels.reference.checks import Array
+from ..kernels.reference.sketch import FRACTION_BITS, HALF, OCTAVE, Histogram, keys_of
+
+# With more bits dropped than this, every float lies in one of fewer than `MAX_PAGES` pages.
+MAX_SHIFT = 46
+LOWEST_KEY, HIGHEST_KEY = keys_of(np.array([-np.inf, np.inf])).tolist()
+
+_ONE, _INFINITY = np.array([1, np.inf]).view(np.int64).tolist()
+# The distance between the floats from 0.5 to 1.
+_SPACING = 2.0**-53
+
+
+def _first_ordinals(keys: Array) -> Array:
+    """Find the lowest float whose key is at least each of these."""
+    keys = keys.clip(LOWEST_KEY - 1, HIGHEST_KEY + 1)
+    middle, end = OCTAVE + HALF, OCTAVE + 2 * HALF
+    gaps = ((end - 1 - keys.clip(middle, end - 1)) << 1 | 1).view(np.float64)
+    mirrored = (1 - np.floor(gaps / _SPACING) * _SPACING).view(np.int64)
+    ordinals = np.select(
+        [keys < 0, keys <= OCTAVE, keys <= middle, keys < end],
+        [2 * keys + 1, keys > 0, 2 * (keys - OCTAVE), mirrored],
+        np.maximum(2 * (keys - HALF), _ONE + 1),
+    )
+    return np.asarray(ordinals.clip(-_INFINITY, _INFINITY + 1))
+
+
+def _first_candidates(histogram: Histogram, buckets: Array) -> Array:
+    """Number the floats of the histogram's precision, and find the first from each bucket on."""
+    assert histogram.shift is not None
+    unused = FRACTION_BITS - histogram.precision
+    return -(-_first_ordinals(buckets << histogram.shift) >> unused)
+
+
+def candidates(histogram: Histogram) -> Array:
+    """Count the scores that each place could hold. With one, all its rows certainly tie."""
+    if histogram.shift is None:
+        return np.ones(len(histogram.places), np.int64)
+    first, beyond = (_first_candidates(histogram, histogram.places + step) for step in (0, 1))
+    return np.asarray(beyond - first)
+
+
+def lowest_scores(histogram: Histogram) -> Array:
+    """Return the lowest score that each place could hold."""
+    if histogram.shift is None:
+        return histogram.places
+    first = _first_candidates(histogram, histogram.places)
+    sizes = (np.abs(first) << (FRACTION_BITS - histogram.precision)).view(np.float64)
+    return np.where(first < 0, -sizes, sizes)

@@ -1,0 +1,162 @@
+"""AUC and the probability metrics that are sums, over batches and in fixed memory."""
+
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from ..errors import Fault
+from ..inputs import read_rows
+from ..probability import EPS, ProbabilitySums
+from ..results import Metrics
+from .accumulator import Accumulator
+from .auc import StreamingAUC
+from .saved import Kind, State
+
+#: Predicted clicks, squared error and log loss.
+Sums = tuple[float, ...]
+
+_NOTHING: Sums = (0.0, 0.0, 0.0)
+# Batches join the running total this many at a time, so that it is rounded that much less often.
+_MAX_TERMS = 256
+
+
+class _Ledger(NamedTuple):
+    """The terms of the sums before and after the latest change to the tally.
+
+    It is written first, and the tally's size tells whether the change followed. So the two agree
+    wherever an error or Ctrl-C falls.
+    """
+
+    size_before: int
+    before: tuple[Sums, ...]
+    after: tuple[Sums, ...]
+
+
+def _total(terms: tuple[Sums, ...]) -> Sums:
+    # The first term is the largest, so it comes last.
+    return tuple(map(sum, zip(_NOTHING, *reversed(terms), strict=True)))
+
+
+class StreamingMetrics(Accumulator):
+    """`StreamingAUC`, with log loss, normalized entropy, the Brier score and the calibration ratio.
+
+    Parameters
+    ----------
+    logits : bool
+        The scores are log odds. Otherwise they must lie in [0, 1].
+
+    Examples
+    --------
+    >>> window = StreamingMetrics()
+    >>> window.update([1, 0], [0.75, 0.5])
+    >>> metrics = window.compute()
+    >>> metrics.auc, metrics.calibration_ratio
+    (1.0, 1.25)
+    """
+
+    def __init__(self, *, logits: bool = False) -> None:
+        super().__init__()
+        self._logits = bool(logits)
+        self._ledger = _Ledger(0, (), ())
+
+    @property
+    def logits(self) -> bool:
+        """Whether the scores are log odds."""
+        return self._logits
+
+    def update(
+        self, y_true: ArrayLike, y_prob: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> None:
+        """Add a batch, which may be empty or hold one class. The arguments are as in `log_loss`.
+
+        A bad row raises and adds nothing. After Ctrl-C the batch is wholly in or wholly out.
+        """
+        rows = read_rows(y_true, y_prob, sample_weight, "y_prob")
+        sums = rows.run("probability_sums", self._logits, EPS)[2:]
+        try:
+            with self._lock:
+                self._expect(sums)
+                self._tally.add(rows.labels, rows.scores, rows.weights)
+        except Fault as fault:
+            raise rows.explain(*fault.args) from None
+
+    def compute(self) -> Metrics:
+        """The metrics of the rows so far. An undefined one is ``None``, and a note says why."""
+        with self._lock:
+            pairs = self._pairs()
+            sums = ProbabilitySums(pairs.positives, pairs.negatives, *_total(self._terms()))
+            bounds = None if pairs.undefined else self.bounds()
+        return Metrics(
+            rows=sums.rows,
+            positives=sums.positives,
+            ctr=sums.positives / sums.rows if sums.rows else None,
+            auc=None if pairs.undefined else pairs.auc,
+            auc_bounds=bounds,
+            log_loss=sums.log_loss(),
+            normalized_entropy=sums.normalized_entropy(),
+            brier_score=sums.brier_score(),
+            calibration_ratio=sums.calibration_ratio(),
+            notes=(f"{_undefined_in(sums)} undefined: {pairs.undefined}",)
+            if pairs.undefined
+            else (),
+        )
+
+    def to_auc(self) -> StreamingAUC:
+        """A new `StreamingAUC` of the rows so far, which goes on to take scores of any range.
+
+        Examples
+        --------
+        >>> window = StreamingMetrics()
+        >>> window.update([0, 1], [0.2, 0.4])
+        >>> ranking = window.to_auc()
+        >>> ranking.update([0], [7.5])
+        >>> ranking.compute()
+        0.5
+        """
+        ranking = StreamingAUC()
+        ranking._absorb(self._state())
+        return ranking
+
+    def _terms(self) -> tuple[Sums, ...]:
+        size, ledger = self._tally.size, self._ledger
+        if not size:
+            return ()
+        return ledger.before if size == ledger.size_before else ledger.after
+
+    def _expect(self, sums: Sums) -> None:
+        """Note the sums of the rows that are about to join the tally."""
+        terms = self._terms()
+        kept = terms if len(terms) < _MAX_TERMS else (_total(terms),)
+        self._ledger = _Ledger(self._tally.size, terms, (*kept, sums))
+
+    @property
+    def _kind(self) -> Kind:
+        return Kind.LOGITS if self._logits else Kind.PROBABILITIES
+
+    def _state(self) -> State:
+        with self._lock:
+            return State(self._kind, self._histogram(), _total(self._terms()))
+
+    def _absorb(self, state: State) -> None:
+        self._expect(state.sums)
+        self._tally.absorb(state.histogram)
+
+    def _check_kind(self, kind: Kind) -> None:
+        if kind == Kind.AUC:
+            raise TypeError("cannot merge StreamingAUC into StreamingMetrics: merge into to_auc()")
+        if kind != self._kind:
+            raise ValueError("cannot merge a state of logits with a state of probabilities")
+
+    @classmethod
+    def _empty(cls, kind: Kind) -> "StreamingMetrics":
+        if kind == Kind.AUC:
+            raise ValueError("these bytes are for StreamingAUC.from_bytes")
+        return cls(logits=kind == Kind.LOGITS)
+
+
+def _undefined_in(sums: ProbabilitySums) -> str:
+    if sums.positives:
+        return "AUC and normalized entropy are"
+    if sums.negatives:
+        return "AUC, normalized entropy and the calibration ratio are"
+    return "Every metric is"

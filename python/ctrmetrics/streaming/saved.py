@@ -1,0 +1,183 @@
+"""The bytes of a saved state. Every release reads all earlier versions.
+
+Version 1, little-endian::
+
+    bytes  field
+    4      "CTRS"
+    1      version    1
+    1      kind       0 StreamingAUC; 1 StreamingMetrics; 2 StreamingMetrics of logits
+    1      weighted   0 or 1
+    1      non-click  0 none seen; 1 labelled 0; 2 labelled -1
+    1      shift      bits dropped from each key, 0 to 46; 255 while scores are kept exactly
+    1      precision  fraction bits that the scores need, 0 to 52
+    8      size       rows that went in, leaving out those of weight 0
+    4      n          places (scores or buckets) that hold a row
+    24     sums       kinds 1 and 2 only: predicted clicks, squared error, log loss, as float64
+    ...    places     rising. Scores: n float64. Buckets: n varints, each the step from the
+                      bucket before (from 0 for the first), modulo 2^64
+    ...    clicks     n varints, or n float64 if weighted
+    ...    non-clicks likewise
+    4      CRC-32 of all the bytes before it
+
+Varints are unsigned LEB128, in their shortest form. `ctrmetrics.kernels.reference.sketch` defines
+keys and buckets.
+"""
+
+import struct
+import zlib
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.reference.checks import Array
+from ..kernels.reference.sketch import (
+    FRACTION_BITS,
+    MAX_PAGES,
+    MAX_SCORES,
+    PAGE_BITS,
+    Histogram,
+    pages_in,
+    precision_of,
+)
+from . import buckets, varints
+
+VERSION = 1
+# Only merges can come near these. They leave room for any number of later batches.
+MAX_SIZE = 2**62
+MAX_TOTAL_WEIGHT = 1e300
+
+_MAGIC = b"CTRS"
+_HEADER = struct.Struct("<4s6BQI")
+_CHECKSUM = struct.Struct("<I")
+_NON_CLICKS = (None, 0, -1)
+_EXACT = 255
+_SUMS = 3
+
+
+class Kind(IntEnum):
+    AUC = 0
+    PROBABILITIES = 1
+    LOGITS = 2
+
+
+class State(NamedTuple):
+    """An accumulator's whole content. ``sums`` is empty for `Kind.AUC`."""
+
+    kind: Kind
+    histogram: Histogram
+    sums: tuple[float, ...]
+
+
+def write(state: State) -> bytes:
+    places, clicks, others, shift, precision, size, non_click = state.histogram
+    weighted = clicks.dtype.kind == "f"
+    header = _HEADER.pack(
+        _MAGIC,
+        VERSION,
+        state.kind,
+        weighted,
+        _NON_CLICKS.index(non_click),
+        _EXACT if shift is None else shift,
+        precision,
+        size,
+        len(places),
+    )
+    steps = places if shift is None else np.diff(places, prepend=0)
+    columns = np.array(state.sums, np.float64), steps, clicks, others
+    body = b"".join([header, *map(_write_column, columns)])
+    return body + _CHECKSUM.pack(zlib.crc32(body))
+
+
+def _write_column(values: Array) -> bytes:
+    return values.astype("<f8").tobytes() if values.dtype.kind == "f" else varints.encode(values)
+
+
+def read(data: bytes | bytearray | memoryview) -> State:
+    """Trust nothing: whatever is returned is safe to count on with."""
+    view = memoryview(data).cast("B")
+    if not _MAGIC.startswith(view[: len(_MAGIC)]):
+        raise ValueError("these bytes are not a saved ctrmetrics state")
+    if len(view) > len(_MAGIC) and (version := view[len(_MAGIC)]) > VERSION:
+        raise ValueError(
+            f"the saved state has format version {version}, and this release reads up to "
+            f"{VERSION}: upgrade ctrmetrics"
+        )
+    body, checksum = view[: -_CHECKSUM.size], view[-_CHECKSUM.size :]
+    if len(body) < _HEADER.size or checksum != _CHECKSUM.pack(zlib.crc32(body)):
+        raise ValueError("the saved state is cut short or corrupt: its checksum does not match")
+    try:
+        state = _read_body(body)
+        _check_places(state.histogram)
+        _check_amounts(state)
+    except ValueError as error:
+        raise ValueError(f"the saved state is corrupt: {error}") from None
+    return state
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def _read_body(body: memoryview) -> State:
+    _, version, kind, weighted, label, shift, precision, size, n = _HEADER.unpack_from(body)
+    exact = shift == _EXACT
+    _require(
+        version == VERSION
+        and kind < len(Kind)
+        and weighted <= 1
+        and label < len(_NON_CLICKS)
+        and precision <= FRACTION_BITS
+        and size <= MAX_SIZE
+        and (exact or shift <= buckets.MAX_SHIFT)
+        and (n <= MAX_SCORES if exact else 0 < n <= MAX_PAGES << PAGE_BITS),
+        "a field of its header is out of range",
+    )
+    sums, rest = _read_floats(body[_HEADER.size :], 0 if kind == Kind.AUC else _SUMS)
+    steps, rest = (_read_floats if exact else varints.decode)(rest, n)
+    read_amounts = _read_floats if weighted else varints.decode
+    clicks, rest = read_amounts(rest, n)
+    others, rest = read_amounts(rest, n)
+    _require(not rest, "bytes follow its last column")
+    places, shift = (steps, None) if exact else (np.cumsum(steps), shift)
+    histogram = Histogram(places, clicks, others, shift, precision, size, _NON_CLICKS[label])
+    return State(Kind(kind), histogram, tuple(sums.tolist()))
+
+
+def _read_floats(data: memoryview, count: int) -> tuple[Array, memoryview]:
+    _require(len(data) >= 8 * count, "a column is short")
+    return np.frombuffer(data[: 8 * count], "<f8").astype(np.float64), data[8 * count :]
+
+
+def _check_places(histogram: Histogram) -> None:
+    places, shift = histogram.places, histogram.shift
+    _require((places[1:] > places[:-1]).all(), "its scores are out of order")
+    if shift is None:
+        _require(not np.isnan(places).any(), "a score is NaN")
+        _require(not np.signbit(places[places == 0]).any(), "a score is -0.0")
+        _require(precision_of(places) == histogram.precision, "its precision is wrong")
+        return
+    _require(
+        places[0] >= buckets.LOWEST_KEY >> shift
+        and places[-1] <= buckets.HIGHEST_KEY >> shift
+        and buckets.candidates(histogram).all(),
+        "no score lies in one of its buckets",
+    )
+    _require(pages_in(places) <= MAX_PAGES, "its buckets are too scattered")
+
+
+def _check_amounts(state: State) -> None:
+    places, clicks, others, _, _, size, non_click = state.histogram
+    amounts = np.concatenate((clicks, others))
+    _require((amounts >= 0).all() and all(x >= 0 for x in state.sums), "a sum is negative or NaN")
+    _require(((clicks > 0) | (others > 0)).all(), "a place is empty")
+    _require(non_click is not None or not others.any(), "its non-clicks have no label")
+    with np.errstate(over="ignore"):
+        total = amounts.sum(dtype=np.float64)
+    if amounts.dtype.kind == "f":
+        _require(total <= MAX_TOTAL_WEIGHT, "its weights are too large")
+        _require(size >= len(places), "it has more places than rows")
+    else:
+        # The float sum shows that the integer sum does not wrap around.
+        _require(total < 2 * MAX_SIZE and amounts.sum() == size, "its counts do not add up")

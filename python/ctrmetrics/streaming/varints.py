@@ -1,0 +1,43 @@
+"""Whole columns of unsigned LEB128 integers: seven bits a byte, lowest first.
+
+A byte's top bit says that another follows.
+"""
+
+import numpy as np
+
+from ..kernels.reference.checks import Array
+
+_MORE = 0x80
+_LONGEST = 10
+
+
+def encode(values: Array) -> bytes:
+    """Write 64-bit integers, taken as unsigned, each in as few bytes as it needs."""
+    values = values.view(np.uint64)
+    longest = max(1, -(-int(values.max(initial=0)).bit_length() // 7))
+    digits = np.empty((len(values), longest), np.uint8)
+    needed = np.ones(digits.shape, bool)
+    for position in range(longest):
+        digits[:, position] = values.astype(np.uint8) & (_MORE - 1)
+        values = values >> np.uint64(7)
+        if position + 1 < longest:
+            needed[:, position + 1] = more = values > 0
+            digits[:, position] |= more * np.uint8(_MORE)
+    return bytes(digits[needed].tobytes())
+
+
+def decode(data: memoryview, count: int) -> tuple[Array, memoryview]:
+    """Read ``count`` integers as the bits of int64, and return them with the rest of the data."""
+    digits = np.frombuffer(data[: count * _LONGEST], np.uint8)
+    ends = np.flatnonzero(digits < _MORE)[:count]
+    if len(ends) < count:
+        raise ValueError("a column is short")
+    lengths = np.diff(ends, prepend=-1)
+    last = digits[ends]
+    if ((lengths > 1) & (last == 0) | (lengths + (last > 1) > _LONGEST)).any():
+        raise ValueError("a number is too long")
+    values = last.astype(np.uint64)
+    for back in range(1, lengths.max(initial=0)):
+        longer = np.flatnonzero(lengths > back)
+        values[longer] = values[longer] << np.uint64(7) | digits[ends[longer] - back] & (_MORE - 1)
+    return values.view(np.int64), data[lengths.sum() :]
