@@ -1,0 +1,153 @@
+"""Takes a matrix or a data frame apart into columns, and tells fields from numbers."""
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..inputs import as_numbers, check_pairing
+from ..inputs.containers import Array, is_missing_object, library_of
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class Columns:
+    """The columns of ``X``, as the user stored them. A matrix has no ``names``."""
+
+    def __init__(self, table: Any) -> None:
+        self._matrix: Array | None = None
+        self.names: list[Hashable] | None = None
+        library = library_of(table)
+        if isinstance(table, Mapping):
+            self.names, self.columns = list(table), list(table.values())
+        elif library in (None, "torch") or len(getattr(table, "shape", ())) != 2:
+            self._matrix = _as_matrix(table, library)
+            self.columns = list(self._matrix.T)
+        elif library == "pandas":
+            self.names = list(table.columns)
+            self.columns = [column for _, column in table.items()]
+        elif library == "polars":
+            self.names, self.columns = table.columns, table.get_columns()
+        else:
+            self.names, self.columns = table.schema.names, table.columns
+
+        if not self.columns:
+            raise ValueError("X has no columns")
+        for name, count in Counter(self.names or ()).items():
+            if count > 1:
+                raise ValueError(f"X has {count} columns named {name!r}")
+        if isinstance(table, Mapping):
+            check_pairing({self.argument(at): column for at, column in enumerate(self.columns)})
+        self.rows = len(self.columns[0])
+
+    def argument(self, position: int) -> str:
+        """The column as an error names it."""
+        return f"X[:, {position}]" if self.names is None else f"X[{self.names[position]!r}]"
+
+    def match(self, names: Sequence[Hashable] | None, width: int) -> None:
+        """Line up with the columns of training: by name if both have names, else by position."""
+        if names is None or self.names is None:
+            if len(self.columns) != width:
+                raise ValueError(
+                    f"X has {len(self.columns)} columns, but the model was fitted on {width}"
+                )
+            return
+        by_name = dict(zip(self.names, self.columns, strict=True))
+        if lacking := [repr(name) for name in names if name not in by_name]:
+            raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(lacking)}")
+        self.names, self.columns = list(names), [by_name[name] for name in names]
+
+    def field_positions(self, categorical: Any) -> list[int]:
+        """The columns that hold text or categories, or that ``categorical`` lists."""
+        if categorical is None:
+            categorical = []
+        listed = [categorical] if np.isscalar(categorical) else categorical
+        chosen = set(map(self._position, listed))
+        return [at for at, column in enumerate(self.columns) if at in chosen or _is_field(column)]
+
+    def panels(self, positions: Sequence[int]) -> list[Array]:
+        """These columns as C-ordered float matrices. Contiguous floats are not copied."""
+        matrix = self._matrix
+        if (
+            type(matrix) is np.ndarray
+            and len(positions) == len(self.columns)
+            and matrix.dtype.kind in "biuf"
+            and not matrix.flags.f_contiguous
+        ):
+            return [_as_floats(matrix)]
+        columns = (as_numbers(self.columns[at], self.argument(at)) for at in positions)
+        return [_as_floats(column)[:, None] for column in columns]
+
+    def check_finite(self, positions: Sequence[int]) -> None:
+        """Name the first NaN or infinity. The kernels pass them on, so this is seldom needed."""
+        for at in positions:
+            column = as_numbers(self.columns[at], self.argument(at))
+            if not (finite := np.isfinite(column)).all():
+                row = int(finite.argmin())
+                if np.isnan(column[row]):
+                    problem = "is NaN; fill the gaps, or list the column in categorical"
+                    raise InputError(self.argument(at), "missing", row, problem) from None
+                problem = f"is {column[row]!s}, but a feature must be finite"
+                raise InputError(self.argument(at), "type", row, problem) from None
+
+    def _position(self, column: Any) -> int:
+        if isinstance(column, bool | np.bool_):
+            raise TypeError("categorical must list column names or positions, not be a mask")
+        if self.names and column in self.names:
+            return self.names.index(column)
+        if isinstance(column, int | np.integer) and 0 <= column < len(self.columns):
+            return int(column)
+        known = f"its columns are {self.names}" if self.names else "positions count from 0"
+        raise ValueError(f"categorical lists {column!r}, which is no column of X; {known}")
+
+
+def _as_matrix(table: Any, library: str | None) -> Array:
+    if hasattr(table, "tocsr"):
+        raise TypeError(
+            "X is a sparse matrix: pass the columns before one-hot encoding and list them in "
+            "categorical, or pass X.toarray()"
+        )
+    if library == "torch":
+        matrix = as_numbers(table.reshape(-1), "X").reshape(table.shape)
+    else:
+        matrix = table if isinstance(table, np.ma.MaskedArray) else np.asarray(table)
+    if isinstance(table, list | tuple) and matrix.dtype.kind in "USf":
+        # numpy turns numbers beside text into text, and ids beside floats into floats.
+        matrix = np.array(table, dtype=object)
+    if matrix.ndim != 2:
+        hint = "; for a single column, pass X.reshape(-1, 1)" if matrix.ndim == 1 else ""
+        raise ValueError(f"X must be a matrix or a data frame, but has shape {matrix.shape}{hint}")
+    return matrix
+
+
+def _as_floats(numbers: Array) -> Array:
+    dtype = numbers.dtype if numbers.dtype in _FLOATS else np.promote_types(numbers.dtype, "f4")
+    return np.require(numbers, dtype if dtype in _FLOATS else np.float64, "CA")
+
+
+def _is_field(column: Any) -> bool:
+    library = library_of(column)
+    if library == "polars":
+        return str(column.dtype.base_type()) in ("String", "Binary", "Categorical", "Enum")
+    if library == "pyarrow":
+        kind = str(column.type).removeprefix("large_").removesuffix("_view")
+        return kind in ("string", "binary") or bool(
+            sys.modules["pyarrow"].types.is_dictionary(column.type)
+        )
+    if library == "torch":
+        return False
+    dtype = getattr(column, "dtype", np.dtype(object))
+    if hasattr(dtype, "categories") or dtype.kind in "SUT":
+        return True
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _is_field(column.array.__arrow_array__())
+    if dtype.kind != "O":
+        return False
+    return dtype.type is str or isinstance(next(filter(_is_present, column), None), str | bytes)
+
+
+def _is_present(value: Any) -> bool:
+    return not is_missing_object(value)

@@ -1,0 +1,42 @@
+"""The design matrix, in the compact form that the kernels read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import kernels
+from ..inputs.containers import Array
+
+# The code of a value without a coefficient: a field's reference, or one unseen in training.
+NOTHING = np.iinfo(np.uint32).max
+
+
+class Design(NamedTuple):
+    """Columns of ones, of numbers, and of one indicator for each value of each field.
+
+    The numbers are ``(x - centre) * scale``, worked out as ``panels`` are read. The indicators
+    are never built: ``codes`` holds each row's value in each field.
+    """
+
+    panels: list[Array]
+    centres: Array
+    scales: Array
+    codes: Array
+
+    @property
+    def rows(self) -> int:
+        return len(self.codes)
+
+    @property
+    def dense_width(self) -> int:
+        """How many coefficients come before those of the values."""
+        return 1 + len(self.centres)
+
+    def margins(self, coefficients: Array) -> Array:
+        """Each row's logit."""
+        return np.asarray(kernels.active().margins(self, coefficients))
+
+    def every(self, step: int) -> "Design":
+        """A copy of one row in ``step``."""
+        panels = [panel[::step].copy() for panel in self.panels]
+        return self._replace(panels=panels, codes=self.codes[::step].copy())

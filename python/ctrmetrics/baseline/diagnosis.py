@@ -1,0 +1,106 @@
+"""Why an unpenalised fit has no single answer, in words that name the columns."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from ..inputs.containers import Array
+from .design import NOTHING
+from .encoding import Encoding
+from .objective import Objective
+
+# A column depends on others when they leave less than this share of its sum of squares. The
+# rounding of a Hessian is some tens of times smaller.
+_DEPENDENT = 1e-13
+# A coefficient takes part in a direction when it is at least this share of the largest.
+_INVOLVED = 1e-4
+_NAMES_SHOWN = 5
+_PENALTY_ADVICE = "set l2 above 0, such as l2=1.0"
+
+
+class NotFinite(Exception):
+    """A sum over the rows is NaN or infinite."""
+
+
+class Separated(Exception):
+    """The loss falls for ever along a direction."""
+
+    def __init__(self, direction: Array) -> None:
+        self._direction = direction
+
+    def explain(self, encoding: Encoding) -> ValueError:
+        names = _involved(self._direction[encoding.public_order], encoding.public_names)
+        return _separation(f"{names} can predict some rows perfectly")
+
+
+class SingularHessian(Exception):
+    """A Hessian, scaled to a unit diagonal, has no inverse."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._matrix = matrix
+
+    def explain(self, encoding: Encoding) -> ValueError:
+        order, names = np.append(0, encoding.public_order), encoding.public_names
+        matrix = self._matrix[np.ix_(order, order)]
+        # The first column that depends on those before it.
+        first = bisect_left(
+            range(len(order) - 1), True, key=lambda at: cholesky(matrix[: at + 1, : at + 1]) is None
+        )
+        shares = np.linalg.solve(matrix[:first, :first], matrix[:first, first])
+        if np.abs(shares[1:]).max(initial=0) > _INVOLVED:
+            cause = f"is a linear function of {_involved(shares[1:], names)}"
+        else:
+            cause = "is constant, like the intercept"
+        return ValueError(
+            f"the columns are collinear: {names[first - 1]!r} {cause}, so no one set of "
+            f"coefficients is best; drop it, or {_PENALTY_ADVICE}"
+        )
+
+
+def unit_diagonal(hessian: Array) -> tuple[Array, Array]:
+    """Scale rows and columns alike, so that tests of size mean the same in any units."""
+    diagonal = hessian.diagonal()
+    scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    return hessian * scales * scales[:, None], scales
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The factor of a matrix with a unit diagonal, unless some column depends on the others."""
+    try:
+        factor = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    return factor if factor.diagonal().min() ** 2 > _DEPENDENT else None
+
+
+def refuse_one_class_values(objective: Objective, encoding: Encoding) -> None:
+    """Find the commonest kind of separation by counting, before any step is taken."""
+    values = len(objective.field_of_values)
+    for field, codes in zip(encoding.fields, objective.design.codes.T, strict=True):
+        # Of the values without a code, only the field's reference occurs in training.
+        entries = np.minimum(codes, values)
+        rows = np.bincount(entries)
+        clicks = np.bincount(entries, objective.clicks)
+        pure = np.flatnonzero((rows > 0) & ((clicks == 0) | (clicks == rows)))
+        if len(pure):
+            code = pure[0]
+            matching = np.flatnonzero(field.codes == (code if code < values else NOTHING))
+            name = f"{encoding.column_name(field.position)}={field.label(matching[0])}"
+            others = f" (and {len(pure) - 1:,} more of its values have one class)" * (len(pure) > 1)
+            kind = "a click" if clicks[code] else "a non-click"
+            raise _separation(f"every row with {name!r} is {kind}{others}")
+
+
+def _separation(cause: str) -> ValueError:
+    return ValueError(
+        f"the classes are separated: {cause}, so without a penalty the coefficients grow for "
+        f"ever; {_PENALTY_ADVICE}"
+    )
+
+
+def _involved(direction: Array, names: Array) -> str:
+    sizes = np.abs(direction)
+    chosen = [repr(names[at]) for at in np.flatnonzero(sizes >= _INVOLVED * sizes.max())]
+    if len(chosen) > _NAMES_SHOWN:
+        chosen[_NAMES_SHOWN:] = [f"{len(chosen) - _NAMES_SHOWN:,} more"]
+    return " and ".join(filter(None, [", ".join(chosen[:-1]), chosen[-1]]))

@@ -1,0 +1,100 @@
+"""Damped Newton-Raphson."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..inputs.containers import Array
+from .diagnosis import NotFinite, Separated, SingularHessian
+from .objective import Objective, Point, dot
+from .steps import ExactSteps, Steps, choose_steps
+
+# Told the number of each finished step, and the objective after it.
+Progress = Callable[[int, float], object]
+
+# Armijo's rule: a step must give this share of the fall that its slope promises.
+_SUFFICIENT_FALL = 1e-4
+# The relative rounding error of a summed loss. A rise below it is not a rise.
+_NOISE = 1e-13
+_MAX_HALVINGS = 60
+# If Newton's step gains no row a whole logit, then p + p (1 - p) * move is a set of probabilities
+# inside (0, 1) that solves the score equations, which proves that the classes are not separated.
+# Under separation every step gains some row about one logit. Half of that tells the two apart.
+_SETTLED_GAIN = 0.5
+# A step separates the classes when no row loses more than this share of what the best one gains.
+_NEGLIGIBLE_LOSS = 1e-11
+# Most fits end sooner, and so never pay for the passes that look for separation.
+_USUAL_STEPS = 8
+# The optimum of one row in this many is within two steps of the optimum of them all...
+_THINNING = 32
+# ...if it leaves this many clicks, and non-clicks, for each coefficient.
+_ROWS_PER_COEFFICIENT = 20
+_ROUGH_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    point: Point
+    iterations: int
+    converged: bool
+
+
+def minimise(
+    objective: Objective, tol: float, max_iter: int, progress: Progress | None = None
+) -> Solution:
+    """Step until the fall that a step promises is at most ``tol`` of the objective."""
+    steps = choose_steps(objective)
+    point = _start(objective, steps)
+    step = None
+    for iteration in range(1, max_iter + 1):
+        if not point.is_finite():
+            raise NotFinite
+        try:
+            step = steps.step(point)
+        except SingularHessian:
+            if step is None:
+                raise
+            # The columns were independent, so the rows that told them apart have run off.
+            raise Separated(step) from None
+
+        slope = dot(point.gradient, step)
+        converged = -slope / 2 <= max(tol, _NOISE) * point.value
+        if converged or (iteration > _USUAL_STEPS and not objective.l2):
+            least, most = objective.gains(step)
+            if most >= _SETTLED_GAIN:
+                if not objective.l2 and least >= -_NEGLIGIBLE_LOSS * most:
+                    raise Separated(step)
+                converged = False
+
+        if (lower := _line_search(steps, point, step, slope)) is None:
+            return Solution(point, iteration, converged)
+        point = lower
+        if progress:
+            progress(iteration, point.value)
+        if converged:
+            return Solution(point, iteration, True)
+    return Solution(point, max_iter, False)
+
+
+def _line_search(steps: Steps, point: Point, step: Array, slope: float) -> Point | None:
+    """Halve the step until the objective falls enough."""
+    length = 1.0
+    for _ in range(_MAX_HALVINGS):
+        trial = steps.evaluate(point.coefficients + length * step)
+        if trial.value <= point.value * (1 + _NOISE) + _SUFFICIENT_FALL * length * slope:
+            return trial
+        length /= 2
+    return None
+
+
+def _start(objective: Objective, steps: Steps) -> Point:
+    """The optimum of a sample, where that is cheap and good, or else the overall click rate."""
+    coefficients, value = objective.click_rate_only()
+    needed = _ROWS_PER_COEFFICIENT * len(coefficients)
+    sampled = objective.clicks[::_THINNING]
+    if isinstance(steps, ExactSteps) and needed <= sampled.sum() <= len(sampled) - needed:
+        with suppress(NotFinite, Separated, SingularHessian):
+            rough = minimise(objective.every(_THINNING), _ROUGH_TOLERANCE, _USUAL_STEPS)
+            if rough.converged and (point := steps.evaluate(rough.point.coefficients)).value < value:
+                return point
+    return steps.evaluate(coefficients)

@@ -1,0 +1,101 @@
+"""The penalised log loss, and its derivatives at a point."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .. import kernels
+from ..inputs.containers import Array
+from .design import Design
+
+
+def dot(left: Array, right: Array) -> float:
+    """A dot product without BLAS, whose idle threads spin on the cores that the kernels need."""
+    return float(np.einsum("i,i", left, right))
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The objective's value and gradient at some coefficients, and the loss's second derivatives.
+
+    ``value_curvatures`` is the Hessian's diagonal for the fields' values. ``hessian`` and
+    ``row_curvatures`` are there when they were asked for. None of the three includes the penalty.
+    """
+
+    coefficients: Array
+    value: float
+    gradient: Array
+    value_curvatures: Array
+    hessian: Array
+    row_curvatures: Array | None
+
+    def is_finite(self) -> bool:
+        parts = (self.value, self.gradient, self.hessian)
+        return all(np.isfinite(part).all() for part in parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The summed log loss, plus ``l2 / 2`` times the squared coefficients in their own units."""
+
+    design: Design
+    clicks: Array
+    weights: Array | None
+    l2: float
+    field_of_values: Array
+
+    @cached_property
+    def penalties(self) -> Array:
+        """The penalty's second derivative for each coefficient."""
+        of_numbers = (np.sqrt(self.l2) * self.design.scales) ** 2
+        return np.concatenate([[0.0], of_numbers, np.full(len(self.field_of_values), self.l2)])
+
+    @cached_property
+    def class_totals(self) -> tuple[float, float]:
+        """The weight of the clicks, and of the non-clicks."""
+        if self.weights is None:
+            clicks = int(np.count_nonzero(self.clicks))
+            return clicks, len(self.clicks) - clicks
+        others, clicked = np.bincount(self.clicks, self.weights, 2)
+        return clicked, others
+
+    def at(self, coefficients: Array, head: int | None, *, by_row: bool = False) -> Point:
+        """One pass over the rows. The Hessian is that of the ``head`` commonest values, if any."""
+        by_rows = np.empty(self.design.rows) if by_row else None
+        loss, gradient, diagonal, hessian = kernels.active().logistic_derivatives(
+            self.design, self.clicks, self.weights, coefficients, head, by_rows
+        )
+        pull = self.penalties * coefficients
+        value = loss + dot(pull, coefficients) / 2
+        hessian = np.empty((0, 0)) if hessian is None else hessian
+        return Point(coefficients, value, gradient + pull, diagonal, hessian, by_rows)
+
+    def hessian_times(self, point: Point, vector: Array) -> Array:
+        """One pass over the rows, at a point that has its ``row_curvatures``."""
+        product: Array = kernels.active().hessian_product(self.design, point.row_curvatures, vector)
+        product += self.penalties * vector
+        return product
+
+    def gains(self, step: Array) -> tuple[float, float]:
+        """The least and the most that a step moves a row's logit towards the row's own label."""
+        moves = self.design.margins(step)
+        moves *= 2 * self.clicks.view(np.int8) - 1
+        return float(moves.min()), float(moves.max())
+
+    def click_rate_only(self) -> tuple[Array, float]:
+        """The best coefficients of a model with nothing but an intercept, and its value."""
+        logs = np.log(self.class_totals)
+        coefficients = np.zeros(len(self.penalties))
+        coefficients[0] = logs[0] - logs[1]
+        return coefficients, dot(np.array(self.class_totals), np.logaddexp(*logs) - logs)
+
+    def every(self, step: int) -> "Objective":
+        """The objective of one row in ``step``, with the penalty cut to match."""
+        return replace(
+            self,
+            design=self.design.every(step),
+            clicks=self.clicks[::step].copy(),
+            weights=None if self.weights is None else self.weights[::step].copy(),
+            l2=self.l2 / step,
+        )
