@@ -4,6 +4,7 @@
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ from pyarrow import types
 
 from ctrmetrics.files.arrays import first_true, from_numpy, to_numpy
 from ctrmetrics.files.places import shown
+from ctrmetrics.files.splitting import PADDING
 
 # From here on float64 cannot hold every integer.
 EXACT_INTEGERS = 2**53
@@ -40,6 +42,10 @@ class Column:
     name: str | int
     kind: Literal["number", "label", "text"]
     optional: bool = False
+
+
+# What to read from one file: for each key, a column's index in the file and how to read it.
+Selection = Mapping[str, tuple[int, Column]]
 
 
 class BadCell(Exception):
@@ -84,8 +90,8 @@ def tidy(cells: pa.Array) -> pa.Array:
     """Cells as strings without spaces at their ends, and null where nothing is left."""
     import pyarrow.compute as pc
 
-    text = pc.ascii_trim_whitespace(_cast(cells, pa.string(), "is not UTF-8 text"))
-    return pc.if_else(pc.binary_length(text).cast(pa.bool_()), text, pa.nulls(1, pa.string())[0])
+    text = pc.ascii_trim(_cast(cells, pa.string(), "is not UTF-8 text"), PADDING)
+    return _null_unless(pc.binary_length(text).cast(pa.bool_()), text)
 
 
 def may_be_rounded(numbers: pa.Array) -> bool:
@@ -100,14 +106,20 @@ def _labels(cells: pa.Array) -> pa.Array:
         cells = cells.cast(pa.binary()).dictionary_encode()
     spellings = cells.dictionary.to_pylist()
     meanings = [_label(cell.encode() if isinstance(cell, str) else cell) for cell in spellings]
+    labels = np.array([meaning or 0 for meaning in meanings], np.int8)
     if None not in meanings and not cells.null_count and cells.indices.type == pa.int32():
-        return from_numpy(np.array(meanings, np.int8).take(to_numpy(cells.indices, np.int32)))
+        return from_numpy(labels.take(to_numpy(cells.indices, np.int32)))
 
-    # Some cell is empty, which the column may allow, or is no label.
-    for row, cell in enumerate(tidy(cells).to_pylist()):
-        if cell is not None and _label(cell.encode()) is None:
-            raise BadCell(row, f"{shown(cell)} is not a label (0/1, -1/1 or true/false)")
-    return pa.array([cell and _label(cell.encode()) for cell in tidy(cells).to_pylist()], pa.int8())
+    import pyarrow.compute as pc
+
+    # A spelling that is no label may be blank, or in no row.
+    text = tidy(cells)
+    is_unknown = from_numpy(np.array([meaning is None for meaning in meanings], np.uint8))
+    is_bad = pc.and_(is_unknown.take(cells.indices).cast(pa.bool_()), text.is_valid())
+    if pc.any(is_bad).as_py():
+        row = first_true(is_bad)
+        raise BadCell(row, f"{shown(text[row].as_py())} is not a label (0/1, -1/1 or true/false)")
+    return _null_unless(text.is_valid(), from_numpy(labels).take(cells.indices))
 
 
 def _label(cell: bytes | None) -> int | None:
@@ -141,6 +153,12 @@ def _numbers(cells: pa.Array, decimal: str) -> pa.Array:
         except pa.ArrowInvalid:
             return numbers
     return numbers
+
+
+def _null_unless(keep: pa.Array, values: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    return pc.if_else(keep, values, pa.nulls(1, values.type)[0])
 
 
 def _cast(values: pa.Array, kind: pa.DataType, problem: str) -> pa.Array:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
-from ctrmetrics.files.cells import BadCell, Column, convert
+from ctrmetrics.files.cells import BadCell, Selection, convert
 from ctrmetrics.files.places import FileError, Place, Rows
 from ctrmetrics.files.streams import Stream
 from ctrmetrics.files.threads import ahead
@@ -36,36 +36,34 @@ class ColumnarFile(ABC):
         self._source = stream.seekable()
         self.position = 0
 
-    def batches(self, columns: Mapping[int, Column], *, whole: bool) -> Iterator[Rows]:
-        """The columns with these indices, each under its index as text.
-
-        ``whole`` says that the caller keeps every row, so batches need not be small.
-        """
+    def batches(self, selection: Selection, *, whole: bool) -> Iterator[Rows]:
+        """The selected columns. With ``whole`` the caller keeps them all, so memory may be used."""
+        indices = sorted({index for index, _ in selection.values()})
         first = 1
-        for batch in self._read(list(columns), whole):
+        for batch in self._read(indices, whole):
             if len(batch):
-                yield self._rows(batch, columns, first)
+                yield self._rows(dict(zip(indices, batch.columns, strict=True)), selection, first)
             first += len(batch)
 
     @abstractmethod
     def _read(self, indices: list[int], whole: bool) -> Iterator[pa.RecordBatch]:
-        """Batches of just these columns, in this order."""
+        """Batches of just these columns, whose indices rise."""
 
     def _open(self) -> pa.NativeFile:
         source = self._source
         return pa.OSFile(source) if isinstance(source, str) else pa.BufferReader(source)
 
-    def _rows(self, batch: pa.RecordBatch, columns: Mapping[int, Column], first: int) -> Rows:
+    def _rows(self, stored: Mapping[int, pa.Array], selection: Selection, first: int) -> Rows:
         def place(key: str, row: int) -> Place:
-            return Place(self._name, row=first + row, column=self.names[int(key)])
+            return Place(self._name, row=first + row, column=self.names[selection[key][0]])
 
         arrays = []
-        for (index, column), values in zip(columns.items(), batch.columns, strict=True):
+        for key, (index, column) in selection.items():
             try:
-                arrays.append(convert(values, column))
+                arrays.append(convert(stored[index], column))
             except BadCell as bad:
-                raise FileError(place(str(index), bad.row), bad.problem) from None
-        return Rows(pa.Table.from_arrays(arrays, list(map(str, columns))), place)
+                raise FileError(place(key, bad.row), bad.problem) from None
+        return Rows(pa.Table.from_arrays(arrays, list(selection)), place)
 
 
 class ParquetFile(ColumnarFile):
@@ -129,13 +127,12 @@ class ArrowFile(ColumnarFile):
             self.names = tuple(opener(file).schema.names)
 
     def _read(self, indices: list[int], whole: bool) -> Iterator[pa.RecordBatch]:
-        stored = sorted(indices)
-        options = pa.ipc.IpcReadOptions(included_fields=stored)
+        options = pa.ipc.IpcReadOptions(included_fields=indices)
         with self._open() as file:
             for batch in self._record_batches(file, options):
                 # Unlike Parquet, nothing is decoded, so nothing else would notice bad offsets.
                 batch.validate(full=True)
-                yield batch.select([stored.index(index) for index in indices])
+                yield batch
 
     def _record_batches(
         self, file: pa.NativeFile, options: pa.ipc.IpcReadOptions

@@ -64,8 +64,12 @@ def find_layout(text: bytes, *, expect: Collection[str] = (), header: bool = Tru
     wanted = {
         folded(name) for name in expect if not _VALUE.fullmatch(name.encode(errors="replace"))
     }
-    readings = [_Reading(text[mark:], separator, wanted, header) for separator in SEPARATORS]
-    return max(readings, key=_Reading.fit).layout(mark)
+    readings = {each: _Reading(text[mark:], each, wanted, header) for each in SEPARATORS}
+    # Tabs that make a table are its separators, whatever spaces and gaps its cells hold.
+    tabs = readings[b"\t"]
+    if tabs.width > 1 and tabs.numeric and len(tabs.regular) == len(tabs.rows):
+        del readings[SPACES]
+    return max(readings.values(), key=_Reading.fit).layout(mark)
 
 
 def decimal_mark(cells: Iterable[bytes], separator: bytes) -> str | None:
@@ -110,9 +114,11 @@ class _Reading:
         """Larger for a likelier reading."""
         if not self.regular:
             return 0, False, 0.0, False
+        unsplit = self.header and self.width == 1 and re.search(rb"[,;\t|]", self.header.cells[0])
+        has_header = self.header and len(self._names(self.header)) == self.width
         return (
             self._matches(self.header) if self.header else 0,
-            bool(self.header and self.numeric),
+            bool(has_header and self.numeric and not unsplit),
             len(self.regular) / len(self.rows) + len(self.numeric) / self.width,
             self.width > 1,
         )

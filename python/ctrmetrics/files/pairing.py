@@ -30,8 +30,8 @@ class Pair:
     """A source of predictions and one of labels, read as one table.
 
     A column may come from either. One that both have must be written ``predictions:COLUMN`` or
-    ``labels:COLUMN``, unless it is an id, on which they are known to agree. Positions count
-    through the predictions' columns and on through the labels'.
+    ``labels:COLUMN``, unless it is an id, on which they are known to agree. An integer is a
+    position in `names`: the predictions' columns, then the labels'.
 
     Parameters
     ----------

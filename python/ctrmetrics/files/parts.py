@@ -46,7 +46,7 @@ def _parts_of(path: str) -> list[str]:
     parts = {part for match in matches for part in _files_under(match)}
     if not parts:
         raise FileError(Place(path), "holds no data files")
-    return sorted(parts, key=_natural_order)
+    return sorted(parts, key=natural_order)
 
 
 def _matches(pattern: str) -> list[str]:
@@ -82,7 +82,7 @@ def _is_bookkeeping(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _natural_order(path: str) -> tuple[list[str | int], str]:
+def natural_order(path: str) -> tuple[list[str | int], str]:
     """Puts ``part-2`` before ``part-10``, which matters when rows pair by position."""
     pieces = re.split(r"([0-9]+)", path)
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path

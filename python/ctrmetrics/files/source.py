@@ -175,36 +175,30 @@ def _read_part(
     whole: bool,
 ) -> Iterator[Rows]:
     """One part's batches. ``wanted`` gives each key's index in the file, or its partition key."""
-    stored: dict[int, Column] = {}
-    for key, where in wanted.items():
-        # A column that is asked for in two ways is read as text, and turned into each.
-        if isinstance(where, int) and stored.setdefault(where, columns[key]) != columns[key]:
-            stored[where] = Column(where + 1, "text", optional=True)
-    # Partition values alone do not say how many rows there are.
-    for batch in file.batches(stored or {0: Column(1, "text", optional=True)}, whole=whole):
-        place = _placer(batch.place, part, wanted)
-        arrays = []
-        for key, where in wanted.items():
-            try:
-                if isinstance(where, str):
-                    cell = from_bytes([os.fsencode(partition_values(part)[where])])
-                    arrays.append(pa.repeat(convert(tidy(cell), columns[key])[0], len(batch)))
-                else:
-                    values = batch.table[str(where)].chunk(0)
-                    same = stored[where] == columns[key]
-                    arrays.append(values if same else convert(values, columns[key]))
-            except BadCell as bad:
-                raise FileError(place(key, bad.row), bad.problem) from None
-        yield Rows(pa.Table.from_arrays(arrays, list(wanted)), place)
+    selection = {key: (at, columns[key]) for key, at in wanted.items() if isinstance(at, int)}
+    constants = {key: at for key, at in wanted.items() if isinstance(at, str)}
+    values = {key: _partition_value(part, name, columns[key]) for key, name in constants.items()}
 
-
-def _placer(
-    place_in_file: Callable[[str, int], Place], part: str, wanted: Mapping[str, int | str]
-) -> Callable[[str, int], Place]:
-    def place(key: str, row: int) -> Place:
-        where = wanted[key]
-        return (
-            Place(part, column=where) if isinstance(where, str) else place_in_file(str(where), row)
+    def with_partitions(batch: Rows) -> Rows:
+        arrays = [
+            pa.repeat(values[key], len(batch)) if key in values else batch.table[key]
+            for key in wanted
+        ]
+        place = batch.place
+        return Rows(
+            pa.Table.from_arrays(arrays, list(wanted)),
+            lambda key, row: (
+                Place(part, column=constants[key]) if key in values else place(key, row)
+            ),
         )
 
-    return place
+    # Partition values alone do not say how many rows there are.
+    any_column = {"": (0, Column(1, "text", optional=True))}
+    return map(with_partitions, file.batches(selection or any_column, whole=whole))
+
+
+def _partition_value(part: str, key: str, column: Column) -> pa.Scalar:
+    try:
+        return convert(tidy(from_bytes([os.fsencode(partition_values(part)[key])])), column)[0]
+    except BadCell as bad:
+        raise FileError(Place(part, column=key), bad.problem) from None

@@ -12,6 +12,10 @@ from functools import cache
 # As a separator, this stands for any run of spaces and tabs.
 SPACES = b" "
 
+# What is trimmed from the ends of every cell.
+PADDING = b" \t"
+
+_WORD = re.compile(rb"[^ \t]+")
 _LINE_END = re.compile(rb"\r\n?|\n")
 _QUOTED = re.compile(rb'"([^"]*(?:""[^"]*)*)"(?!")')
 
@@ -31,7 +35,7 @@ class OpenQuote(Exception):
 def split_rows(text: bytes, separator: bytes) -> Iterator[tuple[int, int, list[bytes]]]:
     """Yield the line (from 0), first byte and cells of each row that is not empty.
 
-    Cells may keep spaces at their ends.
+    Cells keep their `PADDING`.
     """
     line = start = 0
     while start < len(text):
@@ -42,8 +46,8 @@ def split_rows(text: bytes, separator: bytes) -> Iterator[tuple[int, int, list[b
             cells, after = _split_quoted(text, start, separator, line)
             lines = len(text[start:after].splitlines())
         else:
-            cells = content.split(None if separator == SPACES else separator)
-        if any(map(bytes.strip, cells)):
+            cells = _WORD.findall(content) if separator == SPACES else content.split(separator)
+        if b"".join(cells).strip(PADDING):
             yield line, start, cells
         line += lines
         start = after

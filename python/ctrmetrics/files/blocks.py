@@ -1,0 +1,187 @@
+"""Parses one block of delimited text into columns.
+
+pyarrow parses a block directly when each of its lines is one clean row. Any other block is split
+line by line, which skips empty rows, follows quotes across lines and finds the line of a fault.
+"""
+
+import codecs
+from array import array
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from ctrmetrics.files.arrays import from_bytes
+from ctrmetrics.files.cells import BadCell, Selection, convert, may_be_rounded, tidy
+from ctrmetrics.files.layout import Layout, decimal_mark
+from ctrmetrics.files.places import counted
+from ctrmetrics.files.splitting import SPACES, OpenQuote, split_rows
+from ctrmetrics.files.streams import BLOCK_BYTES, MAX_LINE_BYTES, end_of_last_line
+
+UNCLOSED = "has a quote that is never closed"
+
+# Stands in for a separator of several bytes.
+_UNIT_SEPARATOR = b"\x1f"
+
+_PARSED_AS = {
+    "number": pa.float64(),
+    "label": pa.dictionary(pa.int32(), pa.binary()),
+    "text": pa.string(),
+}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A block's columns, the line of each row, how many lines it took, and a row left open."""
+
+    arrays: list[pa.Array]
+    lines: Sequence[int]
+    length: int
+    unfinished: bytes = b""
+
+
+class BadLine(Exception):
+    """A line of the block, or its cell with this index, is at fault."""
+
+    def __init__(self, line: int, problem: str, index: int | None = None) -> None:
+        self.line = line
+        self.problem = problem
+        self.index = index
+
+
+class BlockParser:
+    """Parses blocks of one file. Lines count from 0 within the block."""
+
+    def __init__(self, layout: Layout, selection: Selection) -> None:
+        self._separator = layout.separator
+        self._names = layout.names
+        self._columns = list(selection.values())
+        self._numeric = [index for index, column in self._columns if column.kind == "number"]
+        sample = (cells[index] for cells in layout.sample for index in self._numeric)
+        self._decimal = decimal_mark(sample, layout.separator)
+
+        # A column that is wanted as two kinds is parsed as text, and then turned into each.
+        self._kinds: dict[int, str] = {}
+        for index, column in self._columns:
+            if self._kinds.setdefault(index, column.kind) != column.kind:
+                self._kinds[index] = "text"
+        self._read_options = csv.ReadOptions(
+            column_names=[str(index) for index in range(len(layout.names))],
+            block_size=2 * (BLOCK_BYTES + MAX_LINE_BYTES),
+            use_threads=False,
+        )
+        self._convert_options = csv.ConvertOptions(
+            include_columns=list(map(str, self._kinds)),
+            column_types={str(index): _PARSED_AS[kind] for index, kind in self._kinds.items()},
+            null_values=[""],
+            strings_can_be_null=True,
+            decimal_point=self._decimal or ".",
+        )
+
+    def parse(self, block: bytes) -> Parsed:
+        """Parse whole lines that begin where a row does."""
+        with suppress(pa.ArrowInvalid, BadCell, OpenQuote):
+            if self._columns and (parsed := self._parse_clean(block)):
+                return parsed
+        return self._parse_by_line(block)
+
+    def _parse_clean(self, block: bytes) -> Parsed | None:
+        """Parse with pyarrow, if that certainly gives what `split_rows` would."""
+        quoted = b'"' in block
+        text = _with_short_separator(block, self._separator)
+        if text.startswith(codecs.BOM_UTF8) or (quoted and not self._has_plain_quotes(block, text)):
+            return None
+        if len(self._separator) > 1 and _UNIT_SEPARATOR in block:
+            return None
+        parse_options = csv.ParseOptions(
+            delimiter=(self._separator if len(self._separator) == 1 else _UNIT_SEPARATOR).decode(),
+            newlines_in_values=quoted,
+            ignore_empty_lines=False,
+        )
+        table = csv.read_csv(
+            pa.BufferReader(text), self._read_options, parse_options, self._convert_options
+        )
+        if quoted and len(table) != _count_lines(block):
+            return None
+
+        padded = b" " in block or (b"\t" in block and (quoted or self._separator != b"\t"))
+        arrays = []
+        for index, column in self._columns:
+            (values,) = table[str(index)].chunks
+            if self._kinds[index] == "number" and may_be_rounded(values):
+                return None
+            if self._kinds[index] == "text" and padded:
+                values = tidy(values)
+            arrays.append(convert(values, column, self._decimal or "."))
+        if all(values.null_count for values in arrays):
+            return None  # Some row may be empty.
+        return Parsed(arrays, range(len(table)), len(table))
+
+    def _has_plain_quotes(self, block: bytes, text: bytes) -> bool:
+        """pyarrow misses a quote after a space, and closes an open one at the end of its input."""
+        if text != block or (self._separator != SPACES and b' "' in block):
+            return False
+        last_line = block[end_of_last_line(block.rstrip(b"\r\n")) :]
+        return bool(list(split_rows(last_line, self._separator)))
+
+    def _parse_by_line(self, block: bytes) -> Parsed:
+        lines = []
+        cells: dict[int, list[bytes]] = {index: [] for index in self._kinds}
+        length, unfinished, fault = _count_lines(block), b"", None
+        try:
+            for line, _, row in split_rows(block, self._separator):
+                if self._names and len(row) != len(self._names):
+                    fault = self._wrong_width(line, len(row))
+                    break
+                lines.append(line)
+                for index, column in cells.items():
+                    column.append(row[index])
+        except OpenQuote as quote:
+            length, unfinished = quote.line, block[quote.start :]
+            fault = None if quote.at_end else BadLine(quote.line, UNCLOSED)
+
+        numbers = (cell for index in self._numeric for cell in cells[index])
+        decimal = self._decimal or decimal_mark(numbers, self._separator) or "."
+        arrays = []
+        for index, wanted in self._columns:
+            try:
+                arrays.append(convert(tidy(from_bytes(cells[index])), wanted, decimal))
+            except BadCell as bad:
+                if not fault or lines[bad.row] < fault.line:
+                    fault = BadLine(lines[bad.row], bad.problem, index)
+        if fault:
+            raise fault
+        return Parsed(arrays, array("i", lines), length, unfinished)
+
+    def _wrong_width(self, line: int, width: int) -> BadLine:
+        model = "the header has" if any(self._names) else "other lines have"
+        problem = f"has {counted(width, 'cell')} where {model} {len(self._names)}"
+        lost = min((index for index in self._kinds if index >= width), default=None)
+        return BadLine(line, problem if lost is None else f"is missing: the line {problem}", lost)
+
+
+def _with_short_separator(block: bytes, separator: bytes) -> bytes:
+    """The block with one byte between cells, which is all that pyarrow takes."""
+    if len(separator) > 1:
+        return block.replace(separator, _UNIT_SEPARATOR)
+    if separator != SPACES:
+        return block
+    text = np.frombuffer(block.replace(b"\t", b" "), np.uint8)
+    for neighbour in (slice(2, None), slice(None, -2)):
+        # First the spaces that no cell follows, then those that none precedes.
+        beside = np.pad(text, 1, constant_values=ord("\n"))[neighbour]
+        idle = (text == ord(" ")) & ((beside == ord(" ")) | (beside == 10) | (beside == 13))
+        if idle.any():
+            text = text[~idle]
+    return text.tobytes()
+
+
+def _count_lines(block: bytes) -> int:
+    text = np.frombuffer(block, np.uint8)
+    ends = text == ord("\n")
+    if b"\r" in block:
+        ends[:-1] |= (text[:-1] == ord("\r")) & ~ends[1:]
+    return int(np.count_nonzero(ends[:-1])) + 1
