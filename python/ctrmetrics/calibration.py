@@ -18,7 +18,8 @@ _MAX_BINS = 1_000_000
 
 def curve_from_edges(rows: Rows, edges: Floats, logits: bool) -> CalibrationCurve:
     """Sum up the bins that `Ranking.edges` marks. Without rows there are none."""
-    sizes, clicks, predicted = rows.run("bin_sums", bool(logits), edges)
+    # Two integer scores can share one float64 edge.
+    sizes, clicks, predicted = rows.run("bin_sums", bool(logits), np.unique(edges))
     return CalibrationCurve(predicted / sizes, clicks / sizes, sizes)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import UndefinedMetricError, UnstableMetricWarning
-from .inputs import Rows, read_rows
+from .inputs import Rows, check_pairing, read_rows
 from .results import Floats
 from .undefined import missing_class, undefined
 
@@ -68,7 +68,7 @@ def auc(
     sample_weight : array-like, optional
         Finite and at least 0.
     max_fpr : float, optional
-        Take the area up to this false positive rate, standardised to [0.5, 1] after McClish.
+        Take the area up to this false positive rate, standardised after McClish: 0.5 is chance.
     if_undefined : float, optional
         Returned, in place of `UndefinedMetricError`, unless both classes are present.
 
@@ -134,6 +134,8 @@ def rela_impr(
     20.0
     """
     model, base = _as_aucs(auc_model, "auc_model"), _as_aucs(auc_base, "auc_base")
+    if model.ndim == 1 and model.shape == base.shape:
+        check_pairing({"auc_model": auc_model, "auc_base": auc_base})
     defined = base > 0.5
     if if_undefined is None and not defined.all():
         raise UndefinedMetricError(

@@ -66,12 +66,23 @@ def single_column(values: Any, library: str | None, argument: str) -> Any:
         values = values.iloc[:, 0] if library == "pandas" else next(iter(_columns(values, library)))
     if library == "polars" and values.null_count():
         raise missing(argument, values.is_null().arg_max())
-    if library == "pyarrow" and values.null_count:
-        raise missing(argument, values.is_null().index(True).as_py())
+    if library == "pyarrow":
+        values = _with_nulls_in_sight(values)
+        if values.null_count:
+            raise missing(argument, values.is_null().index(True).as_py())
     # The kernels find the NaN of plain numpy columns in their own pass.
     if library == "pandas" and not isinstance(values.dtype, np.dtype):
         refuse_missing(values.isna(), argument)
     return values
+
+
+def _with_nulls_in_sight(column: Any) -> Any:
+    """Arrow's ``null_count`` leaves out the nulls that a dictionary lists as values."""
+    if sys.modules["pyarrow"].types.is_dictionary(column.type):
+        chunks = getattr(column, "chunks", [column])
+        if any(chunk.dictionary.null_count for chunk in chunks):
+            return column.cast(column.type.value_type)
+    return column
 
 
 def _columns(table: Any, library: str) -> Any:

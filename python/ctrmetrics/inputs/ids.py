@@ -68,16 +68,18 @@ def ascending(values: Array) -> Array:
 
 def as_ids(values: Any, argument: str) -> Ids:
     """Read a column of ids. Text and categoricals stay as they are stored."""
+    if (shape := tuple(getattr(values, "shape", ())))[1:] not in ((), (1,)):
+        raise ValueError(f"{argument} must have one id a row, but has shape {shape}")
     library = library_of(values)
     column = single_column(values, library, argument)
-    if library == "pandas":
-        if hasattr(column.dtype, "categories"):
+    if library == "pandas" and not isinstance(column.dtype, np.dtype):
+        if hasattr(column.dtype, "categories") and column.dtype.categories.dtype.kind != "f":
             return _coded(column.array.codes, column.dtype.categories.to_numpy())
         if hasattr(column.array, "_pa_array"):
             return as_ids(column.array.__arrow_array__(), argument)
     elif library == "polars":
         kind = str(column.dtype.base_type())
-        if kind in ("String", "Binary", "Categorical", "Enum"):
+        if kind in ("String", "Binary", "Categorical", "Enum", "Time"):
             keys = column if kind in ("String", "Binary") else column.to_physical().to_numpy()
             return Ids(keys, lambda rows: _objects(column.gather(rows).to_list()))
     elif library == "pyarrow":
@@ -85,11 +87,11 @@ def as_ids(values: Any, argument: str) -> Ids:
             return _from_dictionary(column, argument)
         if str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
             return Ids(column, lambda rows: _arrow_text_at(column, rows))
-    elif isinstance(column, list | tuple) and set(map(type, column)) != {int}:
+    elif isinstance(column, Sequence) and set(map(type, column)) != {int}:
         # numpy would turn [1, "1"] into two equal strings.
         return _from_objects(column, argument)
     array = to_numpy(column, library, argument)
-    if array.dtype.kind == "f" and isinstance(column, list | tuple):
+    if array.dtype.kind == "f" and isinstance(column, Sequence):
         return _from_objects(column, argument)
     return _from_array(array, argument)
 
@@ -115,8 +117,6 @@ def _arrow_text_at(column: Any, rows: Array) -> Array:
 def _from_dictionary(column: Any, argument: str) -> Ids:
     if hasattr(column, "chunks"):
         column = column.combine_chunks()
-    if column.dictionary.null_count:
-        return as_ids(column.dictionary_decode(), argument)
     # A dictionary may list one value twice.
     entries = as_ids(column.dictionary, argument)
     distinct = entries.group()
@@ -154,7 +154,11 @@ def _refuse_rounded(ids: Array, argument: str) -> None:
 
 
 def _from_objects(items: Sequence[Any], argument: str) -> Ids:
-    if set(map(type, items)) == {float}:
+    kinds = set(map(type, items))
+    tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+    if any(issubclass(kind, tensor) for kind in kinds):  # tensors hash by identity
+        return as_ids([i.tolist() if isinstance(i, tensor) else i for i in items], argument)
+    if kinds <= {float, np.float64}:
         return _from_array(np.array(items), argument)
     code_of: dict[Any, int] = defaultdict(count().__next__)
     try:

@@ -1,5 +1,6 @@
 """Turns anything array-like into a contiguous, aligned, native array, without changing an order."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -26,7 +27,7 @@ def as_numbers(values: Any, argument: str) -> Array:
         return values
     library = library_of(values)
     array = to_numpy(single_column(values, library, argument), library, argument)
-    if isinstance(values, list | tuple) and _may_be_coerced(array):
+    if isinstance(values, Sequence) and _may_be_coerced(array):
         array = np.array(values, dtype=object).reshape(-1)
     if array.dtype.newbyteorder("=") not in _KERNEL_DTYPES:
         array = _from_objects(array, argument)
@@ -79,6 +80,6 @@ def _rounded_apart(items: list[Any], argument: str) -> Array:
         except OverflowError:
             raise InputError(argument, "inexact", row, "is too large for a float64") from None
         if value == value and origin.setdefault(value, item) != item:
-            problem = f"is {item}, which a float64 cannot tell from {origin[value]}"
+            problem = f"is {item!s}, which a float64 cannot tell from {origin[value]!s}"
             raise InputError(argument, "inexact", row, problem)
     return rounded

@@ -4,7 +4,7 @@ import operator
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
@@ -69,8 +69,8 @@ def set_num_threads(n: int) -> None:
     """Use ``n`` threads from now on, in the whole process. Results do not depend on it."""
     if not 1 <= operator.index(n) <= _MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {_MAX_THREADS}, not {n}")
-    if backend() == "rust":
-        active().set_num_threads(n)
+    with suppress(ImportError):  # without the extension there are no threads to set
+        import_module(_MODULES["rust"]).set_num_threads(n)
 
 
 if _threads := os.environ.get("CTRMETRICS_NUM_THREADS"):
