@@ -1,0 +1,230 @@
+"""The Rust kernels against an exact count of pairs and against the numpy reference."""
+
+import math
+from itertools import cycle, product
+
+import hard_keys
+import numpy as np
+import pytest
+import workloads
+from definitions import exact_auc
+from metric_table import METRICS, name_of
+
+import ctrmetrics as cm
+from ctrmetrics.errors import Fault
+from ctrmetrics.kernels import reference
+
+if cm.backend() == "numpy":
+    pytest.skip("the Rust backend is not in use", allow_module_level=True)
+
+from ctrmetrics import _core
+
+# The kernels change method at powers of two.
+SIZES = sorted({2**power + step for power in range(1, 19) for step in (-1, 0, 1)} - {1})
+# Enough rows for every kernel to use threads.
+LARGE = 300_007
+WORKLOADS = workloads.NAMES + workloads.UNTUNED_NAMES
+EVERYTHING = {
+    "pairs": True,
+    "precision": True,
+    "placements": True,
+    "max_fpr": 0.3,
+    "resolution": math.inf,
+    "bins": 10,
+}
+
+
+@pytest.fixture
+def machines():
+    """Iterating sets each SIMD level with each thread count."""
+    threads, levels = cm.get_num_threads(), _core.simd_levels()
+
+    def each():
+        for level, count in product(levels, (1, 2, 3, 8)):
+            _core.set_simd_level(level)
+            cm.set_num_threads(count)
+            yield f"{level}, {count} threads"
+
+    yield each
+    cm.set_num_threads(threads)
+    _core.set_simd_level(levels[-1])
+
+
+def assert_close(found, expected, name=""):
+    # The reference's running sums lose more digits than the kernels do.
+    np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-12, err_msg=name)
+
+
+def assert_ranked_alike(labels, scores, weights):
+    expected = reference.rank(labels, scores, weights, **EVERYTHING)
+    found = _core.rank(labels, scores, weights, **EVERYTHING)
+    assert found.keys() == expected.keys()
+    for field in expected:
+        assert_close(found[field], expected[field], field)
+    np.testing.assert_array_equal(found["steps"][0], expected["steps"][0])
+    np.testing.assert_array_equal(found["edges"], expected["edges"])
+    assert_close(_core.count_pairs(labels, scores, weights)[:2], expected["pairs"])
+    if weights is None:
+        assert found["pairs"] == expected["pairs"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_auc_of_workloads_is_exact(name, dtype):
+    for rows in (7, 100, 1000, 20_000, LARGE):
+        labels, scores = workloads.make(name, rows, dtype)
+        assert cm.auc(labels, scores) == float(exact_auc(labels, scores)), rows
+
+
+@pytest.mark.parametrize("dtype", "bBhHiIqQefd", ids=lambda code: np.dtype(code).name)
+@pytest.mark.parametrize("name", hard_keys.SHAPES)
+def test_auc_of_hard_keys_is_exact(name, dtype):
+    for rows, click_rate in [(30, 0.5), (3000, 0.3), (40_000, 0.999), (LARGE, 0.3)]:
+        labels, scores = hard_keys.make(name, rows, dtype, click_rate)
+        assert cm.auc(labels, scores) == float(exact_auc(labels, scores)), rows
+
+
+@pytest.mark.parametrize("rows", SIZES)
+def test_auc_is_exact_around_each_power_of_two(rows):
+    for labels, scores in [
+        workloads.make("ctr", rows),
+        workloads.make("rare", rows, np.float64),
+        hard_keys.make("nested_clusters", rows, np.int64),
+        hard_keys.make("heavy_neighbours", rows, np.float32, click_rate=0.001),
+    ]:
+        expected = float(exact_auc(labels, scores))
+        assert cm.auc(labels, scores) == expected
+        assert cm.auc(labels, scores, sample_weight=np.ones(rows)) == pytest.approx(expected, 1e-12)
+
+
+@pytest.mark.parametrize(("name", "dtype"), list(zip(WORKLOADS, cycle("fdf"))))
+def test_ranking_of_workloads(name, dtype):
+    for rows in (50, 5000):
+        assert_ranked_alike(*workloads.make(name, rows, dtype), None)
+        assert_ranked_alike(*workloads.make(name, rows, dtype), workloads.weights(rows))
+    assert_ranked_alike(*workloads.make(name, 140_000, dtype), workloads.weights(140_000))
+
+
+@pytest.mark.parametrize("dtype", "bHiqQefd", ids=lambda code: np.dtype(code).name)
+@pytest.mark.parametrize("name", hard_keys.SHAPES)
+def test_ranking_of_hard_keys(name, dtype):
+    some_zero = workloads.weights(20_000, np.float32).round()
+    assert_ranked_alike(*hard_keys.make(name, 300, dtype), None)
+    assert_ranked_alike(*hard_keys.make(name, 20_000, dtype), some_zero)
+
+
+@pytest.mark.parametrize(("name", "dtype"), list(zip(hard_keys.SHAPES, cycle("qfd"))))
+def test_ranking_of_many_hard_keys(name, dtype):
+    assert_ranked_alike(*hard_keys.make(name, LARGE, dtype), None)
+
+
+@pytest.mark.parametrize("name", ["ctr", "rare", "spike"])
+@pytest.mark.parametrize("curve", [cm.roc_curve, cm.pr_curve])
+def test_thinned_curves(curve, name):
+    rows = workloads.make(name, 140_000)
+    found = curve(*rows, max_points=100)
+    with cm.use_backend("numpy"):
+        assert_close(found, curve(*rows, max_points=100))
+
+
+@pytest.mark.parametrize("logits", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_probability_kernels(dtype, logits):
+    for rows in (*SIZES[:36], 70_001):
+        labels, scores = workloads.make("exponents" if logits else "saturated", rows, dtype)
+        weights, edges = workloads.weights(rows), np.unique(np.float64(scores[:9]))
+        edges[0] = scores.min()
+        for kernel, arguments in [
+            ("probability_sums", (labels, scores, None, logits, 1e-15)),
+            ("probability_sums", (labels, scores, weights, logits, 1e-3)),
+            ("bin_sums", (labels, scores, weights, logits, edges)),
+            ("row_losses", (labels, scores, logits, 1e-15)),
+            ("probabilities", (scores, logits, 1 / (1 + weights))),
+            ("survey", (labels, scores, weights)),
+        ]:
+            found, expected = (getattr(module, kernel)(*arguments) for module in (_core, reference))
+            np.testing.assert_allclose(found, expected, 1e-12, 1e-300, err_msg=f"{kernel} {rows}")
+
+
+@pytest.mark.parametrize("shuffled", [True, False])
+@pytest.mark.parametrize("shape", workloads.GROUP_SHAPES)
+def test_groups_of_a_large_log(shape, shuffled):
+    labels, scores = workloads.make("spike", LARGE)
+    ids, weights = workloads.groups(shape, LARGE, shuffled), workloads.weights(LARGE)
+    names, sizes = np.unique(ids, return_counts=True)
+    for coded in (workloads.as_text(ids), ids.astype("S19"), ids):
+        order, offsets = _core.group_rows(cm.inputs.as_ids(coded, "groups").keys)
+        firsts = ids[order[offsets[:-1]]]
+        np.testing.assert_array_equal(np.sort(firsts), names)
+        np.testing.assert_array_equal(ids[order], np.repeat(firsts, np.diff(offsets)))
+        assert np.isin(np.flatnonzero(order[1:] <= order[:-1]) + 1, offsets).all()
+
+    plain = cm.auc_by_group(labels, scores, ids)
+    weighted = cm.auc_by_group(labels, scores, ids, sample_weight=weights)
+    np.testing.assert_array_equal(plain.rows, sizes)
+    for group in (sizes.argmax(), *np.flatnonzero(~np.isnan(plain.auc))[:: len(names) // 8]):
+        rows = ids == names[group]
+        assert plain.auc[group] == float(exact_auc(labels[rows], scores[rows]))
+        won, lost, _, _ = reference.count_pairs(labels[rows], scores[rows], weights[rows])
+        assert_close(weighted.auc[group], won / (won + lost))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_groups_of_every_small_size(weighted):
+    offsets = np.cumsum([*range(140), 255, 256, 257, 1023, 1024, 1025])
+    weights = workloads.weights(offsets[-1]).round() if weighted else None
+    for dtype in "qfd":
+        arguments = *hard_keys.make("far_clusters", offsets[-1], dtype), weights, offsets
+        assert_close(_core.segment_auc(*arguments), reference.segment_auc(*arguments))
+
+
+def test_tallies_past_64_bits_of_pairs():
+    clicks, others = np.random.default_rng(0).integers(2**45, size=(2, 1000))
+    assert _core.tallied_pairs(clicks, others) == reference.tallied_pairs(clicks, others)
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=name_of)
+def test_same_bits_on_any_number_of_threads_and_close_on_any_simd_level(metric, machines):
+    log = *workloads.make("spike", LARGE), workloads.groups("whale", LARGE)
+    weights, first = workloads.weights(LARGE), {}
+    for machine in machines():
+        found = metric(*log), metric(*log, weights)
+        at_this_level = first.setdefault(machine.split(",")[0], found)
+        np.testing.assert_equal(found, at_this_level, err_msg=machine)
+        for ours, first_of_all in zip(found, next(iter(first.values())), strict=True):
+            metric.assert_same(ours, first_of_all)
+
+
+@pytest.mark.parametrize("rows", [100, 3000, 40_000, LARGE])
+def test_auc_is_exact_on_every_machine(rows, machines):
+    logs = [workloads.make(name, rows) for name in ("ctr", "rare", "tied", "outliers")]
+    logs += [hard_keys.make("nested_clusters", rows, dtype) for dtype in "hqd"]
+    expected = [float(exact_auc(*log)) for log in logs]
+    for machine in machines():
+        assert [cm.auc(*log) for log in logs] == expected, machine
+
+
+@pytest.mark.parametrize("kernel", ["count_pairs", "rank", "survey", "probability_sums"])
+def test_threads_find_the_same_first_fault_as_the_reference(kernel):
+    rng = np.random.default_rng(0)
+    good = np.array([*workloads.make("ctr", LARGE), workloads.weights(LARGE)])
+    options = (False, 1e-15) if kernel == "probability_sums" else ()
+    for spoilt in [(0,), (1,), (2,), (1, 2), (0, 1, 2)] * 2:
+        columns = good.copy()
+        for column in spoilt:
+            rows = [*rng.integers(LARGE, size=2), LARGE - 1]
+            columns[column, rows] = rng.permutation([np.nan, -1, np.inf])
+        faults = []
+        for module in (_core, reference):
+            with pytest.raises(Fault) as caught:
+                getattr(module, kernel)(*columns, *options)
+            faults.append(caught.value.args)
+        assert faults[0] == faults[1]
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=name_of)
+def test_labels_mixed_across_threads_are_refused(metric):
+    labels = np.ones(LARGE, np.int8)
+    labels[[0, -1]] = 0, -1
+    with pytest.raises(cm.InputError, match=rf"\[{LARGE - 1}\] is -1"):
+        metric(labels, np.zeros(LARGE), np.zeros(LARGE, int))
