@@ -7,12 +7,12 @@ from html.parser import HTMLParser
 import matplotlib
 import numpy as np
 import pytest
-from handmade import AWKWARD_NAMES, metrics, named, pair, streamed
+from handmade import AWKWARD_NAMES, difference, metrics, named, pair, streamed
 from markdown_it import MarkdownIt
 
 from ctrmetrics import calibration_curve, pr_curve, roc_curve
 from ctrmetrics.report import Report
-from ctrmetrics.results import Curves
+from ctrmetrics.results import Comparison, Curves
 from ctrmetrics.text import label
 
 MEGABYTE = 1_000_000
@@ -106,7 +106,9 @@ def test_the_forest_plot_is_to_scale():
 def test_a_huge_report_is_a_small_page(curves):
     names = [f"model {index}" for index in range(10)]
     models = dict.fromkeys(names, metrics())
-    comparisons = dict.fromkeys(names[1:], pair(-0.01, "worse").comparisons["new"])
+    # An empty cell brings each slice's own long note into the page.
+    with_gap = Comparison(auc=replace(difference(-0.01, "worse"), p_value=None))
+    comparisons = dict.fromkeys(names[1:], with_gap)
     part = Report(models, names[0], comparisons)
     parts = {f"{'点' * 200}{i}": replace(part, notes=(f"{'why ' * 99}{i}",)) for i in range(1000)}
     slices = dict.fromkeys("abcde", parts)

@@ -88,7 +88,7 @@ def _histograms(curve: RocCurve, edges: Floats) -> tuple[Floats, Floats]:
 
     def histogram(rate: Floats) -> Floats:
         share_above = rate[above] + part * (rate[below] - rate[above])
-        return np.diff(1 - share_above, prepend=0, append=1)
+        return np.diff(np.concatenate([[0], 1 - share_above, [1]]))
 
     return histogram(curve.tpr), histogram(curve.fpr)
 

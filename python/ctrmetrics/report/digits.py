@@ -10,6 +10,8 @@ EMPTY = "n/a"
 _SIGNIFICANT = 4
 # The last digit shown is worth at most this share of a standard error, so rounding adds little.
 _LAST_DIGIT = 1 / 3
+# With few clicks an interval is wider than this many standard errors, and then it sets the digits.
+_WIDEST = 6
 # Past this many digits on either side of the point, an exponent is easier to read.
 _MOST_DIGITS = 8
 _SMALLEST_P = 0.001
@@ -46,9 +48,19 @@ def _places(value: float, significant: int) -> int:
     return significant - 1 - math.floor(math.log10(abs(value))) if value else 0
 
 
-def estimate(value: float | None, spread: Interval | Difference | None) -> str:
-    """``value``, rounded by the standard error of ``spread`` if there is one."""
-    return number(value, spread.stderr if spread else None)
+def estimate(
+    value: float | None,
+    spread: Interval | Difference | None,
+    *,
+    signed: bool = False,
+    unit: str = "",
+) -> str:
+    """``value``, with the digits that ``spread`` supports if there is one."""
+    noise = spread.stderr if spread else None
+    if spread and noise and spread.low is not None and spread.high is not None:
+        width = spread.high - spread.low
+        noise = max(noise, width / _WIDEST) if math.isfinite(width) else noise
+    return number(value, noise, signed=signed, unit=unit)
 
 
 def interval(spread: Interval | Difference | None, *, signed: bool = False, unit: str = "") -> str:
@@ -57,7 +69,7 @@ def interval(spread: Interval | Difference | None, *, signed: bool = False, unit
     if math.isinf(spread.low) and math.isinf(spread.high):
         return "unbounded"
     ends = (spread.low, spread.high)
-    return " to ".join(number(end, spread.stderr, signed=signed, unit=unit) for end in ends)
+    return " to ".join(estimate(end, spread, signed=signed, unit=unit) for end in ends)
 
 
 def bounds(certain: tuple[float, float] | None) -> tuple[str, str]:

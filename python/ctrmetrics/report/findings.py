@@ -77,9 +77,11 @@ def _size(pair: Comparison, level: float) -> str:
 
 
 def _change(metric: str, difference: Difference, level: float) -> str:
-    size = digits.number(abs(difference.delta), difference.stderr)
+    if not difference.delta:
+        return f"Its {metric} is the same."
+    size = digits.estimate(abs(difference.delta), difference)
     direction = "higher" if difference.delta > 0 else "lower"
-    change = f"Its {metric} is {size} {direction}" if difference.delta else f"Its {metric} is equal"
+    change = f"Its {metric} is {size} {direction}"
     if difference.verdict is None:
         return f"{change}, but the noise is not known."
     noise = "within the noise" if difference.verdict == "inconclusive" else "more than noise"
@@ -101,7 +103,10 @@ def _in_slices(report: Report, name: str) -> str:
     better = sum(verdict == "better" for *_, verdict in judged)
     total = sum(map(len, report.slices.values()))
     untested = f" ({total - len(judged):,} could not be tested)" if len(judged) < total else ""
-    tally = f"Of {digits.counted(total, 'slice')}{untested}, it is better in {better or 'none'}"
+    opening = f"Of {digits.counted(total, 'slice')}{untested}"
+    if not better and not worse:
+        return f"{opening}, none shows a clear difference."
+    tally = f"{opening}, it is better in {digits.count(better) if better else 'none'}"
     if not worse:
         return f"{tally} and worse in none."
     named = [f"{label(by)} = {label(value)}" for by, value in worse[:_NAMED_SLICES]]

@@ -28,7 +28,6 @@ def add_column(section: Element, table: Table) -> None:
     head.insert(index + 1, axis.heading())
     for line, difference in zip(lines, differences, strict=True):
         line.insert(index + 1, axis.cell(difference))
-    next(section.iter("table")).set("class", "with-forest")
 
 
 def _ends(difference: Difference) -> tuple[float, float]:

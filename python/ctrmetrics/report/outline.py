@@ -55,23 +55,23 @@ def _comparison_table(report: Report, name: str) -> Table:
     pair = report.comparisons[name]
     columns = [
         Column("metric", "words"),
-        Column(label(report.baseline), minor=True),
-        Column(label(name), minor=True),
+        Column(label(report.baseline), minor=2),
+        Column(label(name), minor=2),
         Column("difference"),
         Column(digits.confidence(report.level)),
-        Column("p"),
+        Column("p", minor=1),
         Column("verdict", "words"),
     ]
     relative = {"AUC": pair.rela_impr, "GAUC": pair.gauc_rela_impr}
     rows = []
     for metric, found in differences(pair).items():
-        delta = digits.number(found.delta, found.stderr, signed=True)
+        delta = digits.estimate(found.delta, found, signed=True)
         spread, p = digits.interval(found, signed=True), digits.p_value(found.p_value)
         verdict = Cell(found.verdict or digits.EMPTY, found.verdict)
         values = (digits.estimate(value, found) for value in (found.base, found.model))
         rows.append(Row([*map(Cell, (metric, *values, delta, spread, p)), verdict]))
         if gain := relative.get(metric):
-            delta = digits.number(gain.value, gain.stderr, signed=True, unit="%")
+            delta = digits.estimate(gain.value, gain, signed=True, unit="%")
             spread = digits.interval(gain, signed=True, unit="%")
             rows.append(row("RelaImpr", "", "", delta, spread, "", "", detail=True))
     title = f"{label(name)} against {label(report.baseline)}"

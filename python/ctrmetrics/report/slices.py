@@ -56,11 +56,16 @@ def _table(report: Report, by: str, name: str) -> Table:
         columns = _metrics_columns(report.level)
         rows = [_metrics_row(value, part[name]) for value, part in shown.items()]
 
+    table = Table(title, [Column(label(by), "words"), *columns], rows, []).without_empty_columns()
     notes = _omission(len(parts), len(shown))
     if any(cell.verdict for each in rows for cell in each.cells):
         notes.append(_HOLM)
-    notes += _slice_notes(report, shown, name)
-    return Table(title, [Column(label(by), "words"), *columns], rows, notes).without_empty_columns()
+    with_gaps = {
+        value: part
+        for (value, part), each in zip(shown.items(), table.rows, strict=True)
+        if _lacks_interval(part, name) or any(cell.text == digits.EMPTY for cell in each.cells)
+    }
+    return replace(table, notes=notes + _reasons(report, by, with_gaps, name))
 
 
 def _chosen(parts: Mapping[Any, Report], name: str) -> list[Any]:
@@ -85,16 +90,23 @@ def _omission(total: int, shown: int) -> list[str]:
     ]
 
 
-def _slice_notes(report: Report, shown: Mapping[Any, Report], name: str) -> list[str]:
+def _lacks_interval(part: Report, name: str) -> bool:
+    """If that is so of every slice, no cell is left to show it, but it still needs its reason."""
+    spread = part.comparisons[name].auc if name in part.comparisons else part[name].auc_interval
+    return spread is None or spread.low is None
+
+
+def _reasons(report: Report, by: str, parts: Mapping[Any, Report], name: str) -> list[str]:
+    """Why these slices have empty cells, but for what the report says of all rows together."""
+
     def notes_of(part: Report) -> list[str]:
         pair = part.comparisons.get(name, Comparison())
-        return [*part.notes, *reasons(part[name]), *reasons(pair)]
+        return [*part.notes, *(reasons(pair) or reasons(part[name]))]
 
-    said = set(notes_of(report))
-    subjects = by_reason({label(value): notes_of(part) for value, part in shown.items()})
+    said = {*notes_of(report), *reasons(report[name])}
+    subjects = by_reason({label(value): notes_of(part) for value, part in parts.items()})
     return [
-        f"{'Every slice' if len(values) == len(shown) > 1 else note(', '.join(values))}: "
-        + note(text)
+        f"{label(by)} = {note(', '.join(values))}: {note(text)}"
         for text, values in subjects.items()
         if text not in said
     ]
@@ -103,14 +115,14 @@ def _slice_notes(report: Report, shown: Mapping[Any, Report], name: str) -> list
 def _metrics_columns(level: float) -> list[Column]:
     return [
         Column("rows", "count"),
-        Column("CTR", "count", minor=True),
+        Column("CTR", "count", minor=2),
         Column("AUC"),
         Column(digits.confidence(level)),
         Column("certainly at least"),
         Column("certainly at most"),
         Column("calibration ratio"),
-        Column("GAUC", minor=True),
-        Column("log loss", minor=True),
+        Column("GAUC", minor=1),
+        Column("log loss", minor=3),
     ]
 
 
@@ -130,11 +142,11 @@ def _metrics_row(value: object, metrics: Metrics) -> Row:
 
 def _comparison_columns(level: float) -> list[Column]:
     return [
-        Column("rows", "count", minor=True),
-        Column("AUC", minor=True),
+        Column("rows", "count", minor=1),
+        Column("AUC", minor=2),
         Column("AUC difference"),
         Column(digits.confidence(level)),
-        Column("p", "count", minor=True),
+        Column("AUC p", "count", minor=3),
         Column("verdict", "words"),
     ]
 
@@ -142,7 +154,7 @@ def _comparison_columns(level: float) -> list[Column]:
 def _comparison_row(value: object, part: Report, name: str) -> Row:
     metrics, pair = part[name], part.comparisons.get(name, Comparison())
     auc = pair.auc
-    delta = digits.number(auc.delta, auc.stderr, signed=True) if auc else digits.EMPTY
+    delta = digits.estimate(auc.delta, auc, signed=True) if auc else digits.EMPTY
     return Row(
         [
             Cell(label(value)),

@@ -16,12 +16,12 @@ _LONGEST_NOTE = 400
 class Column:
     """Words may wrap. Numbers line up on their left, where the point is, and counts on their right.
 
-    A ``minor`` column gives way on a narrow screen.
+    On a narrow screen, columns with a ``minor`` above 0 give way, the highest first.
     """
 
     title: str
     kind: Literal["words", "number", "count"] = "number"
-    minor: bool = False
+    minor: int = 0
 
 
 @dataclass(frozen=True)

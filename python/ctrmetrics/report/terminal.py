@@ -40,10 +40,12 @@ def _table(table: Table, width: int) -> list[str]:
 
 
 def _without_excess(table: Table, width: int) -> Table:
-    """Drop minor columns, from the right, until the rest fits with ease."""
-    for index in reversed(range(len(table.columns))):
-        if table.columns[index].minor and _total(_widths(table, _EASY_WORDS)) > width:
-            table = table.select(i for i in range(len(table.columns)) if i != index)
+    """Drop minor columns until the rest fits with ease."""
+    while _total(_widths(table, _EASY_WORDS)) > width:
+        least_needed = max(column.minor for column in table.columns)
+        if not least_needed:
+            break
+        table = table.select(i for i, c in enumerate(table.columns) if c.minor < least_needed)
     return table
 
 
