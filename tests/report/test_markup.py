@@ -111,7 +111,8 @@ def test_a_huge_report_is_a_small_page(curves):
     comparisons = dict.fromkeys(names[1:], with_gap)
     part = Report(models, names[0], comparisons)
     parts = {f"{'点' * 200}{i}": replace(part, notes=(f"{'why ' * 99}{i}",)) for i in range(1000)}
-    slices = dict.fromkeys("abcde", parts)
+    complete = replace(part, comparisons=dict.fromkeys(names[1:], pair().comparisons["new"]))
+    slices = dict.fromkeys("abcde", {"complete": complete} | parts)
     html = replace(part, slices=slices, curves=dict.fromkeys(names, curves)).to_html()
     assert len(html.encode()) < MEGABYTE
     assert "Left out: 35 more tables" in html
