@@ -70,24 +70,34 @@ def tested(
     """
     delta, stderr = plain.delta, math.sqrt(variance)
     p_value = _two_sided(delta, stderr)
-    cautious_p = _two_sided(delta, math.hypot(stderr, delta / math.sqrt(evidence)))
-    reach = normal_reach(level)
+    cautious_p = max(
+        _two_sided(delta, math.hypot(stderr, delta / math.sqrt(evidence))), _least_p(evidence)
+    )
     widened = evidence < FEW or p_value < 1 - level <= cautious_p
-    if widened:
-        # This makes the interval the differences that the cautious test would accept.
-        room = 1 - reach * reach / evidence
-        reach = reach / math.sqrt(room) if room > 0 else math.inf
+    reach = _cautious_reach(evidence, level) if widened else normal_reach(level)
+    margin = reach * stderr if math.isfinite(reach) else math.inf if delta or stderr else 0.0
     # Rows that all agree have no spread, but those that were not drawn may show no difference.
     least = abs(delta) * unseen_share(evidence, level)
-    margin = reach * stderr if math.isfinite(reach) else math.inf
     if p_value < 1 - level and (widened or margin < least):
         p_value = cautious_p
-    margin = max(margin, least) if delta or stderr else 0.0
+    margin = max(margin, least)
     limit = 1.0 if is_auc else math.inf
     low, high = max(delta - margin, -limit), min(delta + margin, limit)
     outcome = verdict(delta if is_auc else -delta, p_value, level)
     difference = Difference(plain.model, plain.base, delta, stderr, low, high, p_value, outcome)
     return Tested(difference, reach, least, cautious_p, widened)
+
+
+def _least_p(evidence: float) -> float:
+    """The chance that this many coins all fall the same way, which no test can go below."""
+    return min(math.pow(0.5, evidence - 1), 1.0)
+
+
+def _cautious_reach(evidence: float, level: float) -> float:
+    """The standard errors within which lie the differences that the cautious test accepts."""
+    reach = normal_reach(level)
+    room = 1 - reach * reach / evidence
+    return reach / math.sqrt(room) if room > 0 and _least_p(evidence) < 1 - level else math.inf
 
 
 def _two_sided(delta: float, stderr: float) -> float:
