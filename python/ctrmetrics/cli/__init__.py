@@ -1,0 +1,24 @@
+"""The ``ctrmetrics`` command. Heavy modules are imported only by the subcommand that runs."""
+
+import sys
+from collections.abc import Sequence
+
+from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED
+from ctrmetrics.extras import needs_extra
+from ctrmetrics.text import printable
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. Bad input is one line on standard error."""
+    try:
+        with needs_extra("cli", "The ctrmetrics command"):
+            from ctrmetrics.cli.group import run
+        return run(arguments)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except MemoryError:
+        problem = "out of memory; ctrmetrics eval --streaming needs little"
+    except (ValueError, OSError, ImportError) as error:
+        problem = str(error)
+    print(f"Error: {printable(problem)}", file=sys.stderr)
+    return BAD_INPUT

@@ -1,0 +1,139 @@
+"""The options of ``ctrmetrics eval``."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import click
+
+from ctrmetrics.cli.conditions import Condition, parse_condition
+from ctrmetrics.cli.output import FORMATS
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for, with columns as they typed them."""
+
+    files: tuple[str, ...]
+    label: str
+    scores: tuple[str, ...]
+    baseline: str | None
+    group: str | None
+    by: tuple[str, ...]
+    weight: str | None
+    weighting: Literal["impressions", "clicks", "uniform"]
+    level: float
+    logits: tuple[str, ...]
+    keep_rates: tuple[tuple[str, float], ...]
+    labels_from: str | None
+    ids: tuple[str, ...]
+    no_header: bool
+    streaming: bool
+    conditions: tuple[Condition, ...]
+    format: str
+    html: str | None
+
+
+def _keep_rate(text: str) -> tuple[str, float]:
+    column, _, number = text.rpartition("=")
+    try:
+        rate = float(number)
+    except ValueError:
+        rate = math.nan
+    if not column or not 0 < rate <= 1:
+        raise ValueError(f"{text!r} is not COL=R with R above 0 and at most 1")
+    return column, rate
+
+
+def _level(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise ValueError(f"{text!r} is not between 0 and 1")
+    return float(text)
+
+
+@click.command("eval", no_args_is_help=True, short_help="Evaluate files of predictions.")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--label", metavar="COL", required=True, help="Clicks: 0/1, -1/1 or true/false.")
+@click.option(
+    "--score",
+    "scores",
+    metavar="COL",
+    multiple=True,
+    required=True,
+    help="A model's predictions. Repeat it to compare models.",
+)
+@click.option("--baseline", metavar="COL", help="The model to compare with. [default: the first]")
+@click.option("--group", metavar="COL", help="User ids, for GAUC and for clustered intervals.")
+@click.option("--by", metavar="COL", multiple=True, help="Report on each value of this column too.")
+@click.option("--weight", metavar="COL", help="A weight for each row.")
+@click.option(
+    "--weighting",
+    type=click.Choice(["impressions", "clicks", "uniform"]),
+    default="impressions",
+    show_default=True,
+    help="What a group counts for in GAUC.",
+)
+@click.option(
+    "--level",
+    metavar="L",
+    type=_level,
+    default=0.95,
+    show_default=True,
+    help="The confidence level of intervals and verdicts.",
+)
+@click.option("--logits", metavar="COL", multiple=True, help="This model's scores are log odds.")
+@click.option(
+    "--keep-rate",
+    "keep_rates",
+    metavar="COL=R",
+    type=_keep_rate,
+    multiple=True,
+    help="This model was trained on a share R of the non-clicks.",
+)
+@click.option("--labels-from", metavar="FILE", help="A second file, paired with FILE by position.")
+@click.option("--id", "ids", metavar="COL", multiple=True, help="Pair the two files by this id.")
+@click.option("--no-header", is_flag=True, help="The first line is data, whatever it looks like.")
+@click.option("--streaming", is_flag=True, help="Use fixed memory, and bound the AUC.")
+@click.option(
+    "--require",
+    "conditions",
+    metavar="CONDITION",
+    type=parse_condition,
+    multiple=True,
+    help="Exit with 1 unless this holds: 'auc>=0.75', auc:better, log_loss:not-worse. "
+    "A NAME. prefix picks one model.",
+)
+@click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], show_default=True)
+@click.option("--html", metavar="OUT", help="Also write a web page with plots.")
+def eval_command(**given: Any) -> int:
+    """Evaluate the predictions in Parquet, Arrow or delimited text files.
+
+    FILE is a file, a folder of parts, a glob pattern, or - for standard input. COL is a column's
+    name, or its position counted from 1.
+
+    \b
+      ctrmetrics eval predictions.parquet --label click --score new --baseline old
+
+    The exit status is 0, 1 when a --require fails, or 2 for bad input.
+    """
+    options = Options(**given)
+    _refuse_conflicts(options)
+
+    from ctrmetrics.cli.evaluation import run
+
+    return run(options)
+
+
+def _refuse_conflicts(options: Options) -> None:
+    if options.ids and options.labels_from is None:
+        raise click.UsageError("--id joins two files, so it needs --labels-from")
+    if options.labels_from == "-" and "-" in options.files:
+        raise click.UsageError("standard input cannot be both FILE and --labels-from")
+    needing_all_rows = {
+        "--group": options.group is not None,
+        "--id": bool(options.ids),
+        **{f"--require {each.text!r}": each.needs_verdict for each in options.conditions},
+    }
+    for option, given in needing_all_rows.items():
+        if given and options.streaming:
+            raise click.UsageError(f"{option} needs all the rows at once, so not --streaming")

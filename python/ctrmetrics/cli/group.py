@@ -1,0 +1,36 @@
+"""The group of subcommands, and how click's endings become exit statuses."""
+
+import warnings
+from collections.abc import Sequence
+
+import click
+
+from ctrmetrics.cli.eval import eval_command
+from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED, SUCCESS
+from ctrmetrics.text import printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="ctrmetrics")
+def group() -> None:
+    """Judge click-through-rate models."""
+
+
+group.add_command(eval_command)
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    """Run a subcommand, which may return an exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return group.main(arguments, "ctrmetrics", standalone_mode=False) or SUCCESS
+    except click.Abort:
+        return INTERRUPTED
+    except click.ClickException as error:
+        error.show()
+        return BAD_INPUT
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    click.echo(f"Warning: {printable(str(message))}", err=True)

@@ -1,0 +1,72 @@
+"""Writes a report to standard output, and files whole or not at all."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+if TYPE_CHECKING:
+    from ctrmetrics.report import Report
+
+FORMATS = ("table", "json", "markdown")
+
+# A file or a log has no width, and this one holds every column of most reports.
+WIDTH_OFF_TERMINAL = 120
+
+
+def print_report(report: "Report", format: str) -> None:
+    """Print the report in one of `FORMATS`. A reader that has left is no error."""
+    if format == "json":
+        text = json.dumps(report.to_dict(), indent=2, allow_nan=False)
+    elif format == "markdown":
+        text = report.to_markdown()
+    else:
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else WIDTH_OFF_TERMINAL
+        text = report.to_text(width=width)
+    encoding = sys.stdout.encoding
+    try:
+        print(text.rstrip("\n").encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except OSError as error:
+        # Python flushes again as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def check_destination(path: str, inputs: Iterable[str]) -> None:
+    """Refuse, before any long work, to write over an input or where no file can be."""
+    if os.path.isdir(path or "."):
+        raise ValueError(f"cannot write {path}: it is a folder")
+    if not Path(path).resolve().parent.is_dir():
+        raise ValueError(f"cannot write {path}: its folder does not exist")
+    if os.path.isfile(path):
+        for part in inputs:
+            if os.path.samestat(os.stat(path), os.fstat(0) if part == "-" else os.stat(part)):
+                raise ValueError(f"cannot write {path}: it is also an input")
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of ``path`` only once the block has succeeded."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            # A pipe or a device has no contents to protect, and must not be replaced.
+            with open(path, "wb") as file:
+                yield file
+            return
+        with draft.open("xb") as file:
+            yield file
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
