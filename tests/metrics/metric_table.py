@@ -13,6 +13,16 @@ def _rates(curve):
     return curve[:2]
 
 
+def _compared(comparison):
+    differences = comparison.auc, comparison.gauc
+    return [difference and difference.model for difference in differences]
+
+
+def _evaluated(report):
+    found = report["model"]
+    return [found.auc, found.gauc, found.normalized_entropy]
+
+
 @dataclass(frozen=True)
 class Metric:
     function: Callable
@@ -28,7 +38,8 @@ class Metric:
     holds_undefined: bool = False
     #: How many times it takes the scores.
     models: int = 1
-    tolerance: float = 1e-12
+    #: How far two answers that should be the same may lie apart, beyond rounding.
+    slack: float = 1e-15
     options: dict = field(default_factory=dict)
 
     @property
@@ -38,6 +49,10 @@ class Metric:
     @property
     def parameters(self):
         return signature(self.function).parameters
+
+    @property
+    def score_name(self):
+        return next((name for name in ("y_prob", "model") if name in self.parameters), "y_score")
 
     @property
     def needs_probabilities(self):
@@ -51,7 +66,7 @@ class Metric:
         return np.array(self.point_values(self.result(*columns, **options)), float)
 
     def assert_same(self, found, expected):
-        np.testing.assert_allclose(found, expected, rtol=self.tolerance, atol=1e-15)
+        np.testing.assert_allclose(found, expected, rtol=1e-12, atol=self.slack)
 
 
 _BOTH = (0, 1)
@@ -79,6 +94,18 @@ METRICS = [
     Metric(cm.calibration_curve, point_values=_rates),
     Metric(cm.calibration_error),
     Metric(cm.calibration_error, options={"logits": True}),
+    Metric(cm.approx_auc, _BOTH, ranks=True, slack=2e-4),
+    Metric(cm.auc_interval, _BOTH, ranks=True, point_values=lambda interval: interval.value),
+    Metric(
+        cm.compare,
+        _BOTH,
+        ranks=True,
+        grouped=True,
+        point_values=_compared,
+        holds_undefined=True,
+        models=2,
+    ),
+    Metric(cm.evaluate, _BOTH, grouped=True, point_values=_evaluated, holds_undefined=True),
 ]
 
 

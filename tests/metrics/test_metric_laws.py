@@ -141,7 +141,7 @@ def spoilt(log, column, value, rows=(411, 500)):
 
 @each(METRICS)
 def test_first_bad_value_is_named(metric, log):
-    labels, scores = list(metric.parameters)[:2]
+    labels, scores = "y_true", metric.score_name
     cases = [
         (0, np.nan, labels, "missing"),
         *((0, value, labels, "label") for value in (2, 0.5, -2, np.inf)),

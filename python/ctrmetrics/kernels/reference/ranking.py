@@ -37,11 +37,11 @@ def tallied_pairs(clicks: Array, others: Array) -> tuple[float, float]:
     """
     if clicks.dtype.kind == "f":
         clicks, others = _shares(clicks), _shares(others) / 2
-    else:
+    elif 2 * int(clicks.sum()) * int(others.sum()) > np.iinfo(np.int64).max:
         clicks, others = clicks.astype(object), others.astype(object)
     won = (others * (2 * np.cumsum(clicks) - clicks)).sum()
     lost = (clicks * (2 * np.cumsum(others) - others)).sum()
-    return (float(won), float(lost)) if clicks.dtype.kind == "f" else (won, lost)
+    return (float(won), float(lost)) if clicks.dtype.kind == "f" else (int(won), int(lost))
 
 
 def count_pairs(
