@@ -29,7 +29,8 @@ format: .venv/with-lint
 	cargo fmt
 
 bench: .venv/with-bench
-	$(BIN)/pytest --quiet benches/auc_headline.py $(ARGS)
+	$(BIN)/pytest --quiet benches/headline --benchmark-columns min,median,rounds \
+		--chart docs/images/auc.svg $(ARGS)
 
 clean:
 	rm -rf .venv target dist python/ctrmetrics/_core.*.so

@@ -71,9 +71,10 @@ def extra_memory(call, *arguments):
     def measure():
         ctypes.CDLL(None).malloc_trim(0)  # freed but resident memory would be used again unseen
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-        before = _status_bytes("VmRSS")
+        before = _status_bytes("RssAnon")
         call(*arguments)
-        sender.send(_status_bytes("VmHWM") - before)
+        code = _status_bytes("RssFile")  # which a child maps anew as it runs
+        sender.send(max(_status_bytes("VmHWM") - code - before, 0))
 
     child = context.Process(target=measure)
     child.start()
@@ -125,12 +126,16 @@ def table(header, rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
 
 
-def hardware():
-    """One line on the machine and the software."""
+def processor():
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return model[1] if model else platform.machine()
+
+
+def hardware():
+    """One line on the machine and the software."""
     return (
-        f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
+        f"{processor()}, {os.cpu_count()} cores, "
         f"{platform.system()}, Python {platform.python_version()}, numpy {np.__version__}, "
         f"{ctrmetrics.backend()} backend on {ctrmetrics.get_num_threads()} threads"
     )
