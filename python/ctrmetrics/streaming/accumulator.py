@@ -111,11 +111,8 @@ class Accumulator(ABC):
         with self._lock:
             if {self._tally.non_click, theirs.non_click} == {0, -1}:
                 raise ValueError("cannot merge non-clicks labelled 0 with non-clicks labelled -1")
-            if self._tally.size + theirs.size > saved.MAX_SIZE or (
-                theirs.clicks.dtype.kind == "f"
-                and self.rows + theirs.clicks.sum() + theirs.others.sum() > saved.MAX_TOTAL_WEIGHT
-            ):
-                raise OverflowError("the merged state would pass 2^62 rows or a weight of 1e300")
+            if self._tally.size + theirs.size > saved.MAX_SIZE:
+                raise OverflowError("the merged state would hold more than 2^62 rows")
             self._absorb(state)
         return self
 

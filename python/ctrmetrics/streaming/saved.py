@@ -30,7 +30,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.reference.checks import Array
+from ..kernels.reference.checks import MAX_WEIGHT, Array
 from ..kernels.reference.sketch import (
     FRACTION_BITS,
     MAX_PAGES,
@@ -43,9 +43,8 @@ from ..kernels.reference.sketch import (
 from . import buckets, varints
 
 VERSION = 1
-# Only merges can come near these. They leave room for any number of later batches.
+# Only merges can come near this. It leaves room for any number of later batches.
 MAX_SIZE = 2**62
-MAX_TOTAL_WEIGHT = 1e300
 
 _MAGIC = b"CTRS"
 _HEADER = struct.Struct("<4s6BQI")
@@ -176,8 +175,9 @@ def _check_amounts(state: State) -> None:
     with np.errstate(over="ignore"):
         total = amounts.sum(dtype=np.float64)
     if amounts.dtype.kind == "f":
-        _require(total <= MAX_TOTAL_WEIGHT, "its weights are too large")
         _require(size >= len(places), "it has more places than rows")
+        # Twice, to allow for rounding.
+        _require(total <= 2 * size * MAX_WEIGHT, "its weights are too large")
     else:
         # The float sum shows that the integer sum does not wrap around.
         _require(total < 2 * MAX_SIZE and amounts.sum() == size, "its counts do not add up")
