@@ -1,1 +1,13 @@
+//! The kernels of `ctrmetrics`, over plain slices. Only `python` knows about Python.
+//!
+//! The numpy reference in `python/ctrmetrics/kernels/reference` defines what each one returns.
 
+pub mod buffer;
+pub mod column;
+pub mod elementary;
+pub mod error;
+pub mod key;
+#[cfg(feature = "python")]
+mod python;
+pub mod rows;
+pub mod workers;

@@ -1,0 +1,47 @@
+//! Allocation that fails with an error instead of ending the process.
+
+use bytemuck::Zeroable;
+
+use crate::error::{Error, Result};
+
+/// A vector of zeros. A large one costs nothing until it is written.
+pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory)?;
+    prefer_huge_pages(&mut values);
+    Ok(values)
+}
+
+/// The first `len` values of a vector that is reused between tasks. They hold whatever they held.
+#[inline]
+pub fn scratch<T: Zeroable>(values: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
+    if values.len() < len {
+        *values = Vec::new();
+        *values = zeroed(len + len / 4)?;
+    }
+    Ok(&mut values[..len])
+}
+
+/// Cuts `values` into consecutive pieces of these lengths, for tasks to fill.
+pub fn pieces<T>(
+    mut values: &mut [T],
+    lengths: impl ExactSizeIterator<Item = usize>,
+) -> impl ExactSizeIterator<Item = &mut [T]> {
+    lengths.map(move |len| values.split_off_mut(..len).expect("the pieces fit"))
+}
+
+/// Faulting in small pages takes longer than most kernels do.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn prefer_huge_pages<T>(values: &mut [T]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = values.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let len = size_of_val(values).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range lies inside `values`, and this advice never changes its contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages<T>(_: &mut [T]) {}

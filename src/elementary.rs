@@ -1,0 +1,132 @@
+//! `exp` and `ln` without branches or calls, so that loops over them vectorise.
+//!
+//! Both are good to a few units in the last place, and give the same bits on every machine.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+/// ln 2 in two parts, the first short enough that its product with an exponent is exact.
+const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() >> 21 << 21);
+const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+/// Adding this rounds a small number to an integer, which is then in the sum's low bits.
+const ROUNDER: f64 = (3_u64 << 51) as f64;
+const MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1;
+const TWO_TO_64: f64 = (1_u128 << 64) as f64;
+
+/// Even and odd terms are summed apart, which halves the chain of dependent operations.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
+    let square = x * x;
+    let (mut even, mut odd) = (coefficients[N - 2], coefficients[N - 1]);
+    for pair in (0..N / 2 - 1).rev() {
+        even = even * square + coefficients[2 * pair];
+        odd = odd * square + coefficients[2 * pair + 1];
+    }
+    even + odd * x
+}
+
+/// `exp(x)` for `x <= 0`.
+#[inline(always)]
+pub fn exp_of_negative(x: f64) -> f64 {
+    const TAYLOR: [f64; 14] = {
+        let (mut terms, mut n) = ([1.0; 14], 1);
+        while n < terms.len() {
+            terms[n] = terms[n - 1] / n as f64;
+            n += 1;
+        }
+        terms
+    };
+    // Past this the result is 0, and the exponent below would wrap.
+    let x = if x < -750.0 { -750.0 } else { x };
+    let rounded = x * LOG2_E + ROUNDER;
+    let halvings = rounded - ROUNDER;
+    let rest = x - halvings * LN_2_HIGH - halvings * LN_2_LOW;
+    // Scaling in two steps lets the result be subnormal.
+    let scale =
+        f64::from_bits(TWO_TO_64.to_bits().wrapping_add(rounded.to_bits() << MANTISSA_BITS));
+    polynomial(rest, TAYLOR) * scale * (1.0 / TWO_TO_64)
+}
+
+/// Splits a positive normal `x` into `m` near 1 and an integer `e`, with `x = m * 2^e`.
+#[inline(always)]
+pub fn split_exponent(x: f64) -> (f64, f64) {
+    const ONE: u64 = 1_f64.to_bits();
+    let biased = x.to_bits().wrapping_add(ONE - FRAC_1_SQRT_2.to_bits()) >> MANTISSA_BITS;
+    let mantissa = x.to_bits().wrapping_sub(biased << MANTISSA_BITS).wrapping_add(ONE);
+    let exponent = f64::from_bits(ROUNDER.to_bits() | biased) - (ROUNDER + 1023.0);
+    (f64::from_bits(mantissa), exponent)
+}
+
+/// `ln(x + rest)` for finite `x >= 0`, where `rest` is what rounding to `x` lost.
+///
+/// `rest` counts only while `x` is near 1, which is where it matters.
+#[inline(always)]
+pub fn ln_with_rest(x: f64, rest: f64) -> f64 {
+    const ATANH: [f64; 10] = {
+        let (mut terms, mut n) = ([0.0; 10], 0);
+        while n < terms.len() {
+            terms[n] = 2.0 / (2 * n + 1) as f64;
+            n += 1;
+        }
+        terms
+    };
+    let subnormal = x < f64::MIN_POSITIVE;
+    let (mantissa, exponent) = split_exponent(if subnormal { x * TWO_TO_64 } else { x });
+    let exponent = if subnormal { exponent - 64.0 } else { exponent };
+    let ratio = (mantissa - 1.0 + if exponent == 0.0 { rest } else { 0.0 }) / (mantissa + 1.0);
+    let ln = exponent * LN_2 + ratio * polynomial(ratio * ratio, ATANH);
+    if x == 0.0 { f64::NEG_INFINITY } else { ln }
+}
+
+/// `ln(1 + x)` for `x` in [-1, 1].
+#[inline(always)]
+pub fn ln_1p(x: f64) -> f64 {
+    let sum = 1.0 + x;
+    ln_with_rest(sum, x - (sum - 1.0))
+}
+
+/// The probabilities of a click and of none, from log odds. Each keeps its digits when it is tiny.
+#[inline(always)]
+pub fn sigmoids(logit: f64) -> (f64, f64) {
+    let odds = exp_of_negative(-logit.abs());
+    let likelier = 1.0 / (1.0 + odds);
+    let rarer = odds * likelier;
+    if logit < 0.0 { (rarer, likelier) } else { (likelier, rarer) }
+}
+
+/// `ln(1 + exp(x))`, the log loss of a non-click with logit `x`.
+#[inline(always)]
+pub fn softplus(x: f64) -> f64 {
+    (if x > 0.0 { x } else { 0.0 }) + ln_1p(exp_of_negative(-x.abs()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_close(found: f64, expected: f64) {
+        let slack = 1e-15 * expected.abs() + 5e-324;
+        assert!(
+            found == expected || (found - expected).abs() <= slack,
+            "{found} is not {expected}"
+        );
+    }
+
+    #[test]
+    fn they_agree_with_the_standard_library() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let x = -760.0 * random.f64().powi(6);
+            assert_close(exp_of_negative(x), x.exp());
+            assert_close(ln_with_rest(x.exp(), 0.0), x.exp().ln());
+            assert_close(ln_1p(x.exp()), x.exp().ln_1p());
+            assert_close(ln_1p(-x.exp()), (-x.exp()).ln_1p());
+        }
+    }
+
+    #[test]
+    fn infinite_logits_are_certain() {
+        assert_eq!(sigmoids(f64::INFINITY), (1.0, 0.0));
+        assert_eq!(softplus(f64::NEG_INFINITY), 0.0);
+        assert_eq!(softplus(f64::INFINITY), f64::INFINITY);
+    }
+}

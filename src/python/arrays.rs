@@ -1,0 +1,72 @@
+//! Borrows numpy arrays as slices.
+//!
+//! The Python layer hands over contiguous, aligned, native arrays; anything else is refused here.
+#![allow(unsafe_code)]
+
+use bytemuck::Pod;
+use numpy::npyffi::_PyArray_GET_ITEM_DATA;
+use numpy::{
+    Element, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use crate::column::Column;
+use crate::rows::Rows;
+
+pub type Array<'py> = Bound<'py, PyUntypedArray>;
+
+fn unreadable() -> PyErr {
+    PyTypeError::new_err("kernels read contiguous, aligned, native-endian arrays of numbers")
+}
+
+fn view<'a, T: Pod>(array: &'a Array) -> PyResult<&'a [T]> {
+    let dtype = array.dtype();
+    if array.is_empty() {
+        return Ok(&[]);
+    }
+    // SAFETY: `array` is a live numpy array.
+    let start = unsafe { (*_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }.cast::<T>();
+    let is_native =
+        dtype.itemsize() == size_of::<T>() && dtype.is_native_byteorder() != Some(false);
+    if !(is_native && array.is_c_contiguous() && start.is_aligned()) {
+        return Err(unreadable());
+    }
+    // SAFETY: the checks above show `len` aligned values, any bits are a valid `T`, and the borrow
+    // keeps the array alive. Another Python thread may still write to it, as with any numpy
+    // function, so no kernel lets a value that it read here justify an unchecked access.
+    Ok(unsafe { std::slice::from_raw_parts(start, array.len()) })
+}
+
+/// The values of an array whose type the kernel fixes, in C order.
+pub fn slice<'a, T: Element + Pod>(array: &'a Array) -> PyResult<&'a [T]> {
+    view(array.cast::<PyArrayDyn<T>>().map_err(|_| unreadable())?.as_untyped())
+}
+
+/// The values of an array of any number type, in C order.
+pub fn column<'a>(array: &'a Array) -> PyResult<Column<'a>> {
+    let dtype = array.dtype();
+    Ok(match (dtype.kind(), dtype.itemsize()) {
+        (b'b', 1) => Column::Bool(view(array)?),
+        (b'u', 1) => Column::U8(view(array)?),
+        (b'i', 1) => Column::I8(view(array)?),
+        (b'u', 2) => Column::U16(view(array)?),
+        (b'i', 2) => Column::I16(view(array)?),
+        (b'u', 4) => Column::U32(view(array)?),
+        (b'i', 4) => Column::I32(view(array)?),
+        (b'u', 8) => Column::U64(view(array)?),
+        (b'i', 8) => Column::I64(view(array)?),
+        (b'f', 2) => Column::F16(view(array)?),
+        (b'f', 4) => Column::F32(view(array)?),
+        (b'f', 8) => Column::F64(view(array)?),
+        _ => return Err(unreadable()),
+    })
+}
+
+pub fn rows<'a>(
+    labels: &'a Array,
+    scores: &'a Array,
+    weights: Option<&'a Array>,
+) -> PyResult<Rows<'a>> {
+    Ok(Rows::new(column(labels)?, column(scores)?, weights.map(column).transpose()?)?)
+}
