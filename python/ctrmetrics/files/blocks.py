@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from ctrmetrics.files.arrays import from_bytes
+from ctrmetrics.files.arrays import from_bytes, to_numpy
 from ctrmetrics.files.cells import BadCell, Selection, convert, may_be_rounded, tidy
 from ctrmetrics.files.layout import Layout, decimal_mark
 from ctrmetrics.files.places import counted
@@ -29,8 +29,12 @@ _UNIT_SEPARATOR = b"\x1f"
 _PARSED_AS = {
     "number": pa.float64(),
     "label": pa.dictionary(pa.int32(), pa.binary()),
+    "digit": pa.int8(),
     "text": pa.string(),
 }
+
+# Labels that are spelled like this parse faster as integers than through a dictionary.
+_DIGITS = {b"0", b"1", b"-1"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,9 @@ class BlockParser:
         # A column that is wanted as two kinds is parsed as text, and then turned into each.
         self._kinds: dict[int, str] = {}
         for index, column in self._columns:
-            if self._kinds.setdefault(index, column.kind) != column.kind:
+            digits = column.kind == "label" and {row[index] for row in layout.sample} <= _DIGITS
+            kind = "digit" if digits else column.kind
+            if self._kinds.setdefault(index, kind) != kind:
                 self._kinds[index] = "text"
         self._read_options = csv.ReadOptions(
             column_names=[str(index) for index in range(len(layout.names))],
@@ -112,6 +118,8 @@ class BlockParser:
         for index, column in self._columns:
             (values,) = table[str(index)].chunks
             if self._kinds[index] == "number" and may_be_rounded(values):
+                return None
+            if self._kinds[index] == "digit" and not _are_labels(values):
                 return None
             if self._kinds[index] == "text" and padded:
                 values = tidy(values)
@@ -161,6 +169,11 @@ class BlockParser:
         problem = f"has {counted(width, 'cell')} where {model} {len(self._names)}"
         lost = min((index for index in self._kinds if index >= width), default=None)
         return BadLine(line, problem if lost is None else f"is missing: the line {problem}", lost)
+
+
+def _are_labels(integers: pa.Array) -> bool:
+    values = to_numpy(integers, np.int8)
+    return bool(values.min() >= -1 and values.max() <= 1)
 
 
 def _with_short_separator(block: bytes, separator: bytes) -> bytes:
