@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use fearless_simd::{Simd, SimdInt, SimdIntElement, SimdMask, i32x8, i64x4};
 
 /// `i32` for scores of up to 32 bits, `i64` for the others.
-pub trait Key: SimdIntElement + Pod + Ord + Into<i64> + Send + Sync {
+pub trait Key: SimdIntElement + Pod + Default + Ord + Into<i64> + Send + Sync {
     const FIRST: Self;
     const LAST: Self;
     /// The keys that one 256-bit comparison takes in.

@@ -6,8 +6,12 @@ pub mod buffer;
 pub mod column;
 pub mod elementary;
 pub mod error;
+pub mod grouping;
 pub mod key;
+pub mod partition;
+pub mod probability;
 #[cfg(feature = "python")]
 mod python;
+pub mod ranking;
 pub mod rows;
 pub mod workers;

@@ -252,6 +252,17 @@ fn first_row(
     Ok(found.into_iter().flatten().next())
 }
 
+/// Adds in eight interleaved parts, which vectorises and loses less to rounding.
+#[inline(always)]
+pub fn sum(values: &[f64]) -> f64 {
+    let (whole, rest) = values.as_chunks::<8>();
+    let mut parts = [0.0; 8];
+    for values in whole {
+        parts.iter_mut().zip(values).for_each(|(part, value)| *part += value);
+    }
+    parts.iter().chain(rest).fold(0.0, |sum, value| sum + value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

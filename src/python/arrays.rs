@@ -6,7 +6,8 @@
 use bytemuck::Pod;
 use numpy::npyffi::_PyArray_GET_ITEM_DATA;
 use numpy::{
-    Element, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
+    Element, IntoPyArray, PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods,
+    PyUntypedArray, PyUntypedArrayMethods,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -15,6 +16,7 @@ use crate::column::Column;
 use crate::rows::Rows;
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
+pub type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
 fn unreadable() -> PyErr {
     PyTypeError::new_err("kernels read contiguous, aligned, native-endian arrays of numbers")
@@ -69,4 +71,9 @@ pub fn rows<'a>(
     weights: Option<&'a Array>,
 ) -> PyResult<Rows<'a>> {
     Ok(Rows::new(column(labels)?, column(scores)?, weights.map(column).transpose()?)?)
+}
+
+/// Hands three columns to numpy without copying them.
+pub fn three(py: Python, columns: [Vec<f64>; 3]) -> (Floats, Floats, Floats) {
+    columns.map(|column| column.into_pyarray(py)).into()
 }

@@ -2,11 +2,17 @@
 
 mod arrays;
 mod call;
+mod grouping;
+mod probability;
+mod ranking;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     call::register(module)?;
+    grouping::register(module)?;
+    probability::register(module)?;
+    ranking::register(module)?;
     Ok(())
 }

@@ -1,0 +1,47 @@
+//! What a walk down one bucket's tally gives, knowing the weight `above` the bucket.
+
+use super::pairs::{ByClass, Shares, add};
+
+/// The bucket's part of the average precision.
+pub fn precision(tally: &[ByClass<f64>], above: ByClass<f64>, shares: Shares) -> f64 {
+    let (mut within, mut sum) = ([0.0; 2], 0.0);
+    for &weights in tally {
+        within = add(within, weights);
+        let [others, clicks] = add(above, within);
+        // Before the first row there is neither a precision nor a click to give it weight.
+        let rows = if clicks > 0.0 { clicks + others } else { 1.0 };
+        sum += shares.scale(weights)[1] * (clicks / rows);
+    }
+    sum
+}
+
+/// The bucket's part of the area under the ROC curve, up to `max_fpr`.
+pub fn partial_area(
+    tally: &[ByClass<f64>],
+    above: ByClass<f64>,
+    shares: Shares,
+    max_fpr: f64,
+) -> f64 {
+    let (mut within, mut area) = ([0.0; 2], 0.0);
+    for &weights in tally {
+        let ([fpr, tpr], [run, rise]) = (shares.scale(add(above, within)), shares.scale(weights));
+        if fpr + run > max_fpr {
+            let width = (max_fpr - fpr).max(0.0);
+            return area
+                + if width > 0.0 { width * (tpr + rise * (width / run) / 2.0) } else { 0.0 };
+        }
+        area += run * (tpr + rise / 2.0);
+        within = add(within, weights);
+    }
+    area
+}
+
+/// Replaces each place's weights with DeLong's placement of a non-click and of a click there.
+pub fn into_placements(tally: &mut [ByClass<f64>], above: ByClass<f64>, shares: Shares) {
+    let mut within = [0.0; 2];
+    for place in tally {
+        let [fpr, tpr] = shares.scale(add(above, add(within, place.map(|weight| weight / 2.0))));
+        within = add(within, *place);
+        *place = [tpr, 1.0 - fpr];
+    }
+}

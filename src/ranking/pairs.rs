@@ -1,0 +1,113 @@
+//! The pairs of a click and a non-click that are won and lost, in a form that adds up over ranges
+//! of scores.
+
+use std::ops::{Add, Mul};
+
+/// An amount of non-clicks and of clicks, indexed by the label.
+pub type ByClass<T> = [T; 2];
+
+/// `won` and `lost` are doubled, and a tie adds one to each.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pairs<T> {
+    pub won: T,
+    pub lost: T,
+    pub totals: ByClass<T>,
+}
+
+impl<T: Copy + Default + Add<Output = T> + Mul<Output = T>> Pairs<T> {
+    /// Rows that all have one score.
+    #[inline]
+    pub fn tied(totals: ByClass<T>) -> Self {
+        let ties = totals[0] * totals[1];
+        Self { won: ties, lost: ties, totals }
+    }
+
+    /// Joins ranges of scores, given from the highest down.
+    #[inline]
+    pub fn chain(ranges: impl IntoIterator<Item = Self>) -> Self {
+        ranges.into_iter().fold(Self::default(), |high, low| {
+            let ([high_others, high_clicks], [others, clicks]) = (high.totals, low.totals);
+            Self {
+                won: high.won + (low.won + high_clicks * (others + others)),
+                lost: high.lost + (low.lost + high_others * (clicks + clicks)),
+                totals: [high_others + others, high_clicks + clicks],
+            }
+        })
+    }
+}
+
+impl Pairs<u128> {
+    /// From the doubled ranks of one class's rows among those of the class `pivots`.
+    pub fn from_rank_sum(sum: u64, pivots: usize, sizes: ByClass<usize>) -> Self {
+        let totals = sizes.map(|size| size as u128);
+        let (behind, ahead) = (u128::from(sum), 2 * totals[0] * totals[1] - u128::from(sum));
+        let (won, lost) = if pivots == 1 { (behind, ahead) } else { (ahead, behind) };
+        Self { won, lost, totals }
+    }
+}
+
+/// Turns weights into shares of their class, whose products can neither overflow nor vanish.
+#[derive(Clone, Copy)]
+pub struct Shares(ByClass<f64>);
+
+impl Shares {
+    pub fn of(totals: ByClass<f64>) -> Self {
+        Self(totals.map(|total| if total > 0.0 { total } else { 1.0 }))
+    }
+
+    #[inline]
+    pub fn scale(self, weights: ByClass<f64>) -> ByClass<f64> {
+        [weights[0] / self.0[0], weights[1] / self.0[1]]
+    }
+}
+
+/// Unweighted pairs are counted exactly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Counted(Pairs<u128>),
+    /// `won` and `lost` are shares of all pairs.
+    Weighed(Pairs<f64>),
+}
+
+impl Outcome {
+    /// From the pairs of [`Shares`], and the weights that they are shares of.
+    pub fn weighed(shares: Pairs<f64>, totals: ByClass<f64>) -> Self {
+        Self::Weighed(Pairs { won: shares.won / 2.0, lost: shares.lost / 2.0, totals })
+    }
+
+    /// From the counts of each distinct score, the highest first.
+    pub fn of_counts(steps: impl Iterator<Item = ByClass<u64>>) -> Self {
+        Self::Counted(Pairs::chain(steps.map(|step| Pairs::tied(step.map(u128::from)))))
+    }
+
+    /// From the weights of each distinct score, the highest first.
+    pub fn of_weights(steps: impl Iterator<Item = ByClass<f64>> + Clone) -> Self {
+        let totals = steps.clone().fold([0.0; 2], add);
+        let shares = Shares::of(totals);
+        Self::weighed(Pairs::chain(steps.map(|step| Pairs::tied(shares.scale(step)))), totals)
+    }
+
+    /// The AUC, which is NaN with one class, and the totals.
+    pub fn to_floats(self) -> (f64, ByClass<f64>) {
+        match self {
+            Self::Counted(Pairs { won, lost, totals }) => {
+                // Converting 128 bits is a slow library call, and only huge groups need it.
+                let float =
+                    |count| i64::try_from(count).map_or_else(|_| wide(count), |count| count as f64);
+                (float(won) / float(won + lost), totals.map(|total| total as i64 as f64))
+            }
+            Self::Weighed(Pairs { won, lost, totals }) => (won / (won + lost), totals),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn wide(count: u128) -> f64 {
+    count as f64
+}
+
+#[inline]
+pub fn add(a: ByClass<f64>, b: ByClass<f64>) -> ByClass<f64> {
+    [a[0] + b[0], a[1] + b[1]]
+}

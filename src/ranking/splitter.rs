@@ -1,0 +1,147 @@
+//! Cuts the range of keys into buckets of about equal size, judging by a sample.
+//!
+//! A key finds its bucket through a table of even cells. The cells skip the sample's tails and its
+//! widest gap, so outliers and a change of sign waste none. Where one cell still holds a large
+//! share of the rows, fences divide it, and a very common key gets a bucket to itself.
+//! The sample decides speed only: any key maps to some bucket, in order.
+
+use fearless_simd::{Level, dispatch};
+
+use crate::column::Column;
+use crate::key::Key;
+use crate::partition::MAX_LANES;
+use crate::rows::BLOCK;
+
+/// With fewer buckets, neighbouring rows wait on each other's counters.
+const MIN_BUCKETS: usize = 32;
+/// Leaves lanes for the buckets that fences add.
+const MAX_BUCKETS: usize = MAX_LANES / 4;
+const SAMPLES_PER_BUCKET: usize = 8;
+const CELLS_PER_BUCKET: usize = 16;
+/// Each fence costs every row a comparison, so they part only shares above one in this many.
+const FENCED_SHARE: usize = 24;
+/// Below this many rows, sampling takes longer than it saves.
+const MIN_ROWS: usize = 1 << 12;
+
+pub struct Splitter<K> {
+    grid: Grid<K>,
+    /// Each fence at or before a key moves it on by one cell.
+    fences: Vec<K>,
+    /// Twice the bucket: a bucket has one lane for non-clicks and the next for clicks.
+    lane_of_cell: Vec<u16>,
+    /// For each bucket, the key of all its rows, where only one key can land.
+    pub sole_keys: Vec<Option<K>>,
+}
+
+#[derive(Clone, Copy)]
+struct Grid<K> {
+    first: K,
+    last: K,
+    /// Brings the span of keys into 32 bits.
+    narrowing: u32,
+    gap: (u32, u32),
+    shift: u32,
+}
+
+impl<K: Key> Grid<K> {
+    fn over(sorted: &[K], cells: usize) -> Self {
+        let (first, last) = (sorted[0], sorted[sorted.len() - 1]);
+        let narrowing = bits(last.after(first)).saturating_sub(u32::BITS);
+        let narrow = |key: K| key.cell(first, narrowing);
+        let gaps = sorted.windows(2).map(|pair| (narrow(pair[0]), narrow(pair[1])));
+        let (from, to) = gaps.max_by_key(|(from, to)| to - from).unwrap_or_default();
+        let gap = (from, to.saturating_sub(1).max(from));
+        let span = narrow(last) - (gap.1 - gap.0);
+        let shift = bits(span.into()).saturating_sub(bits(cells as u64));
+        Self { first, last, narrowing, gap, shift }
+    }
+
+    #[inline(always)]
+    fn cell(&self, key: K) -> u32 {
+        let narrow =
+            Ord::min(Ord::max(key, self.first), self.last).cell(self.first, self.narrowing);
+        (narrow.min(self.gap.0) + (narrow.max(self.gap.1) - self.gap.1)) >> self.shift
+    }
+}
+
+pub fn bits(value: u64) -> u32 {
+    u64::BITS - value.leading_zeros()
+}
+
+impl<K: Key> Splitter<K> {
+    pub fn new(scores: Column, rows_per_bucket: usize) -> Self {
+        if scores.len() < MIN_ROWS {
+            let grid = Grid::over(&[K::FIRST], 1);
+            return Self { grid, fences: vec![], lane_of_cell: vec![0], sole_keys: vec![None] };
+        }
+        let buckets = (scores.len() / rows_per_bucket).clamp(MIN_BUCKETS, MAX_BUCKETS);
+        let mut sample: Vec<K> = sample_rows(scores.len(), buckets * SAMPLES_PER_BUCKET)
+            .map(|row| scores.key(row))
+            .collect();
+        sample.sort_unstable();
+        let tail = SAMPLES_PER_BUCKET / 2;
+        let grid = Grid::over(&sample[tail..sample.len() - tail], buckets * CELLS_PER_BUCKET);
+
+        let (mut fences, mut common) = (Vec::new(), Vec::new());
+        let stride = sample.len() / FENCED_SHARE;
+        for stretch in sample.windows(stride + 1).step_by(stride) {
+            let key = stretch[stride];
+            if grid.cell(stretch[0]) == grid.cell(key) {
+                fences.push(key);
+                if stretch[stride / 2] == key {
+                    common.push(key);
+                    fences.extend((key < K::LAST).then(|| K::truncate(key.into() + 1)));
+                }
+            }
+        }
+        fences.sort_unstable();
+        fences.dedup();
+
+        let cell = |key: K| grid.cell(key) as usize + fences.partition_point(|&fence| fence <= key);
+        let mut starts: Vec<usize> =
+            sample.iter().step_by(SAMPLES_PER_BUCKET).map(|&key| cell(key)).collect();
+        starts[0] = 0;
+        starts.extend(common.iter().flat_map(|&key| [cell(key), cell(key) + 1]));
+        starts.sort_unstable();
+        starts.dedup();
+
+        let mut lane_of_cell = Vec::new();
+        for (bucket, &end) in starts[1..].iter().chain([&(cell(K::LAST) + 1)]).enumerate() {
+            lane_of_cell.resize(end, 2 * bucket as u16);
+        }
+        let mut sole_keys = vec![None; starts.len()];
+        for key in common {
+            sole_keys[usize::from(lane_of_cell[cell(key)] / 2)] = Some(key);
+        }
+        Self { grid, fences, lane_of_cell, sole_keys }
+    }
+
+    /// Finds the lanes of one block of rows.
+    pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], lanes: &mut [u16]) {
+        let cells = &mut [0; BLOCK][..keys.len()];
+        let (grid, lane_of_cell) = (self.grid, &self.lane_of_cell[..]);
+        dispatch!(level, _ => {
+            for (cell, &key) in cells.iter_mut().zip(keys) {
+                *cell = grid.cell(key);
+            }
+            for &fence in &self.fences {
+                for (cell, &key) in cells.iter_mut().zip(keys) {
+                    *cell += u32::from(key >= fence);
+                }
+            }
+            for (lane, &cell) in lanes.iter_mut().zip(&*cells) {
+                *lane = lane_of_cell[cell as usize];
+            }
+            for (lane, &click) in lanes.iter_mut().zip(clicks) {
+                *lane += u16::from(click);
+            }
+        });
+    }
+}
+
+/// Rows spread by the golden ratio, which falls in step with no period in the data.
+pub fn sample_rows(rows: usize, count: usize) -> impl Iterator<Item = usize> {
+    const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+    (0..count as u64)
+        .map(move |i| ((u128::from(i.wrapping_mul(GOLDEN)) * rows as u128) >> 64) as usize)
+}

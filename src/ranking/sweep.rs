@@ -1,0 +1,242 @@
+//! Orders the rows once, and walks each bucket for everything that is wanted.
+
+use fearless_simd::Level;
+
+use super::areas;
+use super::bins::{self, Bins};
+use super::buckets::Buckets;
+use super::leaf::{Leaf, Places, Tally};
+use super::pairs::{ByClass, Outcome, Pairs, Shares, add};
+use super::steps::{self, Steps};
+use crate::buffer::{pieces, scratch, zeroed};
+use crate::error::Result;
+use crate::key::Key;
+use crate::rows::Rows;
+use crate::workers::Workers;
+
+/// A bucket's tally then fits in the second-level cache.
+const ROWS_PER_BUCKET: usize = 1 << 14;
+
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    pub pairs: bool,
+    pub precision: bool,
+    pub placements: bool,
+    pub max_fpr: Option<f64>,
+    /// Infinity keeps every step.
+    pub resolution: Option<f64>,
+    pub bins: Option<usize>,
+}
+
+/// What was not wanted is zero or empty.
+pub struct Ranking {
+    pub outcome: Outcome,
+    pub average_precision: f64,
+    pub partial_area: f64,
+    pub placements: Vec<f64>,
+    pub steps: Steps<Vec<f64>>,
+    pub edges: Vec<f64>,
+}
+
+/// One bucket's part of a [`Ranking`].
+#[derive(Default)]
+struct Part {
+    counted: Pairs<u128>,
+    weighed: Pairs<f64>,
+    average_precision: f64,
+    partial_area: f64,
+    distinct_scores: usize,
+    thinned: Steps<Vec<f64>>,
+    bin_starts: Vec<bins::Start>,
+}
+
+struct Sweep<'a, K> {
+    level: Level,
+    rows: &'a Rows<'a>,
+    wanted: Wanted,
+    buckets: Buckets<K>,
+    weights: Vec<ByClass<f64>>,
+    /// The weight above each bucket, and then the total.
+    above: Vec<ByClass<f64>>,
+    shares: Shares,
+    bins: Option<Bins>,
+}
+
+/// Where one bucket writes what it has for each row. Both are empty unless they are wanted.
+struct Room<'a> {
+    placements: &'a mut [f64],
+    steps: Steps<&'a mut [f64]>,
+}
+
+pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ranking> {
+    let buckets = Buckets::<K>::new(workers, rows, ROWS_PER_BUCKET, wanted.placements)?;
+    let weights = buckets.weights(workers)?;
+    let mut above = vec![[0.0; 2]];
+    weights.iter().for_each(|&bucket| above.push(add(above[above.len() - 1], bucket)));
+    let totals = above[weights.len()];
+    let bins = wanted.bins.map(|count| Bins::new(count, &weights));
+    let shares = Shares::of(totals);
+    let sweep = Sweep { level: workers.level, rows, wanted, buckets, weights, above, shares, bins };
+
+    let (placement_rooms, step_rooms): (Vec<_>, Vec<_>) =
+        (0..sweep.buckets.count()).map(|bucket| sweep.room_for(bucket)).unzip();
+    let mut placements = zeroed(placement_rooms.iter().sum())?;
+    let mut steps = steps::columns(step_rooms.iter().sum())?;
+    let rooms = pieces(&mut placements, placement_rooms.into_iter())
+        .zip(steps::rooms(&mut steps, &step_rooms));
+    let rooms: Vec<_> = rooms.map(|(placements, steps)| Room { placements, steps }).collect();
+    let parts = workers
+        .map_with(rooms.into_iter().enumerate(), |(leaf, spare), (bucket, room)| {
+            sweep.walk(bucket, room, leaf, spare)
+        })?;
+
+    let distinct: Vec<usize> = parts.iter().map(|part| part.distinct_scores).collect();
+    match wanted.resolution {
+        Some(f64::INFINITY) => steps::pack(workers, &mut steps, &step_rooms, &distinct)?,
+        Some(resolution) => steps = join_thinned(&parts, distinct.iter().sum(), resolution)?,
+        None => {}
+    }
+    if wanted.placements {
+        let layout = sweep.buckets.into_layout();
+        placements = layout.restore(workers, &placements)?;
+    }
+    Ok(Ranking {
+        outcome: match rows.weights {
+            Some(_) => {
+                Outcome::weighed(Pairs::chain(parts.iter().map(|part| part.weighed)), totals)
+            }
+            None => Outcome::Counted(Pairs::chain(parts.iter().map(|part| part.counted))),
+        },
+        average_precision: parts.iter().map(|part| part.average_precision).sum(),
+        partial_area: parts.iter().map(|part| part.partial_area).sum(),
+        edges: bins::edges(parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied())),
+        placements,
+        steps,
+    })
+}
+
+fn join_thinned(parts: &[Part], distinct: usize, resolution: f64) -> Result<Steps<Vec<f64>>> {
+    let mut joined = Steps::<Vec<f64>>::default();
+    for (index, column) in joined.iter_mut().enumerate() {
+        column.try_reserve_exact(parts.iter().map(|part| part.thinned[index].len()).sum())?;
+        parts.iter().for_each(|part| column.extend(&part.thinned[index]));
+    }
+    if distinct as f64 > resolution {
+        let len = joined[0].len();
+        let shares = Shares::of([joined[2][len - 1], joined[1][len - 1]]);
+        let kept =
+            steps::thin(&mut joined.each_mut().map(Vec::as_mut_slice), len, shares, resolution);
+        joined.iter_mut().for_each(|column| column.truncate(kept));
+    }
+    Ok(joined)
+}
+
+impl<K: Key> Sweep<'_, K> {
+    /// How many placements and steps a bucket may write in place.
+    fn room_for(&self, bucket: usize) -> (usize, usize) {
+        let rows: usize = self.buckets.sizes(bucket).iter().sum();
+        let most_steps = if self.buckets.sole_key(bucket).is_some() { 1 } else { rows };
+        let whole_curve = self.wanted.resolution == Some(f64::INFINITY);
+        (rows * usize::from(self.wanted.placements), most_steps * usize::from(whole_curve))
+    }
+
+    /// How finely a bucket must be ordered, if at all.
+    fn places_for(&self, bucket: usize) -> Option<Places> {
+        let Wanted { pairs, precision, placements, max_fpr, resolution, .. } = self.wanted;
+        let in_area = max_fpr.is_some_and(|max| self.shares.scale(self.above[bucket])[0] < max);
+        if resolution.is_some() || self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket))
+        {
+            Some(Places::EveryScore)
+        } else {
+            (pairs || precision || placements || in_area).then_some(Places::AroundClicks)
+        }
+    }
+
+    fn walk(
+        &self,
+        bucket: usize,
+        mut room: Room,
+        leaf: &mut Leaf<K>,
+        spare: &mut Vec<f64>,
+    ) -> Result<Part> {
+        let Self { wanted, shares, .. } = *self;
+        let (above, sizes) = (self.above[bucket], self.buckets.sizes(bucket));
+        let mut part =
+            Part { counted: Pairs::tied(sizes.map(|size| size as u128)), ..Part::default() };
+        let Some(places) = self.places_for(bucket) else { return Ok(part) };
+
+        let sole_key = self.buckets.sole_key(bucket);
+        let mut whole = [self.weights[bucket]];
+        let tally = if sole_key.is_some() {
+            Tally { weights: &mut whole, keys: sole_key.as_slice(), slots: [&[], &[]] }
+        } else {
+            self.buckets.load(bucket, leaf)?;
+            leaf.tally(self.level, places)?
+        };
+
+        if wanted.pairs && self.rows.weights.is_some() {
+            part.weighed =
+                Pairs::chain(tally.weights.iter().map(|&place| Pairs::tied(shares.scale(place))));
+        } else if wanted.pairs && sole_key.is_none() {
+            part.counted = count_pairs(&tally, places, sizes);
+        }
+        if wanted.precision {
+            part.average_precision = areas::precision(tally.weights, above, shares);
+        }
+        if let Some(max_fpr) = wanted.max_fpr {
+            part.partial_area = areas::partial_area(tally.weights, above, shares, max_fpr);
+        }
+
+        let scores = tally.keys.iter().map(|&key| self.rows.scores.score_of(key.into()));
+        let scored = scores.zip(tally.weights.iter().copied());
+        if let Some(bins) = &self.bins {
+            part.bin_starts = bins.starts(bucket, scored.clone());
+        }
+        let through = self.above[bucket + 1];
+        if wanted.resolution == Some(f64::INFINITY) {
+            part.distinct_scores = steps::write(scored, above, through, &mut room.steps);
+        } else if let Some(resolution) = wanted.resolution {
+            let len = tally.keys.len();
+            let (thresholds, rest) = scratch(spare, 3 * len)?.split_at_mut(len);
+            let (clicks, others) = rest.split_at_mut(len);
+            let mut all = [thresholds, clicks, others];
+            let distinct = steps::write(scored, above, through, &mut all);
+            let is_long = distinct as f64 > resolution;
+            let kept = if is_long {
+                steps::thin(&mut all, distinct, shares, resolution)
+            } else {
+                distinct
+            };
+            (part.distinct_scores, part.thinned) =
+                (distinct, all.map(|column| column[..kept].to_vec()));
+        }
+
+        if wanted.placements {
+            areas::into_placements(tally.weights, above, shares);
+            for (class, out) in pieces(room.placements, sizes.into_iter()).enumerate() {
+                if sole_key.is_some() {
+                    out.fill(tally.weights[0][class]);
+                }
+                for (out, &slot) in out.iter_mut().zip(tally.slots[class]) {
+                    *out = tally.weights[slot as usize][class];
+                }
+            }
+        }
+        Ok(part)
+    }
+}
+
+fn count_pairs<K>(tally: &Tally<K>, places: Places, sizes: ByClass<usize>) -> Pairs<u128> {
+    match places {
+        // These places are the doubled ranks among the clicks.
+        Places::AroundClicks => {
+            Pairs::from_rank_sum(tally.slots[0].iter().map(|&rank| u64::from(rank)).sum(), 1, sizes)
+        }
+        Places::EveryScore => Pairs::chain(
+            tally
+                .weights
+                .iter()
+                .map(|place| Pairs::tied(place.map(|count| u128::from(count as i64 as u64)))),
+        ),
+    }
+}

@@ -1,0 +1,88 @@
+//! The engine against a plain sort, on keys that strain the splitter and the ladder.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::column::Column;
+use crate::workers::on_all_workers;
+
+const SHAPES: [fn(&mut Rng) -> i64; 7] = [
+    |random| random.i64(..),
+    |random| random.i64(-1000..1000),
+    |random| random.i64(..) >> random.u32(..64),
+    |random| [i64::MIN, i64::MIN + 1, 0, i64::MAX][random.usize(..4)],
+    |random| (random.i64(-4..4) << 60) + random.i64(..50_000),
+    |random| if random.bool() { 7 << 40 } else { random.i64(..1 << 44) },
+    |_| 3,
+];
+const SIZES: [usize; 7] = [0, 1, 40, 700, 5000, segments::MAX_ROWS, segments::MAX_ROWS + 1];
+
+fn on_all_inputs(check: impl Fn(&Workers, &Rows, &[[u64; 2]])) {
+    let mut random = Rng::with_seed(2);
+    for (shape, size) in SHAPES.iter().flat_map(|shape| SIZES.map(|size| (shape, size))) {
+        let rate = [0.002, 0.2, 0.9][random.usize(..3)];
+        let labels: Vec<u8> = (0..size).map(|_| u8::from(random.f64() < rate)).collect();
+        let wide: Vec<i64> = (0..size).map(|_| shape(&mut random)).collect();
+        let narrow: Vec<i32> = wide.iter().map(|score| (score >> 32) as i32).collect();
+        for (scores, shift) in [(Column::from(&wide[..]), 0), (Column::from(&narrow[..]), 32)] {
+            let mut steps = BTreeMap::<i64, [u64; 2]>::new();
+            for (score, &label) in wide.iter().zip(&labels) {
+                steps.entry(score >> shift).or_default()[usize::from(label)] += 1;
+            }
+            let steps: Vec<_> = steps.into_values().rev().collect();
+            let rows = Rows::new(labels[..].into(), scores, None).unwrap();
+            on_all_workers(|workers| check(workers, &rows, &steps));
+        }
+    }
+}
+
+fn doubled_wins(steps: &[[u64; 2]]) -> u128 {
+    let mut clicks_above = 0;
+    let wins = steps.iter().map(|[others, clicks]| {
+        clicks_above += clicks;
+        u128::from(others * (2 * clicks_above - clicks))
+    });
+    wins.sum()
+}
+
+#[test]
+fn pairs_are_counted_exactly() {
+    on_all_inputs(|workers, rows, steps| {
+        let Ok(Outcome::Counted(pairs)) = count_pairs(workers, rows) else { panic!("no counts") };
+        assert_eq!(pairs.won, doubled_wins(steps));
+        assert_eq!(pairs.won + pairs.lost, 2 * pairs.totals[0] * pairs.totals[1]);
+    });
+}
+
+#[test]
+fn a_sweep_finds_every_step() {
+    let wanted = Wanted { pairs: true, resolution: Some(f64::INFINITY), ..Wanted::default() };
+    on_all_inputs(|workers, rows, steps| {
+        let ranking = rank(workers, rows, wanted).unwrap();
+        assert_eq!(ranking.outcome, Outcome::of_counts(steps.iter().copied()));
+        for (class, found) in [&ranking.steps[2], &ranking.steps[1]].into_iter().enumerate() {
+            let expected = steps.iter().scan(0, |sum, step| {
+                *sum += step[class];
+                Some(*sum as f64)
+            });
+            assert!(expected.eq(found.iter().copied()));
+        }
+    });
+}
+
+#[test]
+fn each_class_has_the_auc_as_its_mean_placement() {
+    on_all_inputs(|workers, rows, steps| {
+        let (auc, totals) = Outcome::of_counts(steps.iter().copied()).to_floats();
+        let ranking =
+            rank(workers, rows, Wanted { placements: true, ..Wanted::default() }).unwrap();
+        let mut means = [0.0; 2];
+        for (row, placement) in ranking.placements.iter().enumerate() {
+            let class = rows.labels.value(row) as usize;
+            means[class] += placement / totals[class];
+        }
+        assert!(auc.is_nan() || means.iter().all(|mean| (mean - auc).abs() < 1e-10));
+    });
+}
