@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod grouping;
+mod moments;
 mod probability;
 mod ranking;
 
@@ -14,5 +15,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     grouping::register(module)?;
     probability::register(module)?;
     ranking::register(module)?;
+    moments::register(module)?;
     Ok(())
 }
