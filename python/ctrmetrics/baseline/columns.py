@@ -125,7 +125,7 @@ def _as_matrix(table: Any, library: str | None) -> Array:
 
 def _as_floats(numbers: Array) -> Array:
     dtype = numbers.dtype if numbers.dtype in _FLOATS else np.promote_types(numbers.dtype, "f4")
-    return np.require(numbers, dtype if dtype in _FLOATS else np.float64, "CA")
+    return np.require(numbers, dtype if dtype in _FLOATS else np.float64, ["C", "A"])
 
 
 def _is_field(column: Any) -> bool:

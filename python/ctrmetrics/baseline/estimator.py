@@ -127,7 +127,7 @@ class LogisticRegression:
             raise ValueError("X holds numbers whose squares are too large for a float64") from None
 
         stderr = None if self.l2 else _standard_errors(objective, solution.point, encoding)
-        self._model = _Model(encoding, solution.point.coefficients, stderr)
+        self._model = _Model(encoding, solution.coefficients, stderr)
         self.classes_ = np.array([min(labels.min(), 0), 1], labels.dtype)
         self.n_features_in_ = encoding.width
         self.n_iter_ = solution.iterations
@@ -204,7 +204,9 @@ class LogisticRegression:
 
     def __repr__(self) -> str:
         shown = {name: repr(value) for name, value in self.get_params().items()}
-        changed = (f"{name}={text}" for name, text in shown.items() if text != repr(_DEFAULTS[name]))
+        changed = (
+            f"{name}={text}" for name, text in shown.items() if text != repr(_DEFAULTS[name])
+        )
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_tags__(self) -> Any:

@@ -34,6 +34,9 @@ _ROUGH_TOLERANCE = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """``coefficients`` are those of ``point``, or nearer still to the optimum."""
+
+    coefficients: Array
     point: Point
     iterations: int
     converged: bool
@@ -67,13 +70,13 @@ def minimise(
                 converged = False
 
         if (lower := _line_search(steps, point, step, slope)) is None:
-            return Solution(point, iteration, converged)
+            return Solution(point.coefficients, point, iteration, converged)
         point = lower
         if progress:
             progress(iteration, point.value)
         if converged:
-            return Solution(point, iteration, True)
-    return Solution(point, max_iter, False)
+            return Solution(steps.polish(point), point, iteration, True)
+    return Solution(point.coefficients, point, max_iter, False)
 
 
 def _line_search(steps: Steps, point: Point, step: Array, slope: float) -> Point | None:
@@ -95,6 +98,6 @@ def _start(objective: Objective, steps: Steps) -> Point:
     if isinstance(steps, ExactSteps) and needed <= sampled.sum() <= len(sampled) - needed:
         with suppress(NotFinite, Separated, SingularHessian):
             rough = minimise(objective.every(_THINNING), _ROUGH_TOLERANCE, _USUAL_STEPS)
-            if rough.converged and (point := steps.evaluate(rough.point.coefficients)).value < value:
+            if rough.converged and (point := steps.evaluate(rough.coefficients)).value < value:
                 return point
     return steps.evaluate(coefficients)

@@ -62,14 +62,13 @@ class Objective:
 
     def at(self, coefficients: Array, head: int | None, *, by_row: bool = False) -> Point:
         """One pass over the rows. The Hessian is that of the ``head`` commonest values, if any."""
-        by_rows = np.empty(self.design.rows) if by_row else None
-        loss, gradient, diagonal, hessian = kernels.active().logistic_derivatives(
-            self.design, self.clicks, self.weights, coefficients, head, by_rows
+        loss, gradient, diagonal, hessian, of_rows = kernels.active().logistic_derivatives(
+            self.design, self.clicks, self.weights, coefficients, head, by_row
         )
         pull = self.penalties * coefficients
         value = loss + dot(pull, coefficients) / 2
         hessian = np.empty((0, 0)) if hessian is None else hessian
-        return Point(coefficients, value, gradient + pull, diagonal, hessian, by_rows)
+        return Point(coefficients, value, gradient + pull, diagonal, hessian, of_rows)
 
     def hessian_times(self, point: Point, vector: Array) -> Array:
         """One pass over the rows, at a point that has its ``row_curvatures``."""

@@ -42,7 +42,11 @@ class ExactSteps:
             _factor_with_ridge(matrix)
         elif cholesky(matrix) is None:
             raise SingularHessian(matrix)
-        return -scales * np.linalg.solve(matrix, scales * point.gradient)
+        return np.asarray(-scales * np.linalg.solve(matrix, scales * point.gradient))
+
+    def polish(self, point: Point) -> Array:
+        """One more step doubles the correct digits, and needs no pass over the rows."""
+        return np.asarray(point.coefficients + self.step(point))
 
 
 class IterativeSteps:
@@ -94,6 +98,10 @@ class IterativeSteps:
 
         self._moved += math.sqrt(abs(dot(point.gradient, step)) / self._head_curvature)
         return step
+
+    def polish(self, point: Point) -> Array:
+        """Here one more step would cost as much as any other."""
+        return point.coefficients
 
     def _invert_head(self, hessian: Array) -> None:
         objective = self._objective

@@ -69,13 +69,13 @@ def logistic_derivatives(
     weights: Array | None,
     coefficients: Array,
     head: int | None,
-    curvatures: Array | None,
-) -> tuple[float, Array, Array, Array | None]:
-    """Return the summed log loss, its gradient, the values' own curvatures, and a Hessian.
+    by_row: bool,
+) -> tuple[float, Array, Array, Array | None, Array | None]:
+    """Return the summed log loss, its gradient, each value's curvature, a Hessian, and each row's.
 
     ``clicks`` is uint8, and ``weights`` float64. The Hessian covers the intercept, the numbers,
     the first ``head`` values, and then one indicator for all the other codes of each field.
-    Without ``head`` it is not wanted. ``curvatures`` receives each row's ``weight * p * (1 - p)``.
+    It is ``None`` without ``head``, as are the rows' ``weight * p * (1 - p)`` without ``by_row``.
     """
     weight = np.ones(len(clicks)) if weights is None else weights
     sign = np.where(clicks, -1.0, 1.0)
@@ -83,13 +83,12 @@ def logistic_derivatives(
     losses = np.logaddexp(0, against)
     missed = np.exp(-np.logaddexp(0, -against))
     curvature = weight * missed * np.exp(-losses)
-    if curvatures is not None:
-        curvatures[:] = curvature
     return (
         float((weight * losses).sum()),
         _column_sums(design, weight * sign * missed, len(coefficients)),
         _value_sums(design[3], curvature, len(coefficients) - 1 - len(design[1])),
         None if head is None else _head_hessian(design, curvature, head),
+        curvature if by_row else None,
     )
 
 
