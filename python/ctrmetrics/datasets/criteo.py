@@ -1,0 +1,78 @@
+"""Criteo's click logs: the Kaggle display advertising challenge, and the days of the 1 TB log."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..files import Column, FileError, Place, Rows, Source
+from ..files.arrays import to_numpy
+from ..files.places import counted
+from ..files.source import PathLike, Progress
+from ..inputs import as_numbers
+from .collecting import clicks_of, collect, refuse_where
+from .dataset import Dataset
+
+COUNTS = tuple(f"I{number}" for number in range(1, 14))
+HASHES = tuple(f"C{number}" for number in range(1, 27))
+
+# Counts up to this are their own buckets.
+_LARGEST_KEPT = 2
+
+
+def load_criteo(path: PathLike, *, progress: Progress | None = None) -> Dataset:
+    """Read Criteo's ``train.txt``: a label, 13 counts and 26 hashed fields, without a header.
+
+    Parameters
+    ----------
+    path : path
+    progress : callable, optional
+        Told how many more bytes of the file have been read.
+
+    Returns
+    -------
+    Dataset
+        All 39 features are categoricals, with nulls for empty cells. A count ``x`` above 2 goes
+        into the bucket ``2 + floor(ln(x) ** 2)``, and a smaller one is its own bucket. There are
+        no ``groups`` and no ``time``. The rows are in time order, so the default split is by order.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> path = pathlib.Path(folder.name, "train.txt")
+    >>> rest = "\\t0" * 12 + "\\t68fd1e64" * 26
+    >>> _ = path.write_text("".join(f"0\\t{count}{rest}\\n" for count in (2, "", 1000)))
+    >>> load_criteo(path).features["I1"].to_pylist()
+    [2, None, 49]
+    >>> folder.cleanup()
+    """
+    source = Source(path)
+    columns = {"label": Column(1, "label")}
+    for position, name in enumerate(COUNTS + HASHES, 2):
+        columns[name] = Column(position, "number" if name in COUNTS else "text", optional=True)
+    if len(source.names) != len(columns):
+        raise FileError(
+            Place(source.name),
+            f"has {counted(len(source.names), 'column')}, but Criteo's training data has "
+            f"{len(columns)}: a label, {len(COUNTS)} counts and {len(HASHES)} fields",
+        )
+    features, numbers = collect(map(_prepare, source.batches(columns, progress)), COUNTS + HASHES)
+    return Dataset(features, numbers["label"], None, None, "order")
+
+
+def _prepare(rows: Rows) -> pa.Table:
+    buckets = [_buckets(rows, name) for name in COUNTS]
+    columns = [clicks_of(rows, "label"), *buckets, *(rows.table[name] for name in HASHES)]
+    return pa.Table.from_arrays(columns, ["label", *COUNTS, *HASHES])
+
+
+def _buckets(rows: Rows, name: str) -> pa.Array:
+    # A concatenation starts at offset 0, so its validity bits suit a new array.
+    cells = pa.concat_arrays(rows.table[name].cast(pa.float64(), safe=False).chunks)
+    is_present = as_numbers(cells.is_valid(), name)
+    counts = np.where(is_present, to_numpy(cells, np.float64), 0)
+    refuse_where((counts != np.floor(counts)) | (abs(counts) > 2**53), rows, name, "is not a count")
+    squashed = _LARGEST_KEPT + np.log(np.maximum(counts, 1)) ** 2
+    buckets = np.where(counts > _LARGEST_KEPT, squashed, counts).astype(np.int64)
+    return pa.Array.from_buffers(
+        pa.int64(), len(cells), [cells.buffers()[0], pa.py_buffer(buckets)]
+    )

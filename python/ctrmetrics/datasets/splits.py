@@ -1,0 +1,104 @@
+"""The ways to choose the rows to test on. Each returns a mask of them, and its boundary if any."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ..inputs import as_ids
+from ..inputs.containers import Array
+
+Boundary = np.datetime64 | int | None
+
+
+class Impossible(Exception):
+    """The data cannot be split this way. The argument says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What a split may go by, and the share of the rows to test on."""
+
+    rows: int
+    time: Array | None
+    groups: pa.Array | None
+    test_size: float
+    seed: int
+
+    def test_rows(self) -> int:
+        return int(np.clip(round(self.rows * self.test_size), 1, self.rows - 1))
+
+    def known_time(self) -> Array:
+        if self.time is None:
+            raise Impossible("the rows have no times")
+        return self.time
+
+
+def _by_time(request: Request) -> tuple[Array, Boundary]:
+    """Cut at the change of time that comes nearest to the share asked for."""
+    time, wanted = request.known_time(), request.test_rows()
+    at_cut = np.partition(time.view(np.int64), -wanted)[-wanted].view(time.dtype)
+    masks = [mask for mask in (time >= at_cut, time > at_cut) if mask.any() and not mask.all()]
+    if not masks:
+        raise Impossible(f"every row is from {at_cut}")
+    is_test = min(masks, key=lambda mask: abs(np.count_nonzero(mask) - wanted))
+    return is_test, time[is_test].min()
+
+
+def _by_user_time(request: Request) -> tuple[Array, Boundary]:
+    """Each user keeps a row to train on, and rows that tie with a training row stay with it."""
+    time = request.known_time()
+    if request.groups is None:
+        raise Impossible("the rows have no users")
+    grouping = as_ids(request.groups, "groups").group()
+    users, sizes = grouping.codes(), np.diff(grouping.offsets)
+    tested = np.minimum(np.rint(sizes * request.test_size).astype(np.int64), sizes - 1)
+    last_trained = np.lexsort((time, users))[grouping.offsets[1:] - tested - 1]
+    is_test = time > time[last_trained][users]
+    if not is_test.any():
+        raise Impossible("no user has later rows to spare")
+    return is_test, None
+
+
+def _by_order(request: Request) -> tuple[Array, Boundary]:
+    is_test = np.zeros(request.rows, bool)
+    is_test[-request.test_rows() :] = True
+    return is_test, request.rows - request.test_rows()
+
+
+def _at_random(request: Request) -> tuple[Array, Boundary]:
+    is_test, _ = _by_order(request)
+    # Only this generator promises the same draws in every version of numpy.
+    np.random.RandomState(request.seed).shuffle(is_test)
+    return is_test, None
+
+
+_METHODS: dict[str, Callable[[Request], tuple[Array, Boundary]]] = {
+    "time": _by_time,
+    "user-time": _by_user_time,
+    "order": _by_order,
+    "random": _at_random,
+}
+
+
+def choose_test_rows(request: Request, by: str) -> tuple[Array, Boundary]:
+    if by not in _METHODS:
+        raise ValueError(f"by must be one of {', '.join(map(repr, _METHODS))}, not {by!r}")
+    if not 0 < request.test_size < 1:
+        raise ValueError(f"test_size must be a share between 0 and 1, not {request.test_size}")
+    if request.rows < 2:
+        raise ValueError("a split needs at least 2 rows")
+    try:
+        return _METHODS[by](request)
+    except Impossible as reason:
+        working = ", ".join(repr(name) for name in _METHODS if _works(request, name))
+        raise ValueError(f"cannot split by {by!r}: {reason}; these work: {working}") from None
+
+
+def _works(request: Request, by: str) -> bool:
+    try:
+        _METHODS[by](request)
+    except Impossible:
+        return False
+    return True
