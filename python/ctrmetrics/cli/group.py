@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import click
 
+from ctrmetrics.cli.baseline import baseline_command
 from ctrmetrics.cli.eval import eval_command
 from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED, SUCCESS
 from ctrmetrics.text import printable
@@ -17,6 +18,7 @@ def group() -> None:
 
 
 group.add_command(eval_command)
+group.add_command(baseline_command)
 
 
 def run(arguments: Sequence[str] | None) -> int:

@@ -1,0 +1,96 @@
+"""The options of ``ctrmetrics baseline``."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from ctrmetrics.cli.output import FORMATS
+
+# Most ids of a click log are rare, and the estimator's own default of 1 overfits them.
+_DEFAULT_L2 = 10.0
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for."""
+
+    file: str
+    dataset: str
+    split: str | None
+    test_size: float
+    seed: int
+    threshold: float | None
+    l2: float
+    out: str | None
+    format: str
+
+
+@click.command("baseline", no_args_is_help=True, short_help="Fit and judge a logistic baseline.")
+@click.argument("file")
+@click.option(
+    "--dataset",
+    type=click.Choice(["avazu", "criteo", "movielens"]),
+    required=True,
+    help="Which data set FILE holds.",
+)
+@click.option(
+    "--split",
+    type=click.Choice(["time", "user-time", "order", "random"]),
+    help="How to choose the test rows. [default: the data set's usual way]",
+)
+@click.option(
+    "--test-size",
+    metavar="SHARE",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.2,
+    show_default=True,
+    help="The share of the rows to test on.",
+)
+@click.option(
+    "--seed",
+    metavar="N",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    show_default=True,
+    help="For --split random.",
+)
+@click.option(
+    "--threshold",
+    metavar="RATING",
+    type=float,
+    help="For MovieLens: a rating above this is a click. [default: 3]",
+)
+@click.option(
+    "--l2",
+    metavar="PENALTY",
+    type=click.FloatRange(0),
+    default=_DEFAULT_L2,
+    show_default=True,
+    help="The penalty on the coefficients, 1 / C in scikit-learn.",
+)
+@click.option(
+    "--out",
+    metavar="PREDICTIONS",
+    help="Write the test rows' predictions: as .parquet, .arrow, .tsv, or else as CSV.",
+)
+@click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], show_default=True)
+def baseline_command(**given: Any) -> None:
+    """Fit logistic regression on a standard data set, and evaluate it on rows held out.
+
+    FILE is Avazu's train.gz, Criteo's train.txt, or MovieLens' ratings.csv, ratings.dat or u.data.
+
+    \b
+      ctrmetrics baseline train.gz --dataset avazu --out baseline.parquet
+
+    The predictions have the columns row (counted from 0 in FILE), label, group and baseline.
+    """
+    options = Options(**given)
+    if options.threshold is not None and options.dataset != "movielens":
+        raise click.UsageError("--threshold is for ratings, so it needs --dataset movielens")
+    if options.out == "-":
+        raise click.UsageError("--out needs a file, because standard output has the report")
+
+    from ctrmetrics.cli.fitting import run
+
+    run(options)
