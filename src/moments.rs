@@ -4,9 +4,11 @@
 //! are totalled, a block at a time and with no branch that depends on the data.
 
 use std::array::from_fn;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use fearless_simd::dispatch;
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f64x4, u64x4};
 
 use crate::column::{Column, Flag};
 use crate::error::{Error, Result};
@@ -37,18 +39,18 @@ type Sums = [f64; 4];
 
 /// The spread of the clicks, of the non-clicks and of all rows.
 pub fn census(workers: &Workers, clusters: Clusters) -> Result<[Spread; 3]> {
-    let all = nonzero(clusters.totals[0] + clusters.totals[1]);
     let tasks: Vec<Census> = clusters.visit(
         workers,
         #[inline(always)]
         |_, block| {
+            let all = nonzero(clusters.totals[0] + clusters.totals[1]);
             for (second, weight) in block.second.iter_mut().zip(block.weights) {
                 *second = weight / all;
             }
         },
     )?;
     Ok(from_fn(|class| Spread {
-        clusters: tasks.iter().map(|task| task.counts[class]).sum(),
+        clusters: tasks.iter().map(|task| task.counts[class] as u64).sum(),
         squared_shares: tasks.iter().map(|task| task.squares[class]).sum(),
         largest_share: tasks.iter().map(|task| task.largest[class]).fold(0.0, f64::max),
     }))
@@ -70,62 +72,82 @@ pub fn moments(
     {
         return Err(Error::Misuse("the columns differ in length"));
     }
-    let [click_centre, other_centre, base_centre] = centres;
     let tasks: Vec<Products> = clusters.visit(
         workers,
         #[inline(always)]
         |rows, block| {
+            // Copies, which the compiler can keep in registers while the loop writes.
+            let [click_centre, other_centre, base_centre] = centres;
             let base = base.map_or(&[0.0; BLOCK][..], |base| &base[rows.clone()]);
             let inputs = block.clicks.iter().zip(&values[rows]).zip(base);
             let outputs = block.first.iter_mut().zip(block.second);
             for (((click, value), base), (first, second)) in inputs.zip(outputs) {
                 let share = *first;
-                let gap = value - base - if click.0 != 0 { click_centre } else { other_centre };
+                let gap =
+                    value - base - select_unpredictable(click.0 != 0, click_centre, other_centre);
                 // A row without weight is absent, even if it holds NaN.
                 *first = kept(share * gap, share > 0.0);
                 *second = kept(share * (base - base_centre), share > 0.0);
             }
         },
     )?;
-    let total = |i: usize, j: usize| tasks.iter().map(|task| task.0[i ^ j][i]).sum::<f64>();
+    let total = |i: usize, j: usize| {
+        let (lane, turn) = if (j + 4 - i) % 4 < 3 { (i, (j + 4 - i) % 4) } else { (j, 1) };
+        tasks.iter().map(|task| task.0[turn][lane]).sum::<f64>()
+    };
     let between =
         |i, j| [total(i, j), (total(i, j + 1) + total(i + 1, j)) / 2.0, total(i + 1, j + 1)];
     Ok([between(0, 0), between(2, 2), between(0, 2)])
 }
 
 trait Tally: Default + Send {
-    fn add(&mut self, sums: Sums);
+    fn add<S: Simd>(&mut self, simd: S, clusters: &[Sums]);
 }
 
 /// Lanes for the clicks, the non-clicks and all rows. A fourth fills the vector.
 #[derive(Default)]
 struct Census {
-    counts: [u64; 4],
+    counts: [f64; 4],
     squares: [f64; 4],
     largest: [f64; 4],
 }
 
 impl Tally for Census {
     #[inline(always)]
-    fn add(&mut self, sums: Sums) {
-        let shares = [sums[0], sums[2], sums[1] + sums[3], 0.0];
-        self.counts = from_fn(|i| self.counts[i] + u64::from(shares[i] > 0.0));
-        self.squares = from_fn(|i| self.squares[i] + shares[i] * shares[i]);
-        self.largest =
-            from_fn(|i| if shares[i] > self.largest[i] { shares[i] } else { self.largest[i] });
+    fn add<S: Simd>(&mut self, simd: S, clusters: &[Sums]) {
+        let (zero, one) = (f64x4::splat(simd, 0.0), f64x4::splat(simd, 1.0));
+        let mut counts = f64x4::load_array(simd, self.counts);
+        let mut squares = f64x4::load_array(simd, self.squares);
+        let mut largest = f64x4::load_array(simd, self.largest);
+        for sums in clusters {
+            let shares = f64x4::load_array(simd, [sums[0], sums[2], sums[1] + sums[3], 0.0]);
+            counts += shares.simd_gt(zero).select(one, zero);
+            squares += shares * shares;
+            largest = largest.max(shares);
+        }
+        self.counts = counts.to_array();
+        self.squares = squares.to_array();
+        self.largest = largest.to_array();
     }
 }
 
-/// Entry `[i ^ j][i]` totals `sums[i] * sums[j]`, which makes each line one shuffle and one product.
+/// Entry `[turn][i]` totals `sums[i] * sums[(i + turn) % 4]`. Three turns meet every pair.
 #[derive(Default)]
-struct Products([[f64; 4]; 4]);
+struct Products([[f64; 4]; 3]);
 
 impl Tally for Products {
     #[inline(always)]
-    fn add(&mut self, sums: Sums) {
-        for (flip, line) in self.0.iter_mut().enumerate() {
-            *line = from_fn(|i| line[i] + sums[i] * sums[i ^ flip]);
+    fn add<S: Simd>(&mut self, simd: S, clusters: &[Sums]) {
+        let mut same = f64x4::load_array(simd, self.0[0]);
+        let mut next = f64x4::load_array(simd, self.0[1]);
+        let mut opposite = f64x4::load_array(simd, self.0[2]);
+        for sums in clusters {
+            let sums = f64x4::load_array_ref(simd, sums);
+            same += sums * sums;
+            next += sums * sums.rotate_elements_left::<1>();
+            opposite += sums * sums.rotate_elements_left::<2>();
         }
+        self.0 = [same.to_array(), next.to_array(), opposite.to_array()];
     }
 }
 
@@ -167,7 +189,7 @@ impl<'a> Clusters<'a> {
     ) -> Result<Vec<T>> {
         self.check()?;
         let level = workers.level;
-        let [positives, negatives] = self.totals.map(nonzero);
+        let totals = self.totals.map(nonzero);
         workers.map_with(ranges(0..self.clicks.len(), CHUNK), |scratch: &mut Scratch, chunk| {
             let (rows, mut ends) = self.starting_in(chunk);
             let (mut tally, mut open) = (T::default(), [0.0; 4]);
@@ -180,20 +202,21 @@ impl<'a> Clusters<'a> {
                     column.read_floats(level, rows.start, weights);
                 }
                 dispatch!(level, _ => {
+                    let [positives, negatives] = totals;
                     for ((share, weight), click) in first.iter_mut().zip(&*weights).zip(clicks) {
-                        *share = weight / if click.0 != 0 { positives } else { negatives };
+                        *share = weight / select_unpredictable(click.0 != 0, positives, negatives);
                     }
                     fill(rows.clone(), Block { clicks, weights, first, second });
                 });
-                dispatch!(level, _ => {
+                dispatch!(level, simd => {
                     let finished = match &mut ends {
                         Some(ends) => {
                             scratch.mark_ends(&rows, ends);
-                            scratch.sum_clusters(clicks, &mut open)
+                            scratch.sum_clusters(simd, clicks, &mut open)
                         }
-                        None => scratch.single_rows(clicks),
+                        None => scratch.single_rows(simd, clicks),
                     };
-                    finished.iter().for_each(|&sums| tally.add(sums));
+                    tally.add(simd, finished);
                 });
             }
             Ok(tally)
@@ -238,39 +261,44 @@ impl Scratch {
 
     /// The sums of the clusters that end in this block. `open` carries one over to the next.
     #[inline(always)]
-    fn sum_clusters(&mut self, clicks: &[Flag], open: &mut Sums) -> &[Sums] {
-        let (mut count, mut sums) = (0, *open);
+    fn sum_clusters<S: Simd>(&mut self, simd: S, clicks: &[Flag], open: &mut Sums) -> &[Sums] {
+        let (mut count, mut sums) = (0, f64x4::load_array(simd, *open));
         let numbers = clicks.iter().zip(&self.first).zip(&self.second);
         for (((&click, &first), &second), &ends) in numbers.zip(&self.ends_cluster) {
-            let row = by_class(click, first, second);
-            sums = from_fn(|i| sums[i] + row[i]);
-            self.finished[count] = sums;
+            sums += by_class(simd, click, first, second);
+            self.finished[count] = sums.to_array();
             count += usize::from(ends);
-            sums = masked(sums, [[u64::MAX; 4], [0; 4]][usize::from(ends)]);
+            sums = masked(simd, sums, &CARRIED_LANES[usize::from(ends)]);
         }
-        *open = sums;
+        *open = sums.to_array();
         &self.finished[..count]
     }
 
     #[inline(always)]
-    fn single_rows(&mut self, clicks: &[Flag]) -> &[Sums] {
+    fn single_rows<S: Simd>(&mut self, simd: S, clicks: &[Flag]) -> &[Sums] {
         let numbers = clicks.iter().zip(&self.first).zip(&self.second);
         for (((&click, &first), &second), sums) in numbers.zip(&mut self.finished) {
-            *sums = by_class(click, first, second);
+            *sums = by_class(simd, click, first, second).to_array();
         }
         &self.finished[..clicks.len()]
     }
 }
 
+const ON: u64 = u64::MAX;
+/// The lanes of a non-click and of a click.
+static CLASS_LANES: [[u64; 4]; 2] = [[0, 0, ON, ON], [ON, ON, 0, 0]];
+/// The lanes that go on to the next row: within a cluster, and at its end.
+static CARRIED_LANES: [[u64; 4]; 2] = [[ON; 4], [0; 4]];
+
 #[inline(always)]
-fn by_class(click: Flag, first: f64, second: f64) -> Sums {
-    static LANES: [[u64; 4]; 2] = [[0, 0, u64::MAX, u64::MAX], [u64::MAX, u64::MAX, 0, 0]];
-    masked([first, second, first, second], LANES[usize::from(click.0 != 0)])
+fn by_class<S: Simd>(simd: S, click: Flag, first: f64, second: f64) -> f64x4<S> {
+    let both = f64x4::load_array(simd, [first, second, first, second]);
+    masked(simd, both, &CLASS_LANES[usize::from(click.0 != 0)])
 }
 
 #[inline(always)]
-fn masked(sums: Sums, mask: [u64; 4]) -> Sums {
-    from_fn(|i| f64::from_bits(sums[i].to_bits() & mask[i]))
+fn masked<S: Simd>(simd: S, sums: f64x4<S>, lanes: &[u64; 4]) -> f64x4<S> {
+    f64x4::from_bits(sums.to_bits() & u64x4::load_array_ref(simd, lanes))
 }
 
 #[inline(always)]
