@@ -15,4 +15,5 @@ pub mod probability;
 mod python;
 pub mod ranking;
 pub mod rows;
+pub mod sketch;
 pub mod workers;

@@ -6,6 +6,7 @@ mod grouping;
 mod moments;
 mod probability;
 mod ranking;
+mod sketch;
 
 use pyo3::prelude::*;
 
@@ -16,5 +17,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     probability::register(module)?;
     ranking::register(module)?;
     moments::register(module)?;
+    sketch::register(module)?;
     Ok(())
 }

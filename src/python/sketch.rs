@@ -1,0 +1,100 @@
+//! The `Tally` class. Its callers hold a lock, so its borrows never meet.
+
+use bytemuck::{Pod, cast_vec};
+use numpy::{Element, IntoPyArray, PyArrayDescrMethods, PyUntypedArrayMethods};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use super::arrays::{Array, rows, slice};
+use super::call::call;
+use crate::buffer::zeroed;
+use crate::sketch::{self, Amounts, Histogram, Places};
+
+/// The reference's `Histogram`: places, clicks, others, shift, precision, size and non-click.
+type Fields<A> = (A, A, A, Option<u32>, u32, u64, Option<i8>);
+
+#[pyclass(module = "ctrmetrics._core")]
+struct Tally(sketch::Tally);
+
+#[pymethods]
+impl Tally {
+    #[new]
+    fn new() -> Self {
+        Self(sketch::Tally::default())
+    }
+
+    #[getter]
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    #[getter]
+    fn non_click(&self) -> Option<i8> {
+        self.0.non_click()
+    }
+
+    fn add(&mut self, labels: &Array, scores: &Array, weights: Option<&Array>) -> PyResult<()> {
+        let rows = rows(labels, scores, weights)?;
+        call(labels.py(), rows.len(), |workers| self.0.add(workers, &rows))
+    }
+
+    fn absorb(&mut self, py: Python, histogram: Fields<Array>) -> PyResult<()> {
+        let other = match histogram.1.dtype().kind() {
+            b'f' => Amounts::Weights(from_fields::<f64, _>(&histogram)?),
+            _ => Amounts::Counts(from_fields::<i64, _>(&histogram)?),
+        };
+        let (.., non_click) = histogram;
+        call(py, 0, |workers| self.0.absorb(workers.level, other, non_click))
+    }
+
+    fn histogram<'py>(&self, py: Python<'py>) -> PyResult<Fields<Bound<'py, PyAny>>> {
+        let non_click = self.0.non_click();
+        Ok(match call(py, 0, |workers| self.0.histogram(workers.level))? {
+            Amounts::Counts(histogram) => into_fields::<i64, _>(py, histogram, non_click),
+            Amounts::Weights(histogram) => into_fields::<f64, _>(py, histogram, non_click),
+        })
+    }
+
+    fn pairs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match call(py, 0, |workers| self.0.pairs(workers.level))? {
+            Amounts::Counts(pairs) => pairs.into_bound_py_any(py),
+            Amounts::Weights(pairs) => pairs.into_bound_py_any(py),
+        }
+    }
+}
+
+fn copy<T: Element + Pod>(array: &Array) -> PyResult<Vec<T>> {
+    let values = slice(array)?;
+    let mut copy = zeroed(values.len())?;
+    copy.copy_from_slice(values);
+    Ok(copy)
+}
+
+/// `T` is the type that an amount `A` has in numpy.
+fn from_fields<T: Element + Pod, A: Pod>(fields: &Fields<Array>) -> PyResult<Histogram<A>> {
+    let &(ref places, ref clicks, ref others, shift, precision, size, _) = fields;
+    let places = match shift {
+        Some(shift) => Places::Buckets { buckets: copy(places)?, shift },
+        None => Places::Scores(copy(places)?),
+    };
+    let (clicks, others) = (cast_vec(copy::<T>(clicks)?), cast_vec(copy::<T>(others)?));
+    Ok(Histogram { places, clicks, others, precision, size })
+}
+
+fn into_fields<T: Element + Pod, A: Pod>(
+    py: Python<'_>,
+    histogram: Histogram<A>,
+    non_click: Option<i8>,
+) -> Fields<Bound<'_, PyAny>> {
+    let Histogram { places, clicks, others, precision, size } = histogram;
+    let (places, shift) = match places {
+        Places::Scores(scores) => (scores.into_pyarray(py).into_any(), None),
+        Places::Buckets { buckets, shift } => (buckets.into_pyarray(py).into_any(), Some(shift)),
+    };
+    let array = |amounts| cast_vec::<A, T>(amounts).into_pyarray(py).into_any();
+    (places, array(clicks), array(others), shift, precision, size, non_click)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<Tally>()
+}
