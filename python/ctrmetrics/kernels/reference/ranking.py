@@ -71,8 +71,10 @@ def rank(
     if pairs:
         found["pairs"] = tallied_pairs(clicks, others)
     if placements:
-        clicks_above = np.cumsum(_shares(clicks)) - _shares(clicks) / 2
-        others_above = np.cumsum(_shares(others)) - _shares(others) / 2
+        clicks_above, others_above = (
+            (np.cumsum(amounts) - amounts / 2) / (amounts.sum() or 1)
+            for amounts in (clicks, others)
+        )
         found["placements"] = np.where(labels > 0, 1 - others_above[step], clicks_above[step])
 
     held = clicks + others > 0
