@@ -8,6 +8,7 @@ pub mod elementary;
 pub mod error;
 pub mod grouping;
 pub mod key;
+pub mod logistic;
 pub mod moments;
 pub mod partition;
 pub mod probability;

@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod grouping;
+mod logistic;
 mod moments;
 mod probability;
 mod ranking;
@@ -16,6 +17,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     grouping::register(module)?;
     probability::register(module)?;
     ranking::register(module)?;
+    logistic::register(module)?;
     moments::register(module)?;
     sketch::register(module)?;
     Ok(())
