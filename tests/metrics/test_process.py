@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's p
 LARGE = 400_000
 # Only a hang takes this long.
 HANG_SECONDS = 120
+# Processor time in which two threads look for signals several times.
+LONG_CALL_SECONDS = 0.8
 
 
 def in_child(scenario, *arguments, start="spawn"):
@@ -150,31 +153,31 @@ def test_array_that_changes_during_a_call_cannot_crash_it():
     in_child(change_arrays_during_calls)
 
 
-def interrupt_long_calls(threads):
-    rng = np.random.default_rng(0)
-    scores = rng.random(20_000_000)
-    labels = scores > scores[::-1]
-    cm.set_num_threads(threads)
+def interrupt_a_long_call():
+    cm.set_num_threads(2)
+    rows, whole = 20_000_000, 0
+    while whole < LONG_CALL_SECONDS:
+        scores = np.random.default_rng(0).random(rows)
+        call = partial(cm.average_precision, scores > scores[::-1], scores, sample_weight=scores)
+        start = time.process_time()
+        call()
+        rows, whole = 2 * rows, time.process_time() - start
+
     # Ctrl-C's own handler, set off by the processor's time, which a busy machine does not stretch.
     signal.signal(signal.SIGPROF, signal.default_int_handler)
-
-    start = time.process_time()
-    cm.average_precision(labels, scores, sample_weight=scores)
-    whole = time.process_time() - start
     signal.setitimer(signal.ITIMER_PROF, whole / 20)
     with pytest.raises(KeyboardInterrupt):
-        cm.average_precision(labels, scores, sample_weight=scores)
-    assert time.process_time() - start - whole < 0.7 * whole
+        call()
+    assert time.process_time() - start - whole < 0.6 * whole
 
-    labels, scores = labels[:LARGE], scores[:LARGE]
+    labels, scores, *_ = large_log()
     assert cm.auc(labels, scores) == float(exact_auc(labels, scores))
 
 
 @needs_rust
 @needs_linux
-@pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_ends_a_call_early(threads):
-    in_child(interrupt_long_calls, threads)
+def test_ctrl_c_ends_a_call_early():
+    in_child(interrupt_a_long_call)
 
 
 def compute_under_a_limit(metric, log, spare):

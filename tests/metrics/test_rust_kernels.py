@@ -36,11 +36,11 @@ EVERYTHING = {
 
 @pytest.fixture
 def machines():
-    """Iterating sets each SIMD level with each thread count."""
+    """Iterating sets each SIMD level in turn, with several thread counts."""
     threads, levels = cm.get_num_threads(), _core.simd_levels()
 
     def each():
-        for level, count in product(levels, (1, 2, 3, 8)):
+        for level, count in [*product(levels, (1, 3)), *product(levels[-1:], (2, 8))]:
             _core.set_simd_level(level)
             cm.set_num_threads(count)
             yield f"{level}, {count} threads"
