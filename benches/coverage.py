@@ -24,13 +24,13 @@ QUANTITIES = (
     "calibration ratio",
 )
 POPULATION_USERS = 30_000
-MEAN_ROWS_PER_USER = 12
+MEAN_ROWS_PER_USER = 20
 
 
 class Scenario(NamedTuple):
-    users: int = 400
-    base_logit: float = -2.8
-    #: The spread, in log odds, of users' appetite for clicks and of each model's error about it.
+    users: int = 320
+    base_logit: float = -3.3
+    #: The spread, in log odds, of users' unseen appetite for clicks and of each model's bias.
     user_effect: float = 0.0
     weighted: bool = False
     tied: bool = False
@@ -40,14 +40,14 @@ class Scenario(NamedTuple):
 
 SCENARIOS = {
     "independent rows": Scenario(clustered=False),
-    "independent rows, rare clicks": Scenario(users=3500, base_logit=-5.3, clustered=False),
+    "independent rows, rare clicks": Scenario(users=2000, base_logit=-5.3, clustered=False),
     "independent rows, weights": Scenario(weighted=True, clustered=False),
     "independent rows, heavy ties": Scenario(tied=True, clustered=False),
     "users without effects": Scenario(),
-    "user effects": Scenario(user_effect=0.7),
-    "user effects, weights": Scenario(user_effect=0.7, weighted=True),
-    "user effects, heavy ties": Scenario(user_effect=0.7, tied=True),
-    "user effects, without `groups`": Scenario(user_effect=0.7, clustered=False),
+    "user effects": Scenario(user_effect=1),
+    "user effects, weights": Scenario(user_effect=1, weighted=True),
+    "user effects, heavy ties": Scenario(user_effect=1, tied=True),
+    "user effects, without `groups`": Scenario(user_effect=1, clustered=False),
 }
 
 
@@ -67,7 +67,7 @@ def make_log(scenario, users, rng, errors=(0.8, 0.5)):
     def by_user():
         return scenario.user_effect * rng.standard_normal(users)[user]
 
-    logits = scenario.base_logit + rng.standard_normal(len(user)) + by_user()
+    logits = scenario.base_logit + rng.standard_normal(len(user))
 
     def predict(error):
         guess = logits + error * (rng.standard_normal(len(user)) + by_user())
@@ -75,7 +75,7 @@ def make_log(scenario, users, rng, errors=(0.8, 0.5)):
             guess = scenario.base_logit + 1.5 * np.trunc((guess - scenario.base_logit) / 1.5)
         return sigmoid(guess)
 
-    clicks = rng.random(len(user)) < sigmoid(logits)
+    clicks = rng.random(len(user)) < sigmoid(logits + by_user())
     weights = rng.lognormal(0, 0.5, len(user)) if scenario.weighted else None
     return Log(clicks, *map(predict, errors), weights, user)
 
@@ -143,10 +143,10 @@ def coverage(scenario, runs, seed=0, population_users=POPULATION_USERS):
 
 # The scenario, and the number of slices.
 EQUAL_MODELS = {
-    "24 slices of users with effects": (Scenario(users=2400, user_effect=0.7), 24),
-    "24 slices, independent rows": (Scenario(users=2400, clustered=False), 24),
-    "24 slices of about 5 clicks": (Scenario(users=1200, base_logit=-5.3, clustered=False), 24),
-    "100 slices of about 20 clicks": (Scenario(users=2000, clustered=False), 100),
+    "24 slices of users with effects": (Scenario(users=1680, user_effect=1), 24),
+    "24 slices, independent rows": (Scenario(users=1680, clustered=False), 24),
+    "24 slices of about 5 clicks": (Scenario(users=720, base_logit=-5.3, clustered=False), 24),
+    "100 slices of about 20 clicks": (Scenario(users=1800, clustered=False), 100),
 }
 
 

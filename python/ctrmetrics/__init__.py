@@ -1,9 +1,11 @@
 """Fast, exact metrics for click-through-rate models."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from .calibration import calibration_curve, calibration_error
 from .curves import pr_curve, roc_curve
 from .errors import InputError, UndefinedMetricError, UnstableMetricWarning
-from .evaluation import evaluate
 from .grouped import auc_by_group, gauc
 from .kernels import backend, get_num_threads, set_num_threads, use_backend
 from .probability import (
@@ -14,7 +16,6 @@ from .probability import (
     normalized_entropy,
 )
 from .ranking import auc, average_precision, rela_impr
-from .report import Report
 from .results import (
     CalibrationCurve,
     Comparison,
@@ -27,6 +28,23 @@ from .results import (
 )
 from .streaming import StreamingAUC, StreamingMetrics, approx_auc
 from .uncertainty import auc_interval, compare
+
+# A report's renderers take as long to import as the rest of the package, so they wait until wanted.
+_DEFERRED = {"Report": ".report", "evaluate": ".evaluation"}
+
+if TYPE_CHECKING:
+    from .evaluation import evaluate
+    from .report import Report
+else:
+
+    def __getattr__(name):
+        if name not in _DEFERRED:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_DEFERRED[name], __name__), name)
+
+    def __dir__():
+        return sorted({*globals(), *_DEFERRED})
+
 
 __all__ = [
     "CalibrationCurve",

@@ -24,7 +24,11 @@ LOG = make_log(rows=3000)
 MODELS = {"old": LOG.old, "new": LOG.new}
 DEVICE = np.random.default_rng(1).choice(["tablet", "phone", "desktop"], len(LOG.y))
 OF_PROBABILITIES = (
-    *("log_loss", "normalized_entropy", "brier_score", "calibration_ratio", "calibration_error"),
+    "log_loss",
+    "normalized_entropy",
+    "brier_score",
+    "calibration_ratio",
+    "calibration_error",
 )
 
 
@@ -254,3 +258,12 @@ print(*ctrmetrics.evaluate(y, p, groups=user, by=device).slices["slice"], "panda
 """
     printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "log"], text=True)
     assert printed.split() == ["desktop", "phone", "tablet", "False"]
+
+
+def test_the_report_is_imported_only_when_it_is_wanted():
+    program = """
+import sys, ctrmetrics
+print("ctrmetrics.report" in sys.modules, "Report" in dir(ctrmetrics), ctrmetrics.Report.__name__)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["False", "True", "Report"]

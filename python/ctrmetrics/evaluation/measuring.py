@@ -79,8 +79,9 @@ def _of_probabilities(
 ) -> tuple[dict[str, Any], CalibrationCurve]:
     sums, predictions, edges = model.sums, model.predictions(), model.ranking.edges
     assert edges is not None
-    # The correction keeps the order of the scores, but may round two of them to one.
-    curve = curve_from_edges(predictions, np.unique(scale.corrected(edges)), scale.logits)
+    if scale.keep_rate != 1:  # the correction keeps their order, but may round two edges to one
+        edges = np.unique(scale.corrected(edges))
+    curve = curve_from_edges(predictions, edges, scale.logits)
     found: dict[str, Any] = {
         "log_loss": sums.log_loss(),
         "normalized_entropy": sums.normalized_entropy(),

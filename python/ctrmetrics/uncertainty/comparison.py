@@ -98,11 +98,11 @@ class Contest:
         if not len(model.sample.clicks):
             self._notes.append(NO_ROWS)
             return
-        # The rows' losses come first, so that they are gone before the placements arrive.
+        # The AUC comes last, so that its placements never share the memory with other work.
         self._log_loss(model, base)
-        self._auc(model, base)
         if model.sample.offsets is not None:
             self._gauc(model, base)
+        self._auc(model, base)
 
     def comparison(self) -> Comparison:
         return Comparison(**self._parts, notes=tuple(dict.fromkeys(self._notes)))
@@ -158,7 +158,7 @@ class Contest:
         new, old = groups.gauc[model.name], groups.gauc[base.name]
         self._parts["gauc"] = untested(new, old)
         spread = groups.clusters.rows
-        if model.sample.clusters.obstacle:  # which the AUC has noted
+        if model.sample.clusters.obstacle:  # which the AUC notes
             self._rela_impr("gauc", None)
         elif shortage := spread.shortage("groups with both classes"):
             self._notes.append(f"for GAUC, {unknown_noise(shortage)}")

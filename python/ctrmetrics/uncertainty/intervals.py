@@ -14,7 +14,7 @@ from .sample import read_sample
 from .significance import FEW, check_level, normal_reach, unseen_share
 from .variances import Clusters
 
-WIDENED = "few clicks or non-clicks carry the evidence, so intervals are widened"
+WIDENED = "intervals are widened, because few clicks, non-clicks or groups carry the evidence"
 OVERFLOW = "the values are too large to square"
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..inputs import Rows
 from ..inputs.containers import Array
 from ..probability import EPS, ProbabilitySums, check_keep_rate
 from ..ranking import Ranking, rank
+from .lazy import lazy
 from .sample import Sample
 
 
@@ -60,12 +60,12 @@ class Model:
     scale: Scale | None = None
     wanted: Mapping[str, Any] = field(default_factory=dict)
 
-    @cached_property
+    @lazy
     def ranking(self) -> Ranking:
         placements = not self.sample.clusters.obstacle
         return rank(self.sample.rows(self.name), pairs=True, placements=placements, **self.wanted)
 
-    @cached_property
+    @lazy
     def sums(self) -> ProbabilitySums:
         assert self.scale
         return ProbabilitySums(*self.predictions().run("probability_sums", self.scale.logits, EPS))

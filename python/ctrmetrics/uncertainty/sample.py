@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +10,12 @@ from .. import kernels
 from ..grouped import group_weights, mean_auc
 from ..inputs import Ids, Rows, as_ids, as_numbers, check_pairing
 from ..inputs.containers import Array
+from .lazy import lazy
 from .variances import Clusters
 
 
 class GroupAUCs(NamedTuple):
-    """Each model's GAUC and AUC in each group, and what the models share."""
+    """Each model's GAUC and AUC in each group with both classes, and what the models share."""
 
     gauc: dict[str, float]
     aucs: dict[str, Array]
@@ -49,7 +49,7 @@ class Sample:
     def take(self, order: Array, offsets: Array | None = None) -> "Sample":
         return self.select(lambda column: kernels.active().take(column, order), offsets)
 
-    @cached_property
+    @lazy
     def totals(self) -> tuple[float, float]:
         """The weight of the clicks and of the non-clicks."""
         if self.weights is None:
@@ -58,29 +58,30 @@ class Sample:
         positives, negatives, _ = self.rows(next(iter(self.scores))).run("survey")
         return positives, negatives
 
-    @cached_property
+    @lazy
     def clusters(self) -> Clusters:
         return Clusters(self.clicks, self.weights, self.offsets, self.totals)
 
-    @cached_property
+    @lazy
     def by_group(self) -> GroupAUCs | None:
         """``None`` unless some group has both classes."""
         if self.offsets is None:
             return None
-        aucs = {}
-        for name in self.scores:
-            aucs[name], positives, negatives = self.rows(name).run("segment_auc", self.offsets)
-        weights = group_weights(positives, negatives, self.weighting)
-        if not (total := float(weights.sum())):
+        first, *others = self.scores
+        each, positives, negatives = self.rows(first).run("segment_auc", self.offsets)
+        mixed = np.flatnonzero(~np.isnan(each))
+        if not len(mixed):
             return None
-        covered = total
-        if self.weighting != "impressions":
-            covered = float(group_weights(positives, negatives, "impressions").sum())
+        each, positives, negatives = each[mixed], positives[mixed], negatives[mixed]
+        aucs = {first: each}
+        for name in others:
+            aucs[name] = self.rows(name).run("segment_auc", self.offsets)[0][mixed]
+        weights = group_weights(positives, negatives, self.weighting)
         return GroupAUCs(
             {name: mean_auc(each, weights) for name, each in aucs.items()},
             aucs,
-            Clusters(np.zeros(len(weights), bool), weights, None, (0.0, total)),
-            min(covered / sum(self.totals), 1.0),
+            Clusters(np.zeros(len(mixed), bool), weights, None, (0.0, float(weights.sum()))),
+            min(float(positives.sum() + negatives.sum()) / sum(self.totals), 1.0),
         )
 
 

@@ -39,7 +39,7 @@ def check_level(level: float) -> float:
 @lru_cache
 def normal_reach(level: float) -> float:
     """The standard errors that a normal interval reaches each way: 1.96 at 0.95."""
-    from statistics import NormalDist  # slow to import, and most programs never need it
+    from statistics import NormalDist  # slow to import, and many programs never need it
 
     return -NormalDist().inv_cdf((1 - level) / 2)
 
