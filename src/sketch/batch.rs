@@ -5,7 +5,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::counters::Counters;
+use super::counters::{Counters, PAGE_BITS};
+use super::keys::key_of;
+use super::pages::{MAX_PAGES, bits_to_drop};
 use super::table::Table;
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
@@ -21,6 +23,8 @@ const COUNT_TASK: usize = 1 << 17;
 const WEIGHT_TASK: usize = 1 << 21;
 /// The rows whose tables of weights exist at one time.
 const WEIGHT_WAVE: usize = 16 * WEIGHT_TASK;
+/// Spares sorted scores, whose range keeps growing, a long series of coarsenings.
+const SAMPLE: usize = 4 * MAX_PAGES;
 
 /// The label of the first non-click, which must be the `known` one, if any.
 pub fn non_click(labels: Column, known: Option<i8>) -> Result<Option<i8>> {
@@ -45,10 +49,8 @@ pub fn add<C: Counters>(table: &mut Table<C>, workers: &Workers, rows: &Rows) ->
         check(workers, rows)?;
         return table.count(rows, &mut rows.reader(workers.level), 0..rows.len());
     }
-    match count_apart(workers, rows, table.shift()) {
-        Err(Error::InputChanged) => check(workers, rows).and(Err(Error::InputChanged)),
-        counted => table.merge(workers.level, counted?),
-    }
+    let counted = count_apart(workers, rows, table.shift())?;
+    table.merge(workers.level, counted)
 }
 
 /// The first row whose score is an integer that a float64 cannot hold.
@@ -69,22 +71,30 @@ fn first_inexact(workers: &Workers, scores: Column) -> Result<Option<usize>> {
 }
 
 fn check(workers: &Workers, rows: &Rows) -> Result<()> {
-    let checked =
-        rows.read(workers, Domain::Real, ranges(0..rows.len(), CHUNK), |reader, chunk| {
-            with_key!(rows.scores, K => {
-                let (mut clicks, mut keys) = ([0; BLOCK], [0 as K; BLOCK]);
-                let mut weights = rows.weights.map(|_| [0.0; BLOCK]);
-                for block in ranges(chunk, BLOCK) {
-                    reader.clicks(block.start, &mut clicks[..block.len()]);
-                    reader.keys(block.start, &mut keys[..block.len()]);
-                    if let Some(weights) = &mut weights {
-                        reader.weights(block.start, &mut weights[..block.len()]);
-                    }
-                }
-            });
-            Ok(())
-        });
-    checked.map(drop)
+    let mut reader = rows.reader(workers.level);
+    with_key!(rows.scores, K => {
+        let (mut clicks, mut keys, mut weights) = ([0; BLOCK], [0 as K; BLOCK], Vec::new());
+        for block in ranges(0..rows.len(), BLOCK) {
+            reader.clicks(block.start, &mut clicks[..block.len()]);
+            reader.keys(block.start, &mut keys[..block.len()]);
+            if rows.weights.is_some() {
+                weights.resize(block.len(), 0.0);
+                reader.weights(block.start, &mut weights);
+            }
+        }
+    });
+    rows.verify(workers, Domain::Real, reader.seen)
+}
+
+/// The shift that an even sample of the rows needs. All of them cannot do with less.
+fn shift_of_sample(rows: &Rows) -> u32 {
+    let mut pages: Vec<u64> = (0..rows.len())
+        .step_by(rows.len().div_ceil(SAMPLE))
+        .filter(|&row| rows.weights.is_none_or(|weights| weights.value(row) > 0.0))
+        .map(|row| key_of(rows.scores.value(row)) >> PAGE_BITS)
+        .collect();
+    pages.sort_unstable();
+    bits_to_drop(pages.iter().copied())
 }
 
 /// Counts the rows into a new table. One that they will join lends its `shift`, as a start.
@@ -96,15 +106,17 @@ fn count_apart<C: Counters>(
     let level = workers.level;
     let (wave, task) =
         if C::WEIGHTED { (WEIGHT_WAVE, WEIGHT_TASK) } else { (rows.len(), COUNT_TASK) };
+    let least_shift = shift.unwrap_or(0).max(shift_of_sample(rows));
     let mut total = Table::default();
     let mut all_seen = rows.reader(level).seen;
     for wave in ranges(0..rows.len(), wave) {
-        let shift = total.shift().or(shift);
+        let is_bucketed = total.shift().or(shift).is_some();
         let idle = Mutex::new(Vec::new());
         let lock = || idle.lock().unwrap_or_else(PoisonError::into_inner);
         let done = workers.map(ranges(wave, task), |range| {
             let (reused, mut reader) = (lock().pop(), rows.reader(level));
-            let mut table = reused.map_or_else(|| Table::new(level, shift), Ok)?;
+            let mut table =
+                reused.map_or_else(|| Table::part(level, is_bucketed, least_shift), Ok)?;
             table.count(rows, &mut reader, range)?;
             if C::WEIGHTED {
                 return Ok((Some(table), reader.seen));

@@ -1,6 +1,5 @@
 //! Pages of counters, for rows and for weights.
 //!
-//! A page has a cell for the non-clicks of each of its places, then one for the clicks of each.
 //! Only `reserve` allocates, so that nothing can fail halfway through a batch.
 
 use std::ops::AddAssign;
@@ -11,36 +10,31 @@ use fearless_simd::{Level, dispatch};
 use crate::error::Result;
 
 pub const PAGE_BITS: u32 = 8;
-/// The places (buckets or scores) of a page.
+/// The buckets, or scores, of a page. Each has a cell for non-clicks and one for clicks.
 pub const PAGE: usize = 1 << PAGE_BITS;
 pub const CELLS: usize = 2 * PAGE;
 
 pub type Page<C> = [<C as Counters>::Amount; CELLS];
 
-/// The cell for the non-clicks of a place. That for its clicks lies `PAGE` further on.
+/// The cell for the non-clicks of a bucket. That for its clicks lies `PAGE` further on.
 #[inline(always)]
-pub fn cell_of(slot: usize, place: usize) -> usize {
-    slot * CELLS + place % PAGE
+pub fn cell_of(slot: usize, bucket: usize) -> usize {
+    slot * CELLS + bucket % PAGE
 }
 
 pub trait Counters: Default + Send + Sync {
     type Amount: Pod + Default + PartialEq + AddAssign + Send;
     const WEIGHTED: bool;
 
-    /// What a row of this weight adds. Counts ignore the weight.
-    fn amount(weight: f64) -> Self::Amount;
+    /// What a row adds. Counts ignore the weights, here and in `adder`.
+    fn amount(weights: &[f64], row: usize) -> Self::Amount;
     fn reserve(&mut self, pages: usize) -> Result<()>;
     /// Appends an empty page and returns its slot.
     fn push(&mut self) -> usize;
     fn get(&self, cell: usize) -> Self::Amount;
     fn add(&mut self, cell: usize, amount: Self::Amount);
-    /// Adds each row to its cell, and reports the rows whose cell does not exist.
-    fn scatter(
-        &mut self,
-        cells: impl Iterator<Item = usize>,
-        weights: &[f64],
-        missed: impl FnMut(usize),
-    );
+    /// A function that adds a row to a cell, or returns false if there is no such cell.
+    fn adder(&mut self, weights: &[f64]) -> impl FnMut(usize, usize) -> bool;
     fn read(&self, level: Level, slot: usize, page: &mut Page<Self>);
     fn write(&mut self, level: Level, slot: usize, page: &Page<Self>);
 }
@@ -65,6 +59,7 @@ fn carry(digits: &mut [Vec<u8>], cell: usize, mut amount: u64) {
 }
 
 #[cold]
+#[inline(never)]
 fn carry_one(digits: &mut [Vec<u8>], cell: usize) {
     carry(digits, cell, 1);
 }
@@ -81,7 +76,7 @@ impl Counters for Counts {
     type Amount = u64;
     const WEIGHTED: bool = false;
 
-    fn amount(_: f64) -> u64 {
+    fn amount(_: &[f64], _: usize) -> u64 {
         1
     }
 
@@ -104,23 +99,17 @@ impl Counters for Counts {
     }
 
     #[inline(always)]
-    fn scatter(
-        &mut self,
-        cells: impl Iterator<Item = usize>,
-        _: &[f64],
-        mut missed: impl FnMut(usize),
-    ) {
+    fn adder(&mut self, _: &[f64]) -> impl FnMut(usize, usize) -> bool {
         let [lowest, higher @ ..] = &mut self.0;
         let lowest = lowest.as_mut_slice();
-        for (row, cell) in cells.enumerate() {
-            let Some(digit) = lowest.get_mut(cell) else {
-                missed(row);
-                continue;
-            };
+        #[inline(always)]
+        move |_, cell| {
+            let Some(digit) = lowest.get_mut(cell) else { return false };
             *digit = digit.wrapping_add(1);
             if *digit == 0 {
                 carry_one(higher, cell);
             }
+            true
         }
     }
 
@@ -170,8 +159,8 @@ impl Counters for Weights {
     type Amount = f64;
     const WEIGHTED: bool = true;
 
-    fn amount(weight: f64) -> f64 {
-        weight
+    fn amount(weights: &[f64], row: usize) -> f64 {
+        weights[row]
     }
 
     fn reserve(&mut self, pages: usize) -> Result<()> {
@@ -195,22 +184,16 @@ impl Counters for Weights {
     }
 
     #[inline(always)]
-    fn scatter(
-        &mut self,
-        cells: impl Iterator<Item = usize>,
-        weights: &[f64],
-        mut missed: impl FnMut(usize),
-    ) {
+    fn adder(&mut self, weights: &[f64]) -> impl FnMut(usize, usize) -> bool {
         let (sums, remainders) = (self.sums.as_mut_slice(), self.remainders.as_mut_slice());
-        for (row, (cell, &weight)) in cells.zip(weights).enumerate() {
-            let Some(sum) = sums.get_mut(cell) else {
-                missed(row);
-                continue;
-            };
-            let remainder = &mut remainders[cell % REMAINDERS];
+        #[inline(always)]
+        move |row, cell| {
+            let Some(sum) = sums.get_mut(cell) else { return false };
+            let (weight, remainder) = (weights[row], &mut remainders[cell % REMAINDERS]);
             let (before, owed) = (*sum, weight + *remainder);
             *sum += if owed > 0.0 { owed } else { weight };
             *remainder = owed - (*sum - before);
+            true
         }
     }
 
@@ -230,8 +213,6 @@ pub fn make_room<T>(values: &mut Vec<T>, len: usize) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::iter::repeat_n;
-
     use super::*;
 
     #[test]
@@ -240,7 +221,7 @@ mod tests {
         let [_, slot] = [counts.push(), counts.push()];
         let cell = cell_of(slot, 7);
         counts.add(cell, (1 << 56) - 300);
-        counts.scatter(repeat_n(cell, 1000), &[], |_| panic!("the cell exists"));
+        assert!((0..1000).all(|row| counts.adder(&[])(row, cell)));
         counts.read(level, slot, &mut page);
         assert_eq!([counts.get(cell), page[7], page.iter().sum()], [(1 << 56) + 700; 3]);
         page[7] = 5;
@@ -252,7 +233,7 @@ mod tests {
     fn equal_weights_do_not_drift() {
         let mut weights = Weights::default();
         weights.push();
-        weights.scatter(repeat_n(3, 1 << 20), &vec![0.1; 1 << 20], |_| panic!("the cell exists"));
+        assert!((0..1 << 20).all(|_| weights.adder(&[0.1])(0, 3)));
         assert!((weights.get(3) / f64::from(1 << 20) - 0.1).abs() < 1e-16);
     }
 }

@@ -4,12 +4,14 @@
 //! a row costs a few vector steps, one look-up and the increment of one byte.
 
 mod batch;
+mod block;
 mod counters;
 mod keys;
 mod pages;
 mod pairs;
 mod scores;
 mod table;
+mod window;
 
 use counters::{Counts, Weights};
 use fearless_simd::Level;

@@ -2,8 +2,10 @@
 
 use fearless_simd::{Level, dispatch};
 
+use super::block::{Block, Floats};
 use super::counters::{CELLS, Counters, PAGE, PAGE_BITS, Page, cell_of, make_room};
-use super::keys::Window;
+use super::keys::key_of;
+use super::window::{Doubles, Singles, Window};
 use crate::buffer::zeroed;
 use crate::error::Result;
 
@@ -51,6 +53,10 @@ impl<C: Counters> Pages<C> {
         self.window.shift
     }
 
+    pub fn suits_singles(&self) -> bool {
+        self.window.suits_singles()
+    }
+
     pub fn len(&self) -> usize {
         self.used.len()
     }
@@ -63,20 +69,31 @@ impl<C: Counters> Pages<C> {
         self.counters.add(cell + PAGE, amounts[1]);
     }
 
-    /// The window to encode the next block in.
-    pub fn window(&mut self) -> Window {
+    /// Counts the rows whose page is in use and in the window. Returns the union of their bits.
+    pub fn scatter(&mut self, level: Level, scores: Floats, block: &mut Block) -> u64 {
+        // Sorted scores move on to a new page in the middle of a block, and all the rest would miss.
+        if let Some(last) = scores.len().checked_sub(1).map(|row| scores.at(row))
+            && !last.is_nan()
+        {
+            self.slot_for(level, key_of(last));
+        }
         if std::mem::take(&mut self.is_off_target) {
             self.aim();
         }
-        self.window
-    }
-
-    /// Counts the rows whose page is in use and in the window, and reports the others.
-    #[inline(never)]
-    pub fn scatter(&mut self, codes: &[u32], weights: &[f64], missed: impl FnMut(usize)) {
-        let flips = &*self.flips;
-        let cell = |&code: &u32| (code ^ flips[code as usize / CELLS % Window::PAGES]) as usize;
-        self.counters.scatter(codes.iter().map(cell), weights, missed);
+        let (window, flips, counters) = (self.window, &*self.flips, &mut self.counters);
+        let cell = move |code| code ^ flips[code as usize / CELLS % Window::PAGES];
+        match scores {
+            Floats::Single(scores) => dispatch!(level, simd => {
+                let mut encoder = Singles::new(simd, window);
+                block.scatter(scores, #[inline(always)] |s, c| encoder.codes(s, c), cell, counters);
+                encoder.bits()
+            }),
+            Floats::Double(scores) => dispatch!(level, simd => {
+                let mut encoder = Doubles::new(simd, window);
+                block.scatter(scores, #[inline(always)] |s, c| encoder.codes(s, c), cell, counters);
+                encoder.bits()
+            }),
+        }
     }
 
     /// Visits each page in rising order, with its first bucket.
@@ -165,7 +182,7 @@ impl<C: Counters> Pages<C> {
             }
         }
         if let (Some(first), Some(last)) = (best.first(), best.last()) {
-            let margin = (SPAN - (last.page - first.page)).div_ceil(2);
+            let margin = (SPAN - 1 - (last.page - first.page)) / 2;
             self.window.first_bucket = first.page.wrapping_sub(margin) << PAGE_BITS;
         }
         self.fill_window(flip);

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
+use super::block::{Block, Floats};
 use super::counters::{Counters, PAGE, PAGE_BITS, make_room};
 use super::keys::{BIAS, MAX_SHIFT, key_of};
 use super::pages::{Pages, bits_to_drop};
@@ -50,18 +51,20 @@ pub struct Table<C> {
     /// Room to sort the scores' pages in when they do.
     sorting: Vec<u64>,
     is_bucketed: bool,
+    /// A shift that buckets are known to need, if it comes to buckets.
+    least_shift: u32,
     /// The union of the scores' bits.
     bits: u64,
     size: u64,
 }
 
 impl<C: Counters> Table<C> {
-    /// An empty table that starts with buckets, if given their shift.
-    pub fn new(level: Level, shift: Option<u32>) -> Result<Self> {
-        let mut table = Self::default();
-        if let Some(shift) = shift {
+    /// An empty table for a part of a stream, which skips the steps that the whole must take anyway.
+    pub fn part(level: Level, is_bucketed: bool, least_shift: u32) -> Result<Self> {
+        let mut table = Self { least_shift, ..Self::default() };
+        if is_bucketed {
             table.reserve_pages()?;
-            table.bucketed(level).coarsen(level, shift);
+            table.bucketed(level);
         }
         Ok(table)
     }
@@ -104,7 +107,7 @@ impl<C: Counters> Table<C> {
                 (std::mem::take(&mut self.scores), std::mem::take(&mut self.sorting));
             sorted.extend(scores.values().map(|score| key_of(score) >> PAGE_BITS));
             sorted.sort_unstable();
-            pages.coarsen(level, bits_to_drop(sorted.iter().copied()));
+            pages.coarsen(level, bits_to_drop(sorted.iter().copied()).max(self.least_shift));
             for (score, amounts) in scores.entries() {
                 pages.add(level, key_of(score), amounts);
             }
@@ -119,56 +122,54 @@ impl<C: Counters> Table<C> {
         }
     }
 
-    /// Counts some of the rows. It fails midway only on a NaN score, with `InputChanged`: a caller
-    /// has either checked the rows before, or can throw the table away.
+    /// Counts some of the rows, even if the reader sees a bad one: the caller has either checked
+    /// them before, or can throw the table away.
     pub fn count(&mut self, rows: &Rows, reader: &mut Reader, range: Range<usize>) -> Result<()> {
         self.reserve(range.len())?;
-        let level = reader.level;
-        let (mut clicks, mut codes, mut missed) = ([0; BLOCK], [0; BLOCK], [0; BLOCK]);
-        let (mut scores, mut weights) = ([0.0; BLOCK], [0.0; BLOCK]);
-        for block in ranges(range, BLOCK) {
-            let (mut len, mut misses) = (block.len(), 0);
-            let miss = |row: usize| {
-                missed[misses] = row as u16;
-                misses += 1;
-            };
-            reader.clicks(block.start, &mut clicks[..len]);
-            let mut pages = self.pages.as_mut().filter(|_| self.is_bucketed);
-            let window = pages.as_mut().map(|pages| pages.window());
-            let singles = match rows.scores {
-                Column::F32(all) if !C::WEIGHTED && window.is_some_and(|w| w.suits_singles()) => {
-                    Some(&all[block.clone()])
+        let (level, mut block, mut decoded) = (reader.level, Block::new(), Vec::new());
+        for range in ranges(range, BLOCK) {
+            let (start, len) = (range.start, range.len());
+            reader.clicks(start, &mut block.clicks[..len]);
+            let takes_singles = self.pages().is_none_or(Pages::suits_singles);
+            let scores = match rows.scores.slice(range) {
+                Column::F64(scores) if !C::WEIGHTED => Floats::Double(scores),
+                Column::F32(scores) if !C::WEIGHTED && takes_singles => Floats::Single(scores),
+                _ => {
+                    decoded.resize(len, 0.0);
+                    reader.scores(start, Domain::Real, &mut decoded);
+                    if C::WEIGHTED {
+                        block.weights.resize(len, 0.0);
+                        reader.weights(start, &mut block.weights);
+                        block.drop_weightless(level, &mut decoded);
+                    }
+                    Floats::Double(&decoded)
                 }
-                _ => None,
             };
-            if singles.is_none() {
-                reader.scores(block.start, Domain::Real, &mut scores[..len]);
+            if self.count_block(level, scores, &mut block) < scores.len() {
+                // Shows the NaN to the reader, which scores read in place have bypassed.
+                reader.scores(start, Domain::Real, &mut [0.0; BLOCK][..len]);
             }
-            if C::WEIGHTED {
-                reader.weights(block.start, &mut weights[..len]);
-                len = drop_weightless(level, &mut clicks, &mut scores, &mut weights[..len]);
-            }
-            if let Some((pages, window)) = pages.zip(window) {
-                self.bits |= match singles {
-                    Some(singles) => window.encode_singles(level, singles, &clicks, &mut codes),
-                    None => window.encode(level, &scores[..len], &clicks, &mut codes[..len]),
-                };
-                pages.scatter(&codes[..len], &weights, miss);
-            } else {
-                self.scores.scatter(&scores[..len], &clicks, &weights, miss);
-            }
-            for row in missed[..misses].iter().map(|&row| usize::from(row)) {
-                let score = singles.map_or(scores[row], |singles| singles[row].into());
-                if score.is_nan() {
-                    return Err(Error::InputChanged);
-                }
-                let mut amounts = [C::Amount::default(); 2];
-                amounts[usize::from(clicks[row])] = C::amount(weights[row]);
-                self.add(level, score, amounts);
-            }
-            self.size += len as u64;
         }
         Ok(())
+    }
+
+    /// Counts what the hot loop can, and the other rows one by one. Returns how many were not NaN.
+    fn count_block(&mut self, level: Level, scores: Floats, block: &mut Block) -> usize {
+        match self.pages.as_mut().filter(|_| self.is_bucketed) {
+            Some(pages) => self.bits |= pages.scatter(level, scores, block),
+            None => self.scores.scatter(scores, block),
+        }
+        let mut counted = scores.len();
+        for row in block.missed.drain(..).map(usize::from) {
+            let mut amounts = [C::Amount::default(); 2];
+            amounts[usize::from(block.clicks[row])] = C::amount(&block.weights, row);
+            match scores.at(row) {
+                score if score.is_nan() => counted -= 1,
+                score => self.add(level, score, amounts),
+            }
+        }
+        self.size += counted as u64;
+        counted
     }
 
     pub fn merge(&mut self, level: Level, other: Self) -> Result<()> {
@@ -243,22 +244,4 @@ impl<C: Counters> Table<C> {
         let precision = FRACTION_BITS.saturating_sub(self.bits.trailing_zeros());
         Ok(Histogram { places, clicks, others, precision, size: self.size })
     }
-}
-
-/// Moves the rows that have weight to the front, and counts them. The others must take no place.
-fn drop_weightless(
-    level: Level,
-    clicks: &mut [u8],
-    scores: &mut [f64],
-    weights: &mut [f64],
-) -> usize {
-    if dispatch!(level, _ => weights.iter().fold(true, |all, &weight| all & (weight > 0.0))) {
-        return weights.len();
-    }
-    let mut kept = 0;
-    for row in 0..weights.len() {
-        (clicks[kept], scores[kept], weights[kept]) = (clicks[row], scores[row], weights[row]);
-        kept += usize::from(weights[kept] > 0.0);
-    }
-    kept
 }
