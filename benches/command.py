@@ -8,9 +8,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-import harness
 import numpy as np
 import polars as pl
+import timing
 import workloads
 
 FORMATS = ("parquet", "csv")
@@ -67,29 +67,29 @@ def measure(path, format):
         "polars": partial(python, "-c", POLARS_AND_SCORS.format(format=format)),
         "pandas": partial(python, "-c", PANDAS_AND_SKLEARN.format(format=format, columns=columns)),
     }
-    seconds, answers = harness.best_times(calls, [(path,)], rounds=3, budget=8)
-    harness.check_agreement({"exact": answers["ours"], "streamed": answers.pop("streaming")}, 1e-4)
-    harness.check_agreement(answers)
+    seconds, answers = timing.best_times(calls, [(path,)], rounds=3, budget=8)
+    timing.check_agreement({"exact": answers["ours"], "streamed": answers.pop("streaming")}, 1e-4)
+    timing.check_agreement(answers)
     return [
-        *(harness.duration(seconds[name]) for name in calls),
-        *(harness.ratio(seconds[peer], seconds["ours"]) for peer in ("polars", "pandas")),
+        *(timing.duration(seconds[name]) for name in calls),
+        *(timing.ratio(seconds[peer], seconds["ours"]) for peer in ("polars", "pandas")),
         peak(path),
         peak(path, "--streaming"),
     ]
 
 
 def main():
-    options = harness.command_line(__doc__, [20_000_000], format=FORMATS).parse_args()
+    options = timing.command_line(__doc__, [20_000_000], format=FORMATS).parse_args()
     lines = []
     for rows in options.rows:
         for format in options.format:
-            harness.progress(format, rows)
+            timing.progress(format, rows)
             with tempfile.TemporaryDirectory() as folder:
                 lines.append([format, rows, *measure(write(folder, format, rows), format)])
     header = ["file", "rows", "ctrmetrics eval", "with --streaming", "Polars + scors"]
     header += ["pandas + scikit-learn", "against Polars", "against pandas"]
     header += ["peak memory", "with --streaming"]
-    print(harness.table(header, lines), harness.hardware(), sep="\n\n")
+    print(timing.table(header, lines), timing.hardware(), sep="\n\n")
 
 
 if __name__ == "__main__":

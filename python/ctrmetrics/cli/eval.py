@@ -1,6 +1,7 @@
 """The options of ``ctrmetrics eval``."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -32,6 +33,18 @@ class Options:
     conditions: tuple[Condition, ...]
     format: str
     html: str | None
+
+
+def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """An option's type that shows why ``parse`` refuses, which older versions of click do not."""
+
+    def convert(text: str) -> object:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return convert
 
 
 def _keep_rate(text: str) -> tuple[str, float]:
@@ -76,7 +89,7 @@ def _level(text: str) -> float:
 @click.option(
     "--level",
     metavar="L",
-    type=_level,
+    type=_parsed_by(_level),
     default=0.95,
     show_default=True,
     help="The confidence level of intervals and verdicts.",
@@ -86,7 +99,7 @@ def _level(text: str) -> float:
     "--keep-rate",
     "keep_rates",
     metavar="COL=R",
-    type=_keep_rate,
+    type=_parsed_by(_keep_rate),
     multiple=True,
     help="This model was trained on a share R of the non-clicks.",
 )
@@ -98,7 +111,7 @@ def _level(text: str) -> float:
     "--require",
     "conditions",
     metavar="CONDITION",
-    type=parse_condition,
+    type=_parsed_by(parse_condition),
     multiple=True,
     help="Exit with 1 unless this holds: 'auc>=0.75', auc:better, log_loss:not-worse. "
     "A NAME. prefix picks one model.",

@@ -4,6 +4,9 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
 
 from ctrmetrics import UndefinedMetricError, rela_impr
 from ctrmetrics.cli.faults import in_files
@@ -25,10 +28,16 @@ _NO_VERDICT = "streaming does not keep the rows that intervals and verdicts need
 Tallies = dict[Model, Tally]
 
 
+class _Slice(NamedTuple):
+    value: object
+    tallies: Tallies
+
+
 def evaluate_streamed(plan: Plan, level: float) -> Report:
     """Read the plan's source once, a batch at a time."""
     whole = _new_tallies(plan, 1)
-    slices: dict[str, dict[object, Tallies]] = {by: {} for by in plan.slicings}
+    # Slices go by the text of their values, since parts may store one column in different types.
+    slices: dict[str, dict[str, _Slice]] = {by: {} for by in plan.slicings}
     with progress_bar("Evaluating", plan.source.size) as advance:
         for batch in plan.source.batches(plan.columns, advance):
             with in_files(batch):
@@ -38,10 +47,11 @@ def evaluate_streamed(plan: Plan, level: float) -> Report:
             _update(whole, columns, batch)
             for by, key in plan.slicings.items():
                 for value, rows in _slices_of(batch, key):
-                    if value not in slices[by]:
+                    if (text := as_text(value)) not in slices[by]:
                         count = 2 + sum(map(len, slices.values()))
-                        slices[by][value] = _new_tallies(plan, count)
-                    _update(slices[by][value], {key: columns[key][rows] for key in keys}, batch)
+                        slices[by][text] = _Slice(value, _new_tallies(plan, count))
+                    own = {name: column[rows] for name, column in columns.items()}
+                    _update(slices[by][text].tallies, own, batch)
 
     def report(tallies: Tallies) -> Report:
         models = {
@@ -53,7 +63,7 @@ def evaluate_streamed(plan: Plan, level: float) -> Report:
     return replace(
         report(whole),
         slices={
-            by: {value: report(tallies) for value, tallies in parts.items()}
+            by: {value: report(tallies) for value, tallies in parts.values()}
             for by, parts in slices.items()
         },
         curves={model.name: Curves(tally.roc(), None, None) for model, tally in whole.items()},
@@ -78,13 +88,14 @@ def _update(tallies: Tallies, columns: Mapping[str, Array], batch: Rows) -> None
 
 
 def _slices_of(batch: Rows, key: str) -> Iterator[tuple[object, Array]]:
-    """Each value of a column, and its rows. Values are text, since parts may differ in type."""
+    """Each value of a column, and its rows."""
     with in_files(batch):
         ids = as_ids(batch.table[key], key)
     grouping = ids.group()
     values = ids.values_at(grouping.first_rows())
     for value, (start, stop) in zip(values, pairwise(grouping.offsets), strict=True):
-        yield as_text(value), grouping.order[start:stop]
+        is_number = isinstance(value, np.generic) and value.dtype.kind in "biuf"
+        yield value.item() if is_number else as_text(value), grouping.order[start:stop]
 
 
 def _comparisons(models: Mapping[str, Metrics], baseline: str | None) -> dict[str, Comparison]:

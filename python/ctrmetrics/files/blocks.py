@@ -1,7 +1,7 @@
 """Parses one block of delimited text into columns.
 
-pyarrow parses a block directly when each of its lines is one clean row. Any other block is split
-line by line, which skips empty rows, follows quotes across lines and finds the line of a fault.
+pyarrow parses a block directly when each of its lines is blank or one clean row. Any other block is
+split line by line, which follows quotes across lines and finds the line of a fault.
 """
 
 import codecs
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import csv
 
 from ctrmetrics.files.arrays import from_bytes, to_numpy
@@ -89,12 +90,14 @@ class BlockParser:
 
     def parse(self, block: bytes) -> Parsed:
         """Parse whole lines that begin where a row does."""
-        with suppress(pa.ArrowInvalid, BadCell, OpenQuote):
-            if self._columns and (parsed := self._parse_clean(block)):
-                return parsed
+        # Telling which lines are blank takes a pass of its own, so first suppose that none is.
+        for has_blanks in (False, True):
+            with suppress(pa.ArrowInvalid, BadCell, OpenQuote):
+                if self._columns and (parsed := self._parse_clean(block, has_blanks)):
+                    return parsed
         return self._parse_by_line(block)
 
-    def _parse_clean(self, block: bytes) -> Parsed | None:
+    def _parse_clean(self, block: bytes, has_blanks: bool) -> Parsed | None:
         """Parse with pyarrow, if that certainly gives what `split_rows` would."""
         quoted = b'"' in block
         text = _with_short_separator(block, self._separator)
@@ -105,12 +108,18 @@ class BlockParser:
         parse_options = csv.ParseOptions(
             delimiter=(self._separator if len(self._separator) == 1 else _UNIT_SEPARATOR).decode(),
             newlines_in_values=quoted,
-            ignore_empty_lines=False,
+            ignore_empty_lines=has_blanks,
         )
         table = csv.read_csv(
             pa.BufferReader(text), self._read_options, parse_options, self._convert_options
         )
-        if quoted and len(table) != _count_lines(block):
+        lines: Sequence[int] = range(len(table))
+        length = len(table)
+        if has_blanks:
+            lines, length = _filled_lines(text), _count_lines(block)
+        elif quoted:
+            lines = range(_count_lines(block))
+        if not lines or len(lines) != len(table):
             return None
 
         padded = b" " in block or (b"\t" in block and (quoted or self._separator != b"\t"))
@@ -126,7 +135,7 @@ class BlockParser:
             arrays.append(convert(values, column, self._decimal or "."))
         if all(values.null_count for values in arrays):
             return None  # Some row may be empty.
-        return Parsed(arrays, range(len(table)), len(table))
+        return Parsed(arrays, lines, length)
 
     def _has_plain_quotes(self, block: bytes, text: bytes) -> bool:
         """pyarrow misses a quote after a space, and closes an open one at the end of its input."""
@@ -186,15 +195,30 @@ def _with_short_separator(block: bytes, separator: bytes) -> bytes:
     for neighbour in (slice(2, None), slice(None, -2)):
         # First the spaces that no cell follows, then those that none precedes.
         beside = np.pad(text, 1, constant_values=ord("\n"))[neighbour]
-        idle = (text == ord(" ")) & ((beside == ord(" ")) | (beside == 10) | (beside == 13))
+        idle = (text == ord(" ")) & (
+            (beside == ord(" ")) | (beside == ord("\n")) | (beside == ord("\r"))
+        )
         if idle.any():
             text = text[~idle]
     return text.tobytes()
 
 
 def _count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(_line_ends(block)[:-1])) + 1
+
+
+def _filled_lines(block: bytes) -> Sequence[int]:
+    """The numbers of the lines that hold anything."""
     text = np.frombuffer(block, np.uint8)
-    ends = text == ord("\n")
+    firsts = np.concatenate([text[:1], text[1:][_line_ends(block)[:-1]]])
+    filled = np.flatnonzero((firsts != ord("\n")) & (firsts != ord("\r")))
+    return array("i", filled.astype(np.intc).tobytes())
+
+
+def _line_ends(block: bytes) -> NDArray[np.bool_]:
+    """Marks the last byte of each line. The block's own last byte may be left unmarked."""
+    text = np.frombuffer(block, np.uint8)
+    ends: NDArray[np.bool_] = text == ord("\n")
     if b"\r" in block:
         ends[:-1] |= (text[:-1] == ord("\r")) & ~ends[1:]
-    return int(np.count_nonzero(ends[:-1])) + 1
+    return ends
