@@ -80,11 +80,9 @@ def auc(
     rows = read_rows(y_true, y_score, sample_weight)
     if max_fpr is not None and max_fpr != 1:
         return _partial_auc(rows, float(max_fpr), if_undefined)
-    won: float
-    lost: float
     won, lost, positives, negatives = rows.run("count_pairs")
     if positives and negatives:
-        return won / (won + lost)
+        return float(won / (won + lost))
     return undefined("AUC", missing_class(positives, negatives), if_undefined)
 
 

@@ -35,7 +35,7 @@ def missing(argument: str, row: int) -> InputError:
 
 def refuse_missing(is_missing: Any, argument: str) -> None:
     if is_missing.any():
-        raise missing(argument, np.asarray(is_missing).argmax())
+        raise missing(argument, int(np.asarray(is_missing).argmax()))
 
 
 def is_missing_object(value: Any) -> bool:

@@ -101,7 +101,7 @@ def _objects(items: Sequence[Any]) -> Array:
 
 
 def _coded(codes: Array, values: Array) -> Ids:
-    return Ids(np.require(codes, requirements="CA"), lambda rows: values[codes[rows]])
+    return Ids(np.require(codes, requirements=["C", "A"]), lambda rows: values[codes[rows]])
 
 
 def _arrow_text_at(column: Any, rows: Array) -> Array:
@@ -129,7 +129,7 @@ def _from_array(array: Array, argument: str) -> Ids:
     kind = array.dtype.kind
     if kind not in "biufmMSU" or (kind == "f" and array.itemsize > 8):
         return _from_objects(array.tolist(), argument)
-    keys = array = np.require(array, array.dtype.newbyteorder("="), "CA")
+    keys = array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     if kind in "SU":
         return Ids(array.view(np.uint8).reshape(len(array), array.itemsize), array.__getitem__)
     if kind in "fmM":

@@ -31,7 +31,7 @@ def as_numbers(values: Any, argument: str) -> Array:
         array = np.array(values, dtype=object).reshape(-1)
     if array.dtype.newbyteorder("=") not in _KERNEL_DTYPES:
         array = _from_objects(array, argument)
-    return np.require(array, array.dtype.newbyteorder("="), "CA")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 
 def _may_be_coerced(array: Array) -> bool:
