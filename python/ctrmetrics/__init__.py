@@ -1,86 +1,36 @@
 """Fast, exact metrics for click-through-rate models."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from importlib import import_module as _import_module
 
-from .calibration import calibration_curve, calibration_error
-from .curves import pr_curve, roc_curve
-from .errors import InputError, UndefinedMetricError, UnstableMetricWarning
-from .grouped import auc_by_group, gauc
-from .kernels import backend, get_num_threads, set_num_threads, use_backend
-from .probability import (
-    brier_score,
-    calibration_ratio,
-    correct_downsampling,
-    log_loss,
-    normalized_entropy,
-)
-from .ranking import auc, average_precision, rela_impr
-from .results import (
-    CalibrationCurve,
-    Comparison,
-    Difference,
-    GroupAUC,
-    Interval,
-    Metrics,
-    PrCurve,
-    RocCurve,
-)
-from .streaming import StreamingAUC, StreamingMetrics, approx_auc
-from .uncertainty import auc_interval, compare
+# A module loads when one of its names is first used, so the command starts without numpy.
+_NAMES = {
+    "calibration": "calibration_curve calibration_error",
+    "curves": "pr_curve roc_curve",
+    "errors": "InputError UndefinedMetricError UnstableMetricWarning",
+    "evaluation": "evaluate",
+    "grouped": "auc_by_group gauc",
+    "kernels": "backend get_num_threads set_num_threads use_backend",
+    "probability": "brier_score calibration_ratio correct_downsampling log_loss normalized_entropy",
+    "ranking": "auc average_precision rela_impr",
+    "report": "Report",
+    "results": "CalibrationCurve Comparison Difference GroupAUC Interval Metrics PrCurve RocCurve",
+    "streaming": "StreamingAUC StreamingMetrics approx_auc",
+    "uncertainty": "auc_interval compare",
+}
+_MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
+_SUBPACKAGES = ("baseline", "datasets", "plot", "spark")
 
-# A report's renderers take as long to import as the rest of the package, so they wait until wanted.
-_DEFERRED = {"Report": ".report", "evaluate": ".evaluation"}
-
-if TYPE_CHECKING:
-    from .evaluation import evaluate
-    from .report import Report
-else:
-
-    def __getattr__(name):
-        if name not in _DEFERRED:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_DEFERRED[name], __name__), name)
-
-    def __dir__():
-        return sorted({*globals(), *_DEFERRED})
+__all__ = sorted(_MODULE_OF)
 
 
-__all__ = [
-    "CalibrationCurve",
-    "Comparison",
-    "Difference",
-    "GroupAUC",
-    "InputError",
-    "Interval",
-    "Metrics",
-    "PrCurve",
-    "Report",
-    "RocCurve",
-    "StreamingAUC",
-    "StreamingMetrics",
-    "UndefinedMetricError",
-    "UnstableMetricWarning",
-    "approx_auc",
-    "auc",
-    "auc_by_group",
-    "auc_interval",
-    "average_precision",
-    "backend",
-    "brier_score",
-    "calibration_curve",
-    "calibration_error",
-    "calibration_ratio",
-    "compare",
-    "correct_downsampling",
-    "evaluate",
-    "gauc",
-    "get_num_threads",
-    "log_loss",
-    "normalized_entropy",
-    "pr_curve",
-    "rela_impr",
-    "roc_curve",
-    "set_num_threads",
-    "use_backend",
-]
+def __getattr__(name: str) -> object:
+    if name in _SUBPACKAGES:
+        return _import_module(f".{name}", __name__)
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = found = getattr(_import_module(f".{_MODULE_OF[name]}", __name__), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -6,15 +6,13 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from ctrmetrics import UndefinedMetricError, rela_impr
 from ctrmetrics.cli.faults import in_files
 from ctrmetrics.cli.plan import LABELS, WEIGHTS, Model, Plan
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.cli.tally import Tally
 from ctrmetrics.files import Rows
-from ctrmetrics.inputs import as_ids, as_numbers
+from ctrmetrics.inputs import as_ids, as_numbers, plain_values
 from ctrmetrics.inputs.containers import Array
 from ctrmetrics.report import Report
 from ctrmetrics.results import Comparison, Curves, Difference, Interval, Metrics
@@ -92,10 +90,9 @@ def _slices_of(batch: Rows, key: str) -> Iterator[tuple[object, Array]]:
     with in_files(batch):
         ids = as_ids(batch.table[key], key)
     grouping = ids.group()
-    values = ids.values_at(grouping.first_rows())
+    values = plain_values(ids.values_at(grouping.first_rows()))
     for value, (start, stop) in zip(values, pairwise(grouping.offsets), strict=True):
-        is_number = isinstance(value, np.generic) and value.dtype.kind in "biuf"
-        yield value.item() if is_number else as_text(value), grouping.order[start:stop]
+        yield value, grouping.order[start:stop]
 
 
 def _comparisons(models: Mapping[str, Metrics], baseline: str | None) -> dict[str, Comparison]:

@@ -3,6 +3,7 @@
 from .ids import Grouping, Ids, as_ids, ascending
 from .numbers import as_numbers
 from .pairing import check_pairing
+from .plain import plain_values
 from .rows import Rows, bad_value, read_rows
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "ascending",
     "bad_value",
     "check_pairing",
+    "plain_values",
     "read_rows",
 ]

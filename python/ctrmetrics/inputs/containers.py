@@ -121,7 +121,8 @@ def _from_arrow(column: Any) -> Array:
         return _from_arrow(column.cast("uint8")).view(bool)
     if not len(column) or not (types.is_integer(column.type) or types.is_floating(column.type)):
         return np.asarray(column.to_numpy(zero_copy_only=False))
-    dtype = np.dtype(column.type.to_pandas_dtype())
+    kind = "f" if types.is_floating(column.type) else str(column.type)[0]
+    dtype = np.dtype(f"{kind}{column.type.byte_width}")
     parts = [
         np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
         for chunk in getattr(column, "chunks", [column])

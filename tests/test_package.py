@@ -1,0 +1,21 @@
+"""The package's own surface."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import ctrmetrics
+
+
+def test_type_checkers_see_the_names_that_exist():
+    stub = ast.parse(Path(ctrmetrics.__file__).with_suffix(".pyi").read_text())
+    declared = {alias.name: line.module for line in stub.body for alias in line.names}
+    assert sorted(declared) == ctrmetrics.__all__
+    for name, module in declared.items():
+        assert getattr(ctrmetrics, name).__module__.startswith(f"ctrmetrics.{module}")
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="roc_auc_score"):
+        _ = ctrmetrics.roc_auc_score
