@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ctrmetrics import rela_impr
+import ctrmetrics
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
@@ -81,7 +81,7 @@ class Condition:
             return None
         if base[0] <= 0.5:
             return -math.inf, math.inf
-        corners = [rela_impr(ours, theirs) for ours in bounds for theirs in base]
+        corners = [ctrmetrics.rela_impr(ours, theirs) for ours in bounds for theirs in base]
         return min(corners), max(corners)
 
 
