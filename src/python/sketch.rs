@@ -29,6 +29,11 @@ impl Tally {
     }
 
     #[getter]
+    fn is_weighted(&self) -> bool {
+        self.0.is_weighted()
+    }
+
+    #[getter]
     fn non_click(&self) -> Option<i8> {
         self.0.non_click()
     }

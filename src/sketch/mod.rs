@@ -53,6 +53,10 @@ impl Tally {
         }
     }
 
+    pub fn is_weighted(&self) -> bool {
+        matches!(self.table, Amounts::Weights(_))
+    }
+
     /// The label of a non-click, 0 or -1, once there has been one.
     pub fn non_click(&self) -> Option<i8> {
         self.non_click

@@ -1,4 +1,7 @@
 //! The pairs of a click and a non-click that a table shows to be won, lost and tied.
+//!
+//! They are summed straight from the pages: a copy for the ranking engine would take as long as
+//! counting a million rows.
 
 use fearless_simd::Level;
 

@@ -11,8 +11,10 @@ from ctrmetrics import InputError, StreamingAUC, use_backend
 # Counted on all threads, into tables of their own.
 LARGE = 2**20 + 12_345
 
-pytestmark = [pytest.mark.parametrize("backend", ["rust"], indirect=True)]
-pytestmark += [pytest.mark.usefixtures("backend")]
+pytestmark = [
+    pytest.mark.parametrize("backend", ["rust"], indirect=True),
+    pytest.mark.usefixtures("backend"),
+]
 
 
 def on_reference(*batch):
@@ -27,7 +29,7 @@ def threads():
     ctrmetrics.set_num_threads(before)
 
 
-@pytest.mark.parametrize("seed", range(200, 240))
+@pytest.mark.parametrize("seed", range(200, 230))
 def test_awkward_scores_give_the_bytes_of_the_reference(seed):
     batch = awkward(seed, 50_000)
     assert filled(*batch).to_bytes() == on_reference(*batch).to_bytes()

@@ -84,7 +84,10 @@ class Accumulator(ABC):
     @property
     def rows(self) -> float:
         """The number of rows so far: an integer, or with weights their sum."""
-        pairs = self._pairs()
+        with self._lock:
+            if not self._tally.is_weighted:
+                return self._tally.size
+            pairs = self._pairs()
         return pairs.positives + pairs.negatives
 
     @property
@@ -139,7 +142,7 @@ class Accumulator(ABC):
 
         Each point lies on the exact curve. Its threshold is the lowest score of its bucket.
         """
-        resolution_for(max_points)
+        resolution_for(max_points)  # refuses a bad value
         histogram = self._histogram()
         true = np.cumsum(histogram.clicks[::-1]).astype(np.float64)
         false = np.cumsum(histogram.others[::-1]).astype(np.float64)
@@ -169,6 +172,4 @@ class Accumulator(ABC):
         return type(self).from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        pairs = self._pairs()
-        rows = pairs.positives + pairs.negatives
-        return f"<{type(self).__name__}: {rows:,} rows, {pairs.positives:,} clicks>"
+        return f"<{type(self).__name__}: {self.rows:,} rows, {self.positives:,} clicks>"

@@ -9,7 +9,7 @@ from .auc import StreamingAUC
 
 TOLERANCE = 1e-4
 # With fewer rows, the exact AUC takes less time than setting up the buckets.
-MIN_ROWS = 1 << 18
+MIN_ROWS = 1 << 19
 
 
 def approx_auc(

@@ -140,6 +140,10 @@ class Tally:
         return self._held.size
 
     @property
+    def is_weighted(self) -> bool:
+        return self._held.clicks.dtype.kind == "f"
+
+    @property
     def non_click(self) -> int | None:
         return self._held.non_click
 
