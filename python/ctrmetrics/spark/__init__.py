@@ -1,0 +1,13 @@
+"""Metrics of a Spark DataFrame, for more rows than one machine holds.
+
+Spark schedules and shuffles, and the kernels work inside ``mapInArrow``. Only the DataFrame API is
+used, so everything runs over Spark Connect too.
+"""
+
+from ..extras import needs_extra
+
+with needs_extra("spark", "ctrmetrics.spark"):
+    from .exact import auc, gauc
+    from .streamed import metrics
+
+__all__ = ["auc", "gauc", "metrics"]

@@ -1,0 +1,108 @@
+"""Exact AUC and GAUC: one shuffle of packed rows, whose summaries the driver adds up."""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from ..grouped import NO_MIXED_GROUP, Weighting, check_weighting, mean_auc
+from ..undefined import NO_ROWS, missing_class, undefined
+from . import reading
+from .columns import select
+from .parcels import KEY, collect, run, unpack
+from .pieces import Mean, Span, deal, judge
+from .plan import make_plan
+
+
+def auc(
+    df: DataFrame,
+    *,
+    label: str,
+    score: str,
+    weight: str | None = None,
+    if_undefined: float | None = None,
+) -> float:
+    """The exact area under the ROC curve. Without weights, it has the bits of `ctrmetrics.auc`.
+
+    Parameters
+    ----------
+    df : pyspark.sql.DataFrame
+        It is counted, sampled and then read, so persist one that is costly to compute.
+    label, score : str
+        The names of the columns, as in ``df.columns``. Their rules are those of `ctrmetrics.auc`.
+    weight : str, optional
+        The name of a column of sample weights.
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, unless both classes are present.
+
+    Examples
+    --------
+    >>> rows = [(0, 0.1), (0, 0.4), (1, 0.35), (1, 0.8)]
+    >>> df = session.createDataFrame(rows, ["click", "p"])  # doctest: +SKIP
+    >>> auc(df, label="click", score="p")  # doctest: +SKIP
+    0.75
+    """
+    _, (everything,) = _summarise(*select(df, label=label, score=score, weight=weight))
+    if reason := missing_class(float(everything.positives), float(everything.negatives)):
+        return undefined("AUC", reason, if_undefined)
+    return everything.auc
+
+
+def gauc(
+    df: DataFrame,
+    *,
+    label: str,
+    score: str,
+    group: str,
+    weight: str | None = None,
+    weighting: Weighting = "impressions",
+    if_undefined: float | None = None,
+) -> float:
+    """The weighted mean of the AUCs within groups, leaving out groups with one class.
+
+    Parameters
+    ----------
+    group : str
+        The name of the column of users or queries: numbers, text, bytes, dates or timestamps.
+    weighting : {"impressions", "clicks", "uniform"}
+        What a group's weight is, as in `ctrmetrics.gauc`.
+
+    The other arguments are those of `auc`.
+
+    Examples
+    --------
+    >>> rows = [(1, 0.9, "ann"), (0, 0.8, "ann"), (1, 0.1, "bo"), (0, 0.2, "bo")]
+    >>> df = session.createDataFrame(rows, ["click", "p", "user"])  # doctest: +SKIP
+    >>> gauc(df, label="click", score="p", group="user")  # doctest: +SKIP
+    0.5
+    """
+    check_weighting(weighting)
+    frame, names = select(df, label=label, score=score, group=group, weight=weight)
+    buckets, large = _summarise(frame, names, weighting)
+    totals = np.array([(span.auc, span.positives, span.negatives) for span in large], np.float64)
+    aucs, positives, negatives = totals.reshape(-1, 3).T
+    means = [*buckets, Mean.of(aucs, positives, negatives, weighting)]
+    gaucs, weights, has_rows = np.array(means).T
+    if not weights.any():
+        return undefined("GAUC", NO_MIXED_GROUP if has_rows.any() else NO_ROWS, if_undefined)
+    return mean_auc(gaucs, weights)
+
+
+def _summarise(
+    frame: DataFrame, names: dict[str, str], weighting: str = "impressions"
+) -> tuple[list[Mean], list[Span]]:
+    """Return a summary of each bucket of small groups, and of each large group.
+
+    Every number comes from one action, so a DataFrame that changes between actions does no harm.
+    """
+    plan = make_plan(frame)
+    dealt = run(plan.with_buckets(frame), partial(deal, plan, reading.BUFFER_BYTES))
+    shuffled = dealt.repartition(plan.tasks, KEY).sortWithinPartitions(KEY)
+    judged = collect(run(shuffled, partial(judge, plan, weighting)))
+    found = {parcel.key: unpack(parcel) for parcel in reading.audited(judged, names)}
+    buckets, *large = (
+        [found[piece] for piece in range(start, end) if piece in found]
+        for start, end in pairwise([0, *plan.starts])
+    )
+    return buckets, [Span.chain(ranges) for ranges in large]

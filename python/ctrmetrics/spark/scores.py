@@ -1,0 +1,28 @@
+"""Scores as numpy arrays in their exact order, decimals too wide for a double included."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..inputs import as_numbers
+from ..inputs.containers import Array, single_column
+from .columns import SCORE
+
+_DECIMAL_BYTES = 16
+_SIGN_BIT = 0x80
+
+
+def sort_keys(column: pa.ChunkedArray) -> Array:
+    """Return values that compare as the scores do: numbers, or for decimals strings of bytes."""
+    if not pa.types.is_decimal(column.type):
+        return as_numbers(column, SCORE)
+    decimals = single_column(column, "pyarrow", SCORE).combine_chunks()
+    size, start = len(decimals) * _DECIMAL_BYTES, decimals.offset * _DECIMAL_BYTES
+    little_endian = np.frombuffer(decimals.buffers()[1] or b"", np.uint8, size, start)
+    keys = little_endian.reshape(-1, _DECIMAL_BYTES)[:, ::-1].copy()
+    keys[:, 0] ^= _SIGN_BIT
+    return keys.view(f"S{_DECIMAL_BYTES}").ravel()
+
+
+def rankable(keys: Array) -> Array:
+    """Return numbers that the kernels rank as these `sort_keys` do among themselves."""
+    return np.unique(keys, return_inverse=True)[1] if keys.dtype.kind == "S" else keys
