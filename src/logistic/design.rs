@@ -4,16 +4,12 @@ use std::ops::Range;
 
 use fearless_simd::{f64x4, prelude::*};
 
-use crate::buffer::scratch;
+use super::lane::{BLOCK, CHAINS, Lane, QUADS};
 use crate::error::{Error, Result};
 
-/// Rows in a block: few enough that a tile of some tens of columns stays in the L1 cache.
-pub const BLOCK: usize = 128;
 /// A tile is padded with zeros to a multiple of this many columns, for the Hessian's inner loop.
 pub const COLUMN_GROUP: usize = 3;
 
-/// One number for each row of a block.
-pub type Lane = [f64; BLOCK];
 /// The column of ones and the numeric columns of a block. A thread reuses it between blocks.
 pub type Tile = Vec<Lane>;
 
@@ -91,14 +87,22 @@ impl<'a> Design<'a> {
 
     /// Room for [`load`](Self::load). Its columns of padding start as zeros, and stay so.
     pub(super) fn lanes<'b>(&self, tile: &'b mut Tile) -> Result<&'b mut [Lane]> {
-        scratch(tile, self.dense_width().next_multiple_of(COLUMN_GROUP))
+        let lanes = self.dense_width().next_multiple_of(COLUMN_GROUP);
+        tile.try_reserve_exact(lanes - tile.len())?;
+        tile.resize(lanes, Lane::ZEROS);
+        Ok(tile)
     }
 
     /// Unpacks at most [`BLOCK`] rows. The tile is zero past the last of them.
     #[inline(always)]
-    pub(super) fn load<'b>(&'b self, rows: Range<usize>, tile: &'b mut [Lane]) -> Block<'b> {
+    pub(super) fn load<'b, S: Simd>(
+        &'b self,
+        simd: S,
+        rows: Range<usize>,
+        tile: &'b mut [Lane],
+    ) -> Block<'b> {
         if rows.len() < BLOCK {
-            tile.as_flattened_mut().fill(0.0);
+            tile.fill(Lane::ZEROS);
         }
         tile[0][..rows.len()].fill(1.0);
         let mut first = 0;
@@ -106,8 +110,8 @@ impl<'a> Design<'a> {
             let cells = rows.start * panel.width..rows.end * panel.width;
             let lanes = &mut tile[1 + first..][..panel.width];
             match panel.values {
-                PanelValues::F32(values) => self.unpack(&values[cells], first, lanes),
-                PanelValues::F64(values) => self.unpack(&values[cells], first, lanes),
+                PanelValues::F32(values) => self.unpack(simd, &values[cells], first, lanes),
+                PanelValues::F64(values) => self.unpack(simd, &values[cells], first, lanes),
             }
             first += panel.width;
         }
@@ -117,9 +121,15 @@ impl<'a> Design<'a> {
 
     /// Turns rows of the numeric columns from `first` on into one lane for each.
     #[inline(always)]
-    fn unpack<T: Copy + Into<f64>>(&self, cells: &[T], first: usize, lanes: &mut [Lane]) {
-        let (centres, scales) = (&self.centres[first..], &self.scales[first..]);
+    fn unpack<S: Simd, T: Copy + Into<f64>>(
+        &self,
+        simd: S,
+        cells: &[T],
+        first: usize,
+        lanes: &mut [Lane],
+    ) {
         let width = lanes.len();
+        let (centres, scales) = (&self.centres[first..][..width], &self.scales[first..][..width]);
         if let [lane] = lanes {
             for (out, &cell) in lane.iter_mut().zip(cells) {
                 *out = (cell.into() - centres[0]) * scales[0];
@@ -128,16 +138,17 @@ impl<'a> Design<'a> {
         }
         // Four rows at a time, which reads memory in order and writes whole vectors.
         let mut quads = cells.chunks_exact(4 * width.max(1));
-        let mut row = 0;
-        for quad in &mut quads {
-            let rows: [&[T]; 4] = std::array::from_fn(|at| &quad[at * width..][..width]);
+        for (at, quad) in (0..QUADS).zip(&mut quads) {
+            let row = |row: usize| &quad[row * width..][..width];
+            let (a, b, c, d) = (row(0), row(1), row(2), row(3));
             for column in 0..width {
-                let (centre, scale) = (centres[column], scales[column]);
-                let scaled = rows.map(|row| (row[column].into() - centre) * scale);
-                lanes[column][row..row + 4].copy_from_slice(&scaled);
+                let cells =
+                    [a[column].into(), b[column].into(), c[column].into(), d[column].into()];
+                let scaled = (f64x4::load_array(simd, cells) - centres[column]) * scales[column];
+                lanes[column].set_quad(at, scaled);
             }
-            row += 4;
         }
+        let row = cells.len() / width.max(1) / 4 * 4;
         for (at, &cell) in quads.remainder().iter().enumerate() {
             let column = at % width;
             lanes[column][row + at / width] = (cell.into() - centres[column]) * scales[column];
@@ -163,10 +174,10 @@ impl<'a> Block<'a> {
 
     /// This block's part of a column, and zero past it.
     #[inline(always)]
-    pub fn lane<T: Copy + Default>(&self, column: &[T]) -> [T; BLOCK] {
-        let mut lane = [T::default(); BLOCK];
-        lane[..self.rows.len()].copy_from_slice(&column[self.rows.clone()]);
-        lane
+    pub fn part<T: Copy + Default>(&self, column: &[T]) -> [T; BLOCK] {
+        let mut part = [T::default(); BLOCK];
+        part[..self.rows.len()].copy_from_slice(&column[self.rows.clone()]);
+        part
     }
 
     /// Each row's codes. A design without fields has none to visit.
@@ -177,9 +188,9 @@ impl<'a> Block<'a> {
 
     /// The block times a vector.
     #[inline(always)]
-    pub fn margins(&self, coefficients: &[f64]) -> Lane {
+    pub fn margins<S: Simd>(&self, simd: S, coefficients: &[f64]) -> Lane {
         let (of_numbers, of_values) = coefficients.split_at(self.width);
-        let mut margins = [0.0; BLOCK];
+        let mut margins = Lane::ZEROS;
         for (row, codes) in self.codes() {
             let effect = |code: u32| of_values.get(code as usize).copied().unwrap_or(0.0);
             // Two sums halve the chain of additions that waits on each cache miss.
@@ -190,9 +201,15 @@ impl<'a> Block<'a> {
             });
             margins[row] = sums.0 + sums.1;
         }
-        for (lane, coefficient) in self.tile.iter().zip(of_numbers) {
-            for (margin, number) in margins.iter_mut().zip(lane) {
-                *margin += coefficient * number;
+        for first in (0..QUADS).step_by(CHAINS) {
+            let mut sums = [f64x4::splat(simd, 0.0); CHAINS];
+            for (lane, &coefficient) in self.tile.iter().zip(of_numbers) {
+                for (at, sum) in (first..).zip(&mut sums) {
+                    *sum += lane.quad(simd, at) * coefficient;
+                }
+            }
+            for (at, sum) in (first..).zip(sums) {
+                margins.set_quad(at, margins.quad(simd, at) + sum);
             }
         }
         margins
@@ -202,7 +219,7 @@ impl<'a> Block<'a> {
     #[inline(always)]
     pub fn add_to_numbers<S: Simd>(&self, simd: S, amounts: &Lane, sums: &mut [f64]) {
         for (sum, lane) in sums.iter_mut().zip(self.tile.iter()) {
-            *sum += dot(simd, lane, amounts);
+            *sum += lane.dot(simd, amounts);
         }
     }
 
@@ -223,27 +240,4 @@ impl<'a> Block<'a> {
             }
         }
     }
-}
-
-/// The vectors are four wide on every instruction set, so that all of them round alike.
-#[inline(always)]
-pub fn quad<S: Simd>(simd: S, lane: &Lane, at: usize) -> f64x4<S> {
-    f64x4::from_slice(simd, &lane[4 * at..][..4])
-}
-
-#[inline(always)]
-pub fn total<S: Simd>(sums: f64x4<S>) -> f64 {
-    let [a, b, c, d] = sums.to_array();
-    (a + c) + (b + d)
-}
-
-#[inline(always)]
-pub fn dot<S: Simd>(simd: S, left: &Lane, right: &Lane) -> f64 {
-    let mut sums = [f64x4::splat(simd, 0.0); 4];
-    for at in 0..BLOCK / 16 {
-        for (part, sum) in sums.iter_mut().enumerate() {
-            *sum += quad(simd, left, 4 * at + part) * quad(simd, right, 4 * at + part);
-        }
-    }
-    total((sums[0] + sums[1]) + (sums[2] + sums[3]))
 }

@@ -2,7 +2,8 @@
 
 use fearless_simd::{f64x4, prelude::*};
 
-use super::design::{BLOCK, Block, COLUMN_GROUP, Design, Lane, quad, total};
+use super::design::{Block, COLUMN_GROUP, Design};
+use super::lane::{Lane, QUADS, total};
 use crate::buffer::zeroed;
 use crate::error::Result;
 
@@ -41,13 +42,11 @@ impl HeadHessian {
     pub fn add<S: Simd>(&self, simd: S, block: Block, curvatures: &Lane, matrix: &mut [f64]) {
         self.add_values(&block, curvatures, matrix);
         let mut roots = *curvatures;
-        for root in &mut roots {
+        for root in roots.iter_mut() {
             *root = root.sqrt();
         }
         for lane in &mut block.tile[..block.width] {
-            for (number, root) in lane.iter_mut().zip(&roots) {
-                *number *= root;
-            }
+            lane.scale(&roots[..]);
         }
         self.add_numbers(simd, block.tile, matrix);
     }
@@ -117,10 +116,10 @@ fn products<S: Simd>(
     right: &[Lane; COLUMN_GROUP],
 ) -> [[f64; COLUMN_GROUP]; COLUMN_GROUP] {
     let mut sums = [[f64x4::splat(simd, 0.0); COLUMN_GROUP]; COLUMN_GROUP];
-    for at in 0..BLOCK / 4 {
+    for at in 0..QUADS {
         for (sums, left) in sums.iter_mut().zip(left) {
             for (sum, right) in sums.iter_mut().zip(right) {
-                *sum += quad(simd, left, at) * quad(simd, right, at);
+                *sum += left.quad(simd, at) * right.quad(simd, at);
             }
         }
     }

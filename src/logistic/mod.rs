@@ -4,6 +4,7 @@
 
 mod design;
 mod hessian;
+mod lane;
 mod shards;
 #[cfg(test)]
 mod tests;
@@ -14,9 +15,10 @@ use crate::buffer::{pieces, zeroed};
 use crate::elementary::{exp_of_negative, ln_1p};
 use crate::error::{Error, Result};
 use crate::workers::{Workers, ranges};
-use design::{BLOCK, Block, Lane, Tile, dot};
+use design::{Block, Tile};
 pub use design::{Design, Panel, PanelValues};
 use hessian::HeadHessian;
+use lane::{BLOCK, Lane};
 use shards::{Pass, task_rows};
 
 /// What happened in each row, and what the row counts for.
@@ -46,7 +48,8 @@ pub fn margins(workers: &Workers, design: &Design, coefficients: &[f64]) -> Resu
     workers.map_with(spans.zip(outputs), |tile: &mut Tile, (span, output)| {
         let tile = design.lanes(tile)?;
         for (rows, output) in ranges(span, BLOCK).zip(output.chunks_mut(BLOCK)) {
-            let margins = dispatch!(level, _ => design.load(rows, tile).margins(coefficients));
+            let margins =
+                dispatch!(level, simd => design.load(simd, rows, tile).margins(simd, coefficients));
             output.copy_from_slice(&margins[..output.len()]);
         }
         Ok(())
@@ -86,9 +89,9 @@ pub fn derivatives(
         let [loss, slopes, pairs, matrix] = split(sums, lengths);
         let tile = design.lanes(tile)?;
         dispatch!(level, simd => {
-            let block = design.load(rows, tile);
-            let terms = RowTerms::new(&block, outcomes, &block.margins(coefficients));
-            loss[0] += dot(simd, &terms.losses, &[1.0; BLOCK]);
+            let block = design.load(simd, rows, tile);
+            let terms = RowTerms::new(&block, outcomes, &block.margins(simd, coefficients));
+            loss[0] += terms.losses.dot(simd, &Lane::ONES);
             add_slopes(simd, &block, &terms, slopes, pairs.as_chunks_mut().0);
             curvatures.copy_from_slice(&terms.curvatures[..curvatures.len()]);
             if let Some(hessian) = hessian {
@@ -125,11 +128,9 @@ pub fn hessian_product(
         let (of_numbers, of_values) = sums.split_at_mut(design.dense_width());
         let tile = design.lanes(tile)?;
         dispatch!(level, simd => {
-            let block = design.load(rows, tile);
-            let (mut amounts, curvatures) = (block.margins(vector), block.lane(curvatures));
-            for (amount, curvature) in amounts.iter_mut().zip(curvatures) {
-                *amount *= curvature;
-            }
+            let block = design.load(simd, rows, tile);
+            let mut amounts = block.margins(simd, vector);
+            amounts.scale(&block.part(curvatures));
             block.add_to_numbers(simd, &amounts, of_numbers);
             block.add_to_values(of_values, |row| amounts[row], |sum, amount| *sum += amount);
         });
@@ -147,9 +148,9 @@ struct RowTerms {
 impl RowTerms {
     #[inline(always)]
     fn new(block: &Block, outcomes: Outcomes, margins: &Lane) -> Self {
-        let clicks = block.lane(outcomes.clicks);
-        let weights = outcomes.weights.map_or(*block.ones(), |weights| block.lane(weights));
-        let [losses, slopes, curvatures] = [[0.0; BLOCK]; 3];
+        let clicks = block.part(outcomes.clicks);
+        let weights = outcomes.weights.map_or(block.ones().0, |weights| block.part(weights));
+        let [losses, slopes, curvatures] = [Lane::ZEROS; 3];
         let mut terms = Self { losses, slopes, curvatures };
         for row in 0..BLOCK {
             let sign = if clicks[row] == 0 { 1.0 } else { -1.0 };

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use super::design::{BLOCK, Tile};
+use super::design::Tile;
+use super::lane::BLOCK;
 use crate::buffer::zeroed;
 use crate::error::Result;
 use crate::workers::{Workers, ranges};

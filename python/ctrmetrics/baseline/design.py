@@ -36,7 +36,7 @@ class Design(NamedTuple):
         """Each row's logit."""
         return np.asarray(kernels.active().margins(self, coefficients))
 
-    def every(self, step: int) -> "Design":
-        """A copy of one row in ``step``."""
-        panels = [panel[::step].copy() for panel in self.panels]
-        return self._replace(panels=panels, codes=self.codes[::step].copy())
+    def take(self, rows: Array) -> "Design":
+        """A copy of the rows at these positions."""
+        panels = [panel.take(rows, axis=0) for panel in self.panels]
+        return self._replace(panels=panels, codes=self.codes.take(rows, axis=0))

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..inputs.containers import Array
 from .diagnosis import NotFinite, Separated, SingularHessian
 from .objective import Objective, Point, dot
@@ -46,7 +48,7 @@ def minimise(
     objective: Objective, tol: float, max_iter: int, progress: Progress | None = None
 ) -> Solution:
     """Step until the fall that a step promises is at most ``tol`` of the objective."""
-    steps = choose_steps(objective)
+    steps = choose_steps(objective, tol)
     point = _start(objective, steps)
     step = None
     for iteration in range(1, max_iter + 1):
@@ -69,13 +71,17 @@ def minimise(
                     raise Separated(step)
                 converged = False
 
-        if (lower := _line_search(steps, point, step, slope)) is None:
-            return Solution(point.coefficients, point, iteration, converged)
-        point = lower
+        # A fall that is lost in rounding is not worth the pass that would look for it.
+        is_last = converged and -slope / 2 <= _NOISE * point.value
+        lower = None if is_last else _line_search(steps, point, step, slope)
+        point = lower or point
         if progress:
             progress(iteration, point.value)
         if converged:
-            return Solution(steps.polish(point), point, iteration, True)
+            optimum = steps.polish(point) if lower else point.coefficients + step
+            return Solution(optimum, point, iteration, True)
+        if not lower:
+            return Solution(point.coefficients, point, iteration, False)
     return Solution(point.coefficients, point, max_iter, False)
 
 
@@ -93,11 +99,12 @@ def _line_search(steps: Steps, point: Point, step: Array, slope: float) -> Point
 def _start(objective: Objective, steps: Steps) -> Point:
     """The optimum of a sample, where that is cheap and good, or else the overall click rate."""
     coefficients, value = objective.click_rate_only()
-    needed = _ROWS_PER_COEFFICIENT * len(coefficients)
-    sampled = objective.clicks[::_THINNING]
-    if isinstance(steps, ExactSteps) and needed <= sampled.sum() <= len(sampled) - needed:
+    clicks = np.count_nonzero(objective.clicks)
+    rarer = min(clicks, len(objective.clicks) - clicks) // _THINNING
+    if isinstance(steps, ExactSteps) and rarer >= _ROWS_PER_COEFFICIENT * len(coefficients):
+        sample = objective.sample(_THINNING)
         with suppress(NotFinite, Separated, SingularHessian):
-            rough = minimise(objective.every(_THINNING), _ROUGH_TOLERANCE, _USUAL_STEPS)
+            rough = minimise(sample, _ROUGH_TOLERANCE, _USUAL_STEPS)
             if rough.converged and (point := steps.evaluate(rough.coefficients)).value < value:
                 return point
     return steps.evaluate(coefficients)

@@ -89,12 +89,15 @@ class Objective:
         coefficients[0] = logs[0] - logs[1]
         return coefficients, dot(np.array(self.class_totals), np.logaddexp(*logs) - logs)
 
-    def every(self, step: int) -> "Objective":
-        """The objective of one row in ``step``, with the penalty cut to match."""
+    def sample(self, thinning: int) -> "Objective":
+        """The objective of one row in every ``thinning``, with the penalty cut to match."""
+        starts = np.arange(0, self.design.rows - thinning + 1, thinning)
+        # Logs are often periodic, as when each click comes with a fixed number of non-clicks.
+        rows = starts + np.random.default_rng(0).integers(thinning, size=len(starts))
         return replace(
             self,
-            design=self.design.every(step),
-            clicks=self.clicks[::step].copy(),
-            weights=None if self.weights is None else self.weights[::step].copy(),
-            l2=self.l2 / step,
+            design=self.design.take(rows),
+            clicks=self.clicks[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            l2=self.l2 / thinning,
         )

@@ -15,10 +15,15 @@ _HEAD_RANGE = (256, 3072)
 MAX_UNPENALISED_VALUES = 4096
 # A penalty far below the Hessian's entries is lost in their rounding. This much stands in for it.
 _RIDGE = 1e-13
+# A preconditioner needs only a sample: one row in up to this many, that leaves at least these rows.
+_MAX_THINNING = 8
+_MIN_SAMPLE_ROWS = 100_000
 # A preconditioner is built again once logits have moved by this root mean square.
 _STALE_MOVE = 0.5
 # Far from the optimum the quadratic model is poor, so a rough solution of it does.
 _ROUGHEST_RESIDUAL = 0.25
+# No solve goes on once what it leaves of the objective is this share of the fit's tolerance.
+_FINEST_SHARE = 1e-5
 # The next Newton step carries on from a solve that is cut short here.
 _MAX_PRODUCTS = 250
 
@@ -59,23 +64,25 @@ class IterativeSteps:
     and the sum of each field's other values. The rare values get the diagonal.
     """
 
-    def __init__(self, objective: Objective, head: int) -> None:
+    def __init__(self, objective: Objective, head: int, tol: float) -> None:
         self._objective = objective
         self._head = head
+        self._finest = _FINEST_SHARE * tol
         self._split = objective.design.dense_width + head
         self._tail_fields = objective.field_of_values[head:]
         self._tail_sizes = np.bincount(self._tail_fields, minlength=objective.design.codes.shape[1])
+        self._thinning = int(np.clip(objective.design.rows // _MIN_SAMPLE_ROWS, 1, _MAX_THINNING))
+        self._sample = objective.sample(self._thinning)
         self._inverse = np.empty((0, 0))
         self._head_curvature = 0.0
         self._moved = math.inf
 
     def evaluate(self, coefficients: Array) -> Point:
-        head = self._head if self._moved > _STALE_MOVE else None
-        return self._objective.at(coefficients, head, by_row=True)
+        return self._objective.at(coefficients, None, by_row=True)
 
     def step(self, point: Point) -> Array:
-        if point.hessian.size:
-            self._invert_head(point.hessian)
+        if self._moved > _STALE_MOVE:
+            self._invert_head(self._thinning * self._sample.at(point.coefficients, self._head).hessian)
         tail_inverse = 1 / (point.value_curvatures[self._head :] + self._objective.l2)
 
         step = np.zeros_like(point.gradient)
@@ -83,7 +90,8 @@ class IterativeSteps:
         direction = self._precondition(residual, tail_inverse)
         size = dot(residual, direction)
         # Solving more exactly as the optimum nears keeps the convergence superlinear.
-        goal = size * min(_ROUGHEST_RESIDUAL, (abs(size) / point.value) ** (1 / 3)) ** 2
+        goal = max(size * (abs(size) / point.value) ** (2 / 3), self._finest * point.value)
+        goal = min(goal, size * _ROUGHEST_RESIDUAL**2)
         for _ in range(_MAX_PRODUCTS):
             if size <= goal:
                 break
@@ -126,10 +134,10 @@ class IterativeSteps:
 Steps = ExactSteps | IterativeSteps
 
 
-def choose_steps(objective: Objective) -> Steps:
+def choose_steps(objective: Objective, tol: float) -> Steps:
     head = int(np.clip(math.isqrt(objective.design.rows) // 2, *_HEAD_RANGE))
     if objective.l2 and len(objective.field_of_values) > head:
-        return IterativeSteps(objective, head)
+        return IterativeSteps(objective, head, tol)
     return ExactSteps(objective)
 
 
