@@ -118,6 +118,7 @@ def test_the_layout_of_numbers_changes_no_bit(table, backend):
 def test_frames_are_matched_by_name():
     frame, y = fields_log(500, 20)
     model = LogisticRegression().fit(frame, y)
+    assert list(model.feature_names_in_) == list(frame)
     shuffled = frame[frame.columns[::-1]].assign(unused=np.nan)
     assert_array_equal(model.predict_proba(shuffled), model.predict_proba(frame))
 

@@ -7,11 +7,9 @@ import numpy as np
 from ..inputs.containers import Array
 from .design import NOTHING
 from .encoding import Encoding
+from .factoring import cholesky
 from .objective import Objective
 
-# A column depends on others when they leave less than this share of its sum of squares. The
-# rounding of a Hessian is some tens of times smaller.
-_DEPENDENT = 1e-13
 # A coefficient takes part in a direction when it is at least this share of the largest.
 _INVOLVED = 1e-4
 _NAMES_SHOWN = 5
@@ -55,22 +53,6 @@ class SingularHessian(Exception):
             f"the columns are collinear: {names[first - 1]!r} {cause}, so no one set of "
             f"coefficients is best; drop it, or {_PENALTY_ADVICE}"
         )
-
-
-def unit_diagonal(hessian: Array) -> tuple[Array, Array]:
-    """Scale rows and columns alike, so that tests of size mean the same in any units."""
-    diagonal = hessian.diagonal()
-    scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    return hessian * scales * scales[:, None], scales
-
-
-def cholesky(matrix: Array) -> Array | None:
-    """The factor of a matrix with a unit diagonal, unless some column depends on the others."""
-    try:
-        factor = np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return None
-    return factor if factor.diagonal().min() ** 2 > _DEPENDENT else None
 
 
 def refuse_one_class_values(objective: Objective, encoding: Encoding) -> None:

@@ -13,8 +13,9 @@ from ..errors import Fault
 from ..inputs import as_numbers, bad_value, check_pairing
 from ..inputs.containers import Array
 from .columns import Columns
-from .diagnosis import NotFinite, Separated, SingularHessian, refuse_one_class_values, unit_diagonal
+from .diagnosis import NotFinite, Separated, SingularHessian, refuse_one_class_values
 from .encoding import Encoding, learn_encoding
+from .factoring import unit_diagonal
 from .newton import Progress, minimise
 from .objective import Objective, Point
 from .steps import MAX_UNPENALISED_VALUES, ExactSteps
@@ -190,6 +191,12 @@ class LogisticRegression:
     @property
     def feature_names_(self) -> Array:
         return self._fitted().encoding.public_names
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if (names := self._fitted().encoding.names) is None:
+            raise AttributeError("the model was fitted on columns without names")
+        return np.fromiter(names, object, len(names))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments."""

@@ -62,7 +62,8 @@ def minimise(
             # The columns were independent, so the rows that told them apart have run off.
             raise Separated(step) from None
 
-        slope = dot(point.gradient, step)
+        # The slope is negative, but for rounding, which must not pass for convergence.
+        slope = -abs(dot(point.gradient, step))
         converged = -slope / 2 <= max(tol, _NOISE) * point.value
         if converged or (iteration > _USUAL_STEPS and not objective.l2):
             least, most = objective.gains(step)

@@ -20,7 +20,7 @@ class Point:
     """The objective's value and gradient at some coefficients, and the loss's second derivatives.
 
     ``value_curvatures`` is the Hessian's diagonal for the fields' values. ``hessian`` and
-    ``row_curvatures`` are there when they were asked for. None of the three includes the penalty.
+    ``row_curvatures`` are empty unless they were asked for. None of the three has the penalty.
     """
 
     coefficients: Array
@@ -28,7 +28,7 @@ class Point:
     gradient: Array
     value_curvatures: Array
     hessian: Array
-    row_curvatures: Array | None
+    row_curvatures: Array
 
     def is_finite(self) -> bool:
         parts = (self.value, self.gradient, self.hessian)
@@ -51,14 +51,12 @@ class Objective:
         of_numbers = (np.sqrt(self.l2) * self.design.scales) ** 2
         return np.concatenate([[0.0], of_numbers, np.full(len(self.field_of_values), self.l2)])
 
-    @cached_property
-    def class_totals(self) -> tuple[float, float]:
-        """The weight of the clicks, and of the non-clicks."""
+    def effective_rows(self) -> float:
+        """How many rows of equal weight would hold as much information."""
         if self.weights is None:
-            clicks = int(np.count_nonzero(self.clicks))
-            return clicks, len(self.clicks) - clicks
-        others, clicked = np.bincount(self.clicks, self.weights, 2)
-        return clicked, others
+            return self.design.rows
+        shares = self.weights / self.weights.sum()
+        return 1 / dot(shares, shares)
 
     def at(self, coefficients: Array, head: int | None, *, by_row: bool = False) -> Point:
         """One pass over the rows. The Hessian is that of the ``head`` commonest values, if any."""
@@ -67,7 +65,7 @@ class Objective:
         )
         pull = self.penalties * coefficients
         value = loss + dot(pull, coefficients) / 2
-        hessian = np.empty((0, 0)) if hessian is None else hessian
+        hessian, of_rows = (np.empty(0) if part is None else part for part in (hessian, of_rows))
         return Point(coefficients, value, gradient + pull, diagonal, hessian, of_rows)
 
     def hessian_times(self, point: Point, vector: Array) -> Array:
@@ -84,10 +82,15 @@ class Objective:
 
     def click_rate_only(self) -> tuple[Array, float]:
         """The best coefficients of a model with nothing but an intercept, and its value."""
-        logs = np.log(self.class_totals)
+        if self.weights is None:
+            clicks = np.count_nonzero(self.clicks)
+            totals = np.array([len(self.clicks) - clicks, clicks])
+        else:
+            totals = np.bincount(self.clicks, self.weights)
+        logs = np.log(totals)
         coefficients = np.zeros(len(self.penalties))
-        coefficients[0] = logs[0] - logs[1]
-        return coefficients, dot(np.array(self.class_totals), np.logaddexp(*logs) - logs)
+        coefficients[0] = logs[1] - logs[0]
+        return coefficients, dot(totals, np.logaddexp(*logs) - logs)
 
     def sample(self, thinning: int) -> "Objective":
         """The objective of one row in every ``thinning``, with the penalty cut to match."""

@@ -1,0 +1,76 @@
+"""Finds fields that other fields decide, as a site's id decides its domain.
+
+Raising a domain's coefficient, and lowering those of its sites by as much, changes no prediction.
+Conjugate gradients are slow to find such flat directions, and a click log has thousands of them.
+What is found here only speeds the solver up: a wrong guess cannot change the optimum.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..inputs.containers import Array
+
+# Enough to hold some hundreds of pairs of rows that share a rare value.
+_SURVEYED_ROWS = 20_000
+_MIN_PAIRS = 30
+# A field decides another if rows that share its value share the other's this often.
+_AGREEMENT = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Trades:
+    """Direction ``i`` raises the value ``parents[i]``, and lowers the ``children`` that it owns.
+
+    ``sizes`` is how many values each direction moves, and ``exceptions`` how many rows' logits.
+    """
+
+    parents: Array
+    children: Array
+    owners: Array
+    sizes: Array
+    exceptions: Array
+
+    def add_solutions(self, residual: Array, curvatures: Array, out: Array) -> None:
+        """Add to ``out`` the Newton step along each direction on its own."""
+        lowered = np.bincount(self.owners, residual[self.children], len(self.parents))
+        lengths = (residual[self.parents] - lowered) / curvatures
+        out[self.parents] += lengths
+        np.subtract.at(out, self.children, lengths[self.owners])
+
+
+def find_trades(codes: Array, field_of_values: Array, head: int) -> Trades:
+    """The flat directions that involve values past the ``head`` commonest."""
+    values = len(field_of_values)
+    exceptions = np.zeros(values)
+    children, parents = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    for child_field, parent_field in _nested_fields(codes, field_of_values, head):
+        child, parent = codes[:, child_field].copy(), codes[:, parent_field].copy()
+        parent_of = np.zeros(values, np.uint32)
+        parent_of[child] = parent
+        odd = np.flatnonzero(parent_of[child] != parent)
+        np.add.at(exceptions, np.concatenate([parent[odd], parent_of[child[odd]]]), 1.0)
+        children.append(np.flatnonzero(field_of_values == child_field))
+        parents.append(parent_of[children[-1]].astype(np.intp))
+    raised, owners, sizes = np.unique(
+        np.concatenate(parents), return_inverse=True, return_counts=True
+    )
+    return Trades(raised, np.concatenate(children), owners, 1 + sizes, exceptions[raised])
+
+
+def _nested_fields(codes: Array, field_of_values: Array, head: int) -> Iterator[tuple[int, int]]:
+    """Pair a field with the smallest of the larger ones that decide it."""
+    surveyed = codes[:: max(1, len(codes) // _SURVEYED_ROWS)].copy()
+    by_size = np.argsort(np.bincount(field_of_values), kind="stable").tolist()
+    undecided: list[int] = []
+    for field in by_size:
+        rare = surveyed[surveyed[:, field] >= head]
+        rare = rare[np.argsort(rare[:, field], kind="stable")]
+        agreements = rare[1:] == rare[:-1]
+        agreements = agreements[agreements[:, field]]
+        if len(agreements) >= _MIN_PAIRS:
+            is_decided = agreements.mean(axis=0) >= _AGREEMENT
+            yield from ((field, other) for other in undecided if is_decided[other])
+            undecided = [other for other in undecided if not is_decided[other]]
+        undecided.append(field)
