@@ -1,16 +1,11 @@
 """A short run of the simulation of coverage and false verdicts."""
 
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
-
+import interval_coverage as bench
 import pytest
 from scipy import stats
 
 import ctrmetrics
 
-# By path, because coverage.py, the tool, has the same name.
-bench = SimpleNamespace(**runpy.run_path(Path(__file__).parents[2] / "benches/coverage.py"))
 RUNS = 400
 
 
