@@ -159,6 +159,7 @@ def test_weights_cannot_overflow_by_merging():
     sketch = filled([0, 1], [0.1, 0.2], [1e280, 1e280])
     for _ in range(61):
         sketch.merge(sketch)
+    sketch.update([1], [0.3])  # past the limit of merges
     assert StreamingAUC.from_bytes(sketch.to_bytes()).compute() == 1
     with pytest.raises(OverflowError):
         sketch.merge(sketch)

@@ -47,7 +47,7 @@ def test_an_empty_window():
     assert {name: value for name, value in found.items() if value is not None} == {
         "rows": 0,
         "positives": 0,
-        "notes": ["Every metric is undefined: there are no rows"],
+        "notes": ["every metric is undefined: there are no rows"],
     }
 
 

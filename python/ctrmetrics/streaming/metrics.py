@@ -159,4 +159,4 @@ def _undefined_in(sums: ProbabilitySums) -> str:
         return "AUC and normalized entropy are"
     if sums.negatives:
         return "AUC, normalized entropy and the calibration ratio are"
-    return "Every metric is"
+    return "every metric is"

@@ -43,8 +43,9 @@ from ..kernels.reference.sketch import (
 from . import buckets, varints
 
 VERSION = 1
-# Only merges can come near this. It leaves room for any number of later batches.
+# Only merges can come near this, and they stop here. Later batches have room, also when saved.
 MAX_SIZE = 2**62
+_MAX_SAVED_SIZE = MAX_SIZE + MAX_SIZE // 2
 
 _MAGIC = b"CTRS"
 _HEADER = struct.Struct("<4s6BQI")
@@ -128,7 +129,7 @@ def _read_body(body: memoryview) -> State:
         and weighted <= 1
         and label < len(_NON_CLICKS)
         and precision <= FRACTION_BITS
-        and size <= MAX_SIZE
+        and size <= _MAX_SAVED_SIZE
         and (exact or shift <= buckets.MAX_SHIFT)
         and (n <= MAX_SCORES if exact else 0 < n <= MAX_PAGES << PAGE_BITS),
         "a field of its header is out of range",
