@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .inputs import Grouping, Ids, as_ids, ascending, check_pairing, read_rows
+from .inputs import Grouping, Ids, as_ids, check_pairing, read_rows
 from .results import Floats, GroupAUC
 from .undefined import NO_ROWS, undefined
 
@@ -32,7 +32,19 @@ def group_weights(positives: Floats, negatives: Floats, weighting: str) -> Float
 def mean_auc(aucs: Floats, weights: Floats) -> float:
     """GAUC, from the groups' AUCs and their `group_weights`, of which one must be above 0."""
     weights = weights / weights.max()  # the product with a tiny weight would lose digits
-    return float((np.fmax(aucs, 0) * weights).sum() / weights.sum())
+    return _sum_of_shares(np.fmax(aucs, 0) * weights) / _sum_of_shares(weights)
+
+
+def _sum_of_shares(shares: Floats) -> float:
+    """Add up numbers in [0, 1] so closely that their order does not show, and overwrite them.
+
+    Their leading digits lie on a grid so coarse that they add up exactly.
+    """
+    pivot = 2.0 ** len(shares).bit_length()
+    leading = shares + pivot
+    leading -= pivot
+    shares -= leading
+    return float(leading.sum() + shares.sum())
 
 
 def _by_group(
@@ -98,8 +110,7 @@ def auc_by_group(
     """
     ids, grouping, (aucs, positives, negatives) = _by_group(y_true, y_score, groups, sample_weight)
     rows = positives + negatives
-    names = ids.values_at(grouping.first_rows())
-    order = ascending(names)
+    names, order = ids.listed(grouping.first_rows())
     order = order[rows[order] > 0]
     count = np.int64 if sample_weight is None else np.float64
     return GroupAUC(

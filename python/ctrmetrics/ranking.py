@@ -132,8 +132,11 @@ def rela_impr(
     20.0
     """
     model, base = _as_aucs(auc_model, "auc_model"), _as_aucs(auc_base, "auc_base")
-    if model.ndim == 1 and model.shape == base.shape:
-        check_pairing({"auc_model": auc_model, "auc_base": auc_base})
+    if model.ndim and model.shape == base.shape:
+        given: dict[str, Any] = {"auc_model": auc_model, "auc_base": auc_base}
+        check_pairing(given)
+        if all(hasattr(table, "reindex_like") for table in given.values()):  # pandas' columns too
+            check_pairing({f"{name}.T": table.T for name, table in given.items()})
     defined = base > 0.5
     if if_undefined is None and not defined.all():
         raise UndefinedMetricError(

@@ -19,7 +19,7 @@ def _compared(comparison):
 
 
 def _evaluated(report):
-    found = report["model"]
+    (found,) = report.models.values()
     return [found.auc, found.gauc, found.normalized_entropy]
 
 

@@ -195,3 +195,34 @@ def test_each_group_has_the_auc_of_its_rows(shape, shuffled):
         for rows in ids == found.groups[:, None]
     ]
     np.testing.assert_array_equal(found.auc, expected)
+
+
+@pytest.mark.parametrize("container", [lambda ids: ids, list])
+@pytest.mark.parametrize(("dtype", "digits"), [("bfloat16", 8), ("float16", 11), ("float32", 24)])
+def test_tensor_ids_are_checked_at_their_own_precision(container, dtype, digits):
+    torch = pytest.importorskip("torch")
+    ids = torch.tensor([2**digits - 1] * 2 + [2**digits + 1] * 2).to(getattr(torch, dtype))
+    assert cm.gauc([0, 1], [0, 1], container(ids[:2])) == 1
+    with pytest.raises(cm.InputError, match=rf"groups\[2\] .* too large for a {dtype}"):
+        cm.gauc([0, 1, 0, 1], [0, 1, 0, 1], container(ids))
+
+
+@pytest.mark.parametrize(
+    ("last", "kind"),
+    [
+        (np.float32(2**24), "inexact"),
+        (2.0**53, "inexact"),
+        (("a", 2.0**53), "inexact"),
+        (("a", np.nan), "missing"),
+        (("a", None), "missing"),
+    ],
+)
+def test_ids_among_other_objects_are_checked_too(last, kind):
+    with pytest.raises(cm.InputError) as caught:
+        cm.gauc([0, 1, 1], [0, 1, 2], [1, 1, last])
+    assert (caught.value.kind, caught.value.row) == (kind, 2)
+
+
+def test_a_polars_struct_groups_by_all_its_fields():
+    ids = pl.DataFrame({"user": [2**60, 2**60, 2**60 + 1, 2**60 + 1], "day": [0.5] * 4})
+    assert cm.gauc([0, 1, 0, 1], [0.1, 0.2, 0.6, 0.7], ids.to_struct()) == 1

@@ -261,3 +261,17 @@ print(*{name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_m
 """
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert set(loaded.split()) - {"numpy"} == {"ctrmetrics"}
+
+
+def test_a_list_of_tensors_reads_as_the_tensor_does():
+    torch = pytest.importorskip("torch")
+    scores = torch.tensor([0.1, 0.4, 0.35, 0.8], dtype=torch.bfloat16, requires_grad=True)
+    assert cm.auc([0, 0, 1, 1], list(scores)) == 0.75
+
+
+def test_rela_impr_refuses_frames_with_rows_or_columns_in_another_order():
+    aucs = pd.DataFrame({"a": [0.6, 0.7], "b": [0.8, 0.9]})
+    assert not cm.rela_impr(aucs, aucs).any()
+    for reordered in (aucs[::-1], aucs[["b", "a"]]):
+        with pytest.raises(ValueError, match="in another order"):
+            cm.rela_impr(aucs, reordered)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
-from ..inputs import Grouping, Ids, ascending, plain_values
+from ..inputs import Grouping, Ids, plain_values
 from ..inputs.containers import Array
 from ..uncertainty.sample import Sample
 
@@ -18,7 +18,7 @@ def slices(sample: Sample, origin: Array | None, ids: Ids) -> Iterator[tuple[Any
         return
     cut = _grouping(ids, origin)
     first_rows = cut.first_rows()
-    values = ids.values_at(first_rows if origin is None else origin[first_rows])
+    values, order = ids.listed(first_rows if origin is None else origin[first_rows])
     keys = plain_values(values)
     arranged = sample.take(cut.order)
     group_of = None
@@ -27,7 +27,7 @@ def slices(sample: Sample, origin: Array | None, ids: Ids) -> Iterator[tuple[Any
         group_of = kernels.active().take(np.repeat(runs, np.diff(sample.offsets)), cut.order)
     bounds = cut.offsets.tolist()
     del cut
-    for index in ascending(values).tolist():
+    for index in order.tolist():
         pick = itemgetter(slice(bounds[index], bounds[index + 1]))
         offsets = None if group_of is None else _run_offsets(pick(group_of))
         yield keys[index], arranged.select(pick, offsets)

@@ -1,5 +1,6 @@
 """The one door for input: anything array-like goes in, and arrays for the kernels come out."""
 
+from .containers import table_columns
 from .ids import Grouping, Ids, as_ids, ascending
 from .numbers import as_numbers
 from .pairing import check_pairing
@@ -17,4 +18,5 @@ __all__ = [
     "check_pairing",
     "plain_values",
     "read_rows",
+    "table_columns",
 ]

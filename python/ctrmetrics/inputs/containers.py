@@ -17,6 +17,7 @@ _KINDS = {
     "pyarrow": ("Array", "ChunkedArray", "Table", "RecordBatch"),
     "torch": ("Tensor",),
 }
+_LIKENESS = ("shape", "dtype", "device")
 
 
 def library_of(values: object) -> str | None:
@@ -61,9 +62,9 @@ def single_column(values: Any, library: str | None, argument: str) -> Any:
             check_one_column(values.shape, argument)
             refuse_missing(np.ma.getmaskarray(values), argument)
         return values
-    if library != "torch" and len(getattr(values, "shape", ())) == 2:
+    if (columns := table_columns(values)) is not None:
         check_one_column(values.shape, argument)
-        values = values.iloc[:, 0] if library == "pandas" else next(iter(_columns(values, library)))
+        ((_, values),) = columns
     if library == "polars" and values.null_count():
         raise missing(argument, values.is_null().arg_max())
     if library == "pyarrow":
@@ -85,8 +86,29 @@ def _with_nulls_in_sight(column: Any) -> Any:
     return column
 
 
-def _columns(table: Any, library: str) -> Any:
-    return table.get_columns() if library == "polars" else table.columns
+def table_columns(values: Any) -> list[tuple[Any, Any]] | None:
+    """The names and columns of a data frame or an Arrow table, or ``None`` for anything else."""
+    library = library_of(values)
+    if library in (None, "torch") or len(getattr(values, "shape", ())) != 2:
+        return None
+    if library == "pandas":
+        return list(values.items())
+    if library == "polars":
+        return list(values.to_dict().items())
+    return list(zip(values.column_names, values.columns, strict=True))
+
+
+def as_container(values: Any) -> Any:
+    """Make a Series of pandas' bare array, and one tensor of a list of like tensors."""
+    pandas: Any = sys.modules.get("pandas")
+    # Another thread may be half-way through importing it.
+    if hasattr(pandas, "api") and isinstance(values, pandas.api.extensions.ExtensionArray):
+        return pandas.Series(values, copy=False)
+    if isinstance(values, list | tuple) and values and library_of(values[0]) == "torch":
+        kinds = {(type(item), *(getattr(item, key, None) for key in _LIKENESS)) for item in values}
+        if len(kinds) == 1:
+            return sys.modules["torch"].stack(values)
+    return values
 
 
 def to_numpy(column: Any, library: str | None, argument: str) -> Array:

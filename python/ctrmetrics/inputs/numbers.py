@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from .containers import Array, is_missing_object, library_of, missing, single_column, to_numpy
+from .containers import (
+    Array,
+    as_container,
+    is_missing_object,
+    library_of,
+    missing,
+    single_column,
+    to_numpy,
+)
 
 _KERNEL_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 _CONTIGUOUS_AND_ALIGNED = 0x101
@@ -25,6 +33,7 @@ def as_numbers(values: Any, argument: str) -> Array:
         and values.flags.num & _CONTIGUOUS_AND_ALIGNED == _CONTIGUOUS_AND_ALIGNED
     ):
         return values
+    values = as_container(values)
     library = library_of(values)
     array = to_numpy(single_column(values, library, argument), library, argument)
     if isinstance(values, Sequence) and _may_be_coerced(array):
