@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -66,7 +67,7 @@ def test_every_figure_is_that_of_its_own_function(weights, keep_rate, logits):
 
 @pytest.mark.parametrize("users", [None, LOG.users])
 @pytest.mark.parametrize("container", [np.asarray, list, pa.array, pl.Series, pd.Categorical])
-def test_a_slice_is_the_report_of_its_rows_but_for_the_p_values(users, container):
+def test_a_slice_is_the_report_of_its_rows_but_for_the_adjustment(users, container):
     by = {"device": container(DEVICE.tolist())}
     report = evaluate(LOG.y, MODELS, groups=users, sample_weight=LOG.weights, by=by)
     assert list(report.slices["device"]) == ["desktop", "phone", "tablet"]
@@ -78,9 +79,9 @@ def test_a_slice_is_the_report_of_its_rows_but_for_the_p_values(users, container
             groups=None if users is None else users[rows],
             sample_weight=LOG.weights[rows],
         )
+        adjusted = re.compile("/comparisons/.*/(p_value|verdict|low|high|notes)")
         found, expected = (
-            {k: v for k, v in flat(each).items() if not k.endswith(("p_value", "verdict"))}
-            for each in (part, alone)
+            {k: v for k, v in flat(each).items() if not adjusted.match(k)} for each in (part, alone)
         )
         assert found == close_to(expected)
         assert not part.curves

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from numpy.typing import ArrayLike
 
 from ..grouped import Weighting, check_weighting
-from ..inputs import as_ids
+from ..inputs import as_ids, table_columns
 from ..report import Report
 from ..results import Comparison, Curves, Metrics
 from ..uncertainty.comparison import Contest
@@ -37,10 +37,10 @@ def evaluate(
     ----------
     y_true : array-like
         Booleans, 0/1 or -1/+1.
-    scores : array-like, or a mapping of name to array-like
+    scores : array-like, a mapping of name to array-like, or a data frame
         A lone array is named ``"model"``. A model whose scores leave [0, 1], and are not logits,
         is only ranked.
-    by : array-like, or a mapping of name to array-like, optional
+    by : array-like, a mapping of name to array-like, or a data frame, optional
         Columns to slice on. A lone array keeps its name if it is a Series, or is ``"slice"``.
     baseline : str, optional
         The model that the others are compared with: by default, the first.
@@ -92,7 +92,7 @@ def evaluate(
         }
         for name, column in ids.items()
     }
-    _adjust(judged for column in parts.values() for judged in column.values())
+    _adjust([judged for column in parts.values() for judged in column.values()], level)
 
     against = baseline if len(models) > 1 else None
     reports = {
@@ -109,12 +109,22 @@ def _named(
     columns: Any, argument: str, lone_name: str, lone_argument: str
 ) -> dict[str, tuple[str, Any]]:
     """Each column by name, with what an error calls it."""
-    if not isinstance(columns, Mapping):
+    pairs = list(columns.items()) if isinstance(columns, Mapping) else table_columns(columns)
+    if pairs is None or (not isinstance(columns, Mapping) and _is_nameless(pairs)):
         return {lone_name: (lone_argument, columns)}
-    for name in columns:
+    named = {}
+    for name, values in pairs:
         if not isinstance(name, str):
             raise TypeError(f"the names in {argument} must be text, not {name!r}")
-    return {str(name): (f"{argument}[{str(name)!r}]", values) for name, values in columns.items()}
+        if name in named:
+            raise ValueError(f"{argument} has two columns named {name!r}")
+        named[str(name)] = f"{argument}[{str(name)!r}]", values
+    return named
+
+
+def _is_nameless(pairs: list[tuple[Any, Any]]) -> bool:
+    """pandas numbers the columns of a bare matrix, which may be both classes' probabilities."""
+    return bool(pairs) and not any(isinstance(name, str) for name, _ in pairs)
 
 
 def _series_name(column: Any) -> str | None:
@@ -161,7 +171,7 @@ def _judge(
     return judged
 
 
-def _adjust(parts: Iterable[_Judged]) -> None:
+def _adjust(parts: Iterable[_Judged], level: float) -> None:
     tests = [
         (contest, metric)
         for judged in parts
@@ -169,5 +179,7 @@ def _adjust(parts: Iterable[_Judged]) -> None:
         for metric in contest.cautious_p
     ]
     adjusted = holm([contest.cautious_p[metric] for contest, metric in tests])
+    # Holm's method stops at a threshold that the tests without a verdict share.
+    undecided = sum(p_value >= 1 - level for p_value in adjusted)
     for (contest, metric), p_value in zip(tests, adjusted, strict=True):
-        contest.adjust(metric, p_value)
+        contest.adjust(metric, p_value, undecided)

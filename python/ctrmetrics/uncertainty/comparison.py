@@ -1,6 +1,7 @@
 """Paired tests of one model against another on the same rows."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -9,10 +10,10 @@ from ..grouped import NO_MIXED_GROUP, Weighting, check_weighting
 from ..results import Comparison, Difference, Interval
 from ..undefined import NO_ROWS, missing_class
 from .fieller import ratio_bounds, ratio_stderr
-from .intervals import OVERFLOW, WIDENED, unknown_noise
+from .intervals import OVERFLOW, OVERTURNED, WIDENED, unknown_noise
 from .model import Model, only_ranked, read_scale
 from .sample import read_sample
-from .significance import Tested, check_level, tested, untested, verdict
+from .significance import Tested, check_level, overturned, tested, untested, verdict
 from .variances import Covariance
 
 _CHANCE = 0.5
@@ -70,7 +71,7 @@ def compare(
     scores = {"model": ("model", model), "base": ("base", base)}
     sample, in_unit_range = read_sample(y_true, scores, sample_weight, groups, weighting)[:2]
     new, old = (
-        Model(sample, name, scale if scale.logits or name in in_unit_range else None)
+        Model(sample, name, scale if scale.logits or name in in_unit_range else None, once=True)
         for name, scale in zip(scores, scales, strict=True)
     )
     return Contest(new, old, level).comparison()
@@ -95,6 +96,7 @@ class Contest:
         self._notes: list[str] = []
         #: By field of `Comparison`. They stay sound far into the tail, where Holm's method looks.
         self.cautious_p: dict[str, float] = {}
+        self._tests: dict[str, tuple[Covariance, float, Tested]] = {}
         if not len(model.sample.clicks):
             self._notes.append(NO_ROWS)
             return
@@ -107,13 +109,17 @@ class Contest:
     def comparison(self) -> Comparison:
         return Comparison(**self._parts, notes=tuple(dict.fromkeys(self._notes)))
 
-    def adjust(self, metric: str, p_value: float) -> None:
-        """Replace a test's p-value, and its verdict with it."""
-        old: Difference = self._parts[metric]
-        outcome = verdict(-old.delta if metric == "log_loss" else old.delta, p_value, self._level)
-        self._parts[metric] = Difference(
-            old.model, old.base, old.delta, old.stderr, old.low, old.high, p_value, outcome
-        )
+    def adjust(self, metric: str, p_value: float, undecided: int) -> None:
+        """Take Holm's p-value and verdict. ``undecided`` tests of the family got no verdict."""
+        covariance, evidence, found = self._tests[metric]
+        old, is_auc = found.difference, metric != "log_loss"
+        outcome = verdict(old.delta if is_auc else -old.delta, p_value, self._level)
+        if outcome != old.verdict:
+            found = overturned(found, evidence, 1 - (1 - self._level) / undecided, is_auc=is_auc)
+            if is_auc:
+                self._rela_impr(metric, (covariance, found))
+            self._notes.append(OVERTURNED)
+        self._parts[metric] = replace(found.difference, p_value=p_value, verdict=outcome)
 
     def _log_loss(self, model: Model, base: Model) -> None:
         if not (model.scale and base.scale):
@@ -174,6 +180,7 @@ class Contest:
         found = tested(plain, covariance.gap, evidence, self._level, is_auc=metric != "log_loss")
         self._parts[metric] = found.difference
         self.cautious_p[metric] = found.cautious_p
+        self._tests[metric] = covariance, evidence, found
         if found.widened:
             self._notes.append(WIDENED)
         return found

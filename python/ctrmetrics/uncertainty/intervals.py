@@ -15,6 +15,7 @@ from .significance import FEW, check_level, normal_reach, unseen_share
 from .variances import Clusters
 
 WIDENED = "intervals are widened, because few clicks, non-clicks or groups carry the evidence"
+OVERTURNED = "intervals are widened where the number of slices explains a difference"
 OVERFLOW = "the values are too large to square"
 
 

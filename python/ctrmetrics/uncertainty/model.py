@@ -59,11 +59,16 @@ class Model:
     name: str
     scale: Scale | None = None
     wanted: Mapping[str, Any] = field(default_factory=dict)
+    #: Nothing reads the scores after the ranking, so it frees their memory for the next model's.
+    once: bool = False
 
     @lazy
     def ranking(self) -> Ranking:
         placements = not self.sample.clusters.obstacle
-        return rank(self.sample.rows(self.name), pairs=True, placements=placements, **self.wanted)
+        rows = self.sample.rows(self.name)
+        if self.once:
+            del self.sample.scores[self.name]
+        return rank(rows, pairs=True, placements=placements, **self.wanted)
 
     @lazy
     def sums(self) -> ProbabilitySums:

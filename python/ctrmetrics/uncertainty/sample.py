@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from ..inputs import Ids, Rows, as_ids, as_numbers, check_pairing
 from ..inputs.containers import Array
 from .lazy import lazy
 from .variances import Clusters
+
+# Ranking this many groups at a time takes little memory, even if each is a single row.
+_GROUPS_AT_ONCE = 1 << 19
 
 
 class GroupAUCs(NamedTuple):
@@ -32,7 +36,7 @@ class Sample:
     """
 
     clicks: Array
-    scores: Mapping[str, Array]
+    scores: dict[str, Array]
     weights: Array | None
     weighting: str
     offsets: Array | None = None
@@ -67,22 +71,29 @@ class Sample:
         """``None`` unless some group has both classes."""
         if self.offsets is None:
             return None
-        first, *others = self.scores
-        each, positives, negatives = self.rows(first).run("segment_auc", self.offsets)
-        mixed = np.flatnonzero(~np.isnan(each))
-        if not len(mixed):
+        aucs = {}
+        for name in self.scores:
+            aucs[name], positives, negatives = self._mixed_groups(name, self.offsets)
+        if not len(positives):
             return None
-        each, positives, negatives = each[mixed], positives[mixed], negatives[mixed]
-        aucs = {first: each}
-        for name in others:
-            aucs[name] = self.rows(name).run("segment_auc", self.offsets)[0][mixed]
         weights = group_weights(positives, negatives, self.weighting)
         return GroupAUCs(
             {name: mean_auc(each, weights) for name, each in aucs.items()},
             aucs,
-            Clusters(np.zeros(len(mixed), bool), weights, None, (0.0, float(weights.sum()))),
+            Clusters(np.zeros(len(weights), bool), weights, None, (0.0, float(weights.sum()))),
             min(float(positives.sum() + negatives.sum()) / sum(self.totals), 1.0),
         )
+
+    def _mixed_groups(self, model: str, offsets: Array) -> list[Array]:
+        """The AUCs, clicks and non-clicks of the groups with both classes."""
+        parts = []
+        for first in range(0, max(len(offsets) - 1, 1), _GROUPS_AT_ONCE):
+            ends = offsets[first : first + _GROUPS_AT_ONCE + 1]
+            rows = self.select(itemgetter(slice(ends[0], ends[-1]))).rows(model)
+            columns = rows.run("segment_auc", ends - ends[0])
+            mixed = np.flatnonzero(~np.isnan(columns[0]))
+            parts.append([column[mixed] for column in columns])
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
 class Reading(NamedTuple):

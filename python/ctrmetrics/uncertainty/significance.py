@@ -6,6 +6,7 @@ around "no difference" and not around the observed one, so n clicks give at most
 """
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -75,17 +76,33 @@ def tested(
     )
     widened = evidence < FEW or p_value < 1 - level <= cautious_p
     reach = _cautious_reach(evidence, level) if widened else normal_reach(level)
-    margin = reach * stderr if math.isfinite(reach) else math.inf if delta or stderr else 0.0
     # Rows that all agree have no spread, but those that were not drawn may show no difference.
     least = abs(delta) * unseen_share(evidence, level)
-    if p_value < 1 - level and (widened or margin < least):
+    if p_value < 1 - level and (widened or reach * stderr < least):
         p_value = cautious_p
-    margin = max(margin, least)
-    limit = 1.0 if is_auc else math.inf
-    low, high = max(delta - margin, -limit), min(delta + margin, limit)
+    low, high = _bounds(delta, stderr, reach, least, is_auc)
     outcome = verdict(delta if is_auc else -delta, p_value, level)
     difference = Difference(plain.model, plain.base, delta, stderr, low, high, p_value, outcome)
     return Tested(difference, reach, least, cautious_p, widened)
+
+
+def overturned(found: Tested, evidence: float, level: float, *, is_auc: bool) -> Tested:
+    """Widen the interval to that of the cautious test at a stricter ``level``, which it failed."""
+    old = found.difference
+    assert old.stderr is not None
+    reach = _cautious_reach(evidence, level)
+    # Failing that test means reaching 0, which rounding must not undo.
+    least = abs(old.delta)
+    low, high = _bounds(old.delta, old.stderr, reach, least, is_auc)
+    return Tested(replace(old, low=low, high=high), reach, least, found.cautious_p, True)
+
+
+def _bounds(
+    delta: float, stderr: float, reach: float, least: float, is_auc: bool
+) -> tuple[float, float]:
+    margin = reach * stderr if math.isfinite(reach) else math.inf if delta or stderr else 0.0
+    margin, limit = max(margin, least), 1.0 if is_auc else math.inf
+    return max(delta - margin, -limit), min(delta + margin, limit)
 
 
 def _least_p(evidence: float) -> float:

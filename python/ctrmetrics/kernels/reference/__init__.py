@@ -6,8 +6,8 @@ native-endian and of one length. ``weights`` may be ``None``. A bad value raises
 
 from .checks import survey
 from .grouping import group_rows, segment_auc, take
-from .moments import census, moments
 from .logistic import hessian_product, logistic_derivatives, margins
+from .moments import census, moments
 from .probability import bin_sums, probabilities, probability_sums, row_losses
 from .ranking import count_pairs, rank, tallied_pairs
 from .sketch import Tally
@@ -18,10 +18,10 @@ __all__ = [
     "census",
     "count_pairs",
     "group_rows",
-    "moments",
     "hessian_product",
     "logistic_derivatives",
     "margins",
+    "moments",
     "probabilities",
     "probability_sums",
     "rank",
