@@ -45,7 +45,7 @@ FORMS = {
     "case and spaces in names": " Label ,SCORE,User\n" + BODY,
     "labels with a point": "label,score,user\n1.0,0.75,a\n0.0,0.25,b\n1.000e+00,0.5,a\n",
     "labels as words": "label,score,user\nTrue,7.5E-1,a\nFALSE,+.25,b\ntrue,0.5,a\n",
-    "a two-line cell": 'label,score,user,note\n1,0.75,a,"x\n0,0,b,""y"""\n0,0.25,b,\n1,0.5,a,\n',
+    "a two-line cell": 'label,score,user,note\n1,0.75,a,"x\nw,0,b,""y"""\n0,0.25,b,\n1,0.5,a,\n',
     "a quote inside a cell": 'label,score,user,note\n1,0.75,a,5" tv\n0,0.25,b,\n1,0.5,a,7" tv\n',
 }
 
@@ -169,7 +169,7 @@ def test_an_exact_name_wins_over_another_case(save):
 
 
 def test_quoted_cells_cross_the_blocks_of_a_large_file(save):
-    note = '"' + "0,0.5,not a row\n" * 2000 + '"'
+    note = '"' + "this,is not,a row\n" * 2000 + '"'
     path = save("label,score,note\n" + "".join(f"1,{row},{note}\n" for row in range(100)))
     rows = Source(path).read({"s": Column("score", "number")})
     assert rows.table["s"].to_pylist() == list(range(100))

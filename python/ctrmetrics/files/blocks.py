@@ -17,12 +17,17 @@ from pyarrow import csv
 
 from ctrmetrics.files.arrays import from_bytes, to_numpy
 from ctrmetrics.files.cells import BadCell, Selection, convert, may_be_rounded, tidy
-from ctrmetrics.files.layout import Layout, decimal_mark
+from ctrmetrics.files.layout import Layout, decimal_mark, is_value
 from ctrmetrics.files.places import counted
 from ctrmetrics.files.splitting import SPACES, OpenQuote, split_rows
 from ctrmetrics.files.streams import BLOCK_BYTES, MAX_LINE_BYTES, end_of_last_line
 
 UNCLOSED = "has a quote that is never closed"
+
+_SWALLOWS = (
+    "has a quote that would make the rows below it part of one cell; "
+    "remove it if it is stray, or else the cell's line breaks"
+)
 
 # Stands in for a separator of several bytes.
 _UNIT_SEPARATOR = b"\x1f"
@@ -148,10 +153,14 @@ class BlockParser:
         lines = []
         cells: dict[int, list[bytes]] = {index: [] for index in self._kinds}
         length, unfinished, fault = _count_lines(block), b"", None
+        quoted = b'"' in block
         try:
             for line, _, row in split_rows(block, self._separator):
                 if self._names and len(row) != len(self._names):
-                    fault = self._wrong_width(line, len(row))
+                    fault = self._wrong_width(line, row)
+                    break
+                if quoted and self._swallows_rows(row):
+                    fault = BadLine(line, _SWALLOWS)
                     break
                 lines.append(line)
                 for index, column in cells.items():
@@ -173,9 +182,21 @@ class BlockParser:
             raise fault
         return Parsed(arrays, array("i", lines), length, unfinished)
 
-    def _wrong_width(self, line: int, width: int) -> BadLine:
+    def _swallows_rows(self, row: list[bytes]) -> bool:
+        """Whether a later line of this row is a whole row itself, as between two stray quotes."""
+        later = self._separator.join(row).replace(b'"', b"").splitlines()[1:]
+        valued = [index for index, column in self._columns if column.kind != "text"]
+        return bool(later and valued) and any(
+            len(cells) == len(row) and all(is_value(cells[index].strip()) for index in valued)
+            for _, _, cells in split_rows(b"\n".join(later), self._separator)
+        )
+
+    def _wrong_width(self, line: int, row: list[bytes]) -> BadLine:
+        width = len(row)
         model = "the header has" if any(self._names) else "other lines have"
         problem = f"has {counted(width, 'cell')} where {model} {len(self._names)}"
+        if width > len(self._names) and any(b"\\" in cell and b'"' in cell for cell in row):
+            problem += """; a quote in a cell must be doubled (in Spark, write with escape='"')"""
         lost = min((index for index in self._kinds if index >= width), default=None)
         return BadLine(line, problem if lost is None else f"is missing: the line {problem}", lost)
 

@@ -19,6 +19,9 @@ BATCH_ROWS = 1 << 19
 # With a buffer, Parquet is read a page at a time rather than a column chunk at a time.
 PAGE_BUFFER_BYTES = 1 << 20
 
+# Arrow's reader does not insist on this, so it takes a stream cut between batches for a whole one.
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
 
 class ColumnarFile(ABC):
     """One file whose columns have types.
@@ -146,3 +149,6 @@ class ArrowFile(ColumnarFile):
             for batch in pa.ipc.open_stream(file, options=options):
                 self.position = file.tell()
                 yield batch
+            marker = len(_END_OF_STREAM)
+            if file.read_at(marker, file.size() - marker) != _END_OF_STREAM:
+                raise FileError(Place(self._name), "is cut short: the stream has no end marker")

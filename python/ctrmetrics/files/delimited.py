@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ctrmetrics.files.blocks import UNCLOSED, BadLine, BlockParser, Parsed
 from ctrmetrics.files.cells import Selection
-from ctrmetrics.files.layout import find_layout
+from ctrmetrics.files.layout import find_layout, may_be_names
 from ctrmetrics.files.places import FileError, Place, Rows
 from ctrmetrics.files.streams import (
     BLOCK_BYTES,
@@ -39,6 +39,12 @@ class TextFile:
         self.names = self._layout.names
         if b"\0" in start[: max(self._layout.start, 2)]:
             raise self._not_text()
+        if header and not any(self.names) and may_be_names(self._layout.sample):
+            raise FileError(
+                self._place(self._layout.line + 1),
+                "may be data, or a header of numbers as pandas writes; "
+                "pass --no-header if it is data, or else save the columns with names",
+            )
         if not self.names:
             # Without a row to go by, the file is empty or else its first row is at fault.
             for _ in self.batches({}, whole=False):
@@ -83,5 +89,8 @@ class TextFile:
         return Place(self._stream.name, line=line, column=column)
 
     def _not_text(self) -> FileError:
-        problem = "is not UTF-8 text, Parquet or Arrow; a compressed file must end in .gz or .zst"
+        problem = (
+            "is not UTF-8 text, Parquet or Arrow; a spreadsheet must be saved as CSV UTF-8, "
+            "and a compressed file must end in .gz, .zst or .bz2"
+        )
         return FileError(Place(self._stream.name), problem)

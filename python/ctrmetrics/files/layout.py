@@ -12,11 +12,14 @@ from typing import NamedTuple
 from ctrmetrics.files.names import folded
 from ctrmetrics.files.splitting import SPACES, OpenQuote, split_rows
 
-# In order of preference, when several fit equally well.
-SEPARATORS = (b",", b"\t", b";", b"|", b"::", SPACES)
+# In order of preference, when several fit equally well. Ctrl-A is Hive's.
+SEPARATORS = (b",", b"\t", b";", b"|", b"::", b"\x01", SPACES)
 
 # Enough rows to outvote a title, and few enough to cost little on each of a thousand parts.
 SAMPLE_ROWS = 64
+
+# With fewer rows, one whole number among fractions is no surprise.
+_TELLING_ROWS = 3
 
 _VALUE = re.compile(
     rb"[-+]?(([0-9]+([.,][0-9]+|\.)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)|true|false", re.I
@@ -61,9 +64,7 @@ def find_layout(text: bytes, *, expect: Collection[str] = (), header: bool = Tru
     above a header, and comments, are skipped: a stray first line might be a damaged row.
     """
     mark = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
-    wanted = {
-        folded(name) for name in expect if not _VALUE.fullmatch(name.encode(errors="replace"))
-    }
+    wanted = {folded(name) for name in expect if not is_value(name.encode(errors="replace"))}
     readings = {each: _Reading(text[mark:], each, wanted, header) for each in SEPARATORS}
     # Tabs that make a table are its separators, whatever spaces and gaps its cells hold.
     tabs = readings[b"\t"]
@@ -87,6 +88,23 @@ def decimal_mark(cells: Iterable[bytes], separator: bytes) -> str | None:
     return mark
 
 
+def is_value(cell: bytes) -> bool:
+    """Whether the cell is a number or a truth value."""
+    return bool(_VALUE.fullmatch(cell))
+
+
+def may_be_names(rows: Sequence[list[bytes]]) -> bool:
+    """Whether the first row alone has no fractions, like the header ``0`` or ``id,0,1``."""
+
+    def is_fraction(cell: bytes) -> bool:
+        return is_value(cell) and any(mark in cell.lower() for mark in (b".", b",", b"e-"))
+
+    if len(rows) <= _TELLING_ROWS or any(map(is_fraction, rows[0])):
+        return False
+    columns = zip(*rows, strict=True)
+    return any(first.isdigit() and all(map(is_fraction, rest)) for first, *rest in columns)
+
+
 class _Reading:
     """The start of a file as it reads with one separator."""
 
@@ -108,6 +126,12 @@ class _Reading:
             for index, column in enumerate(zip(*self.regular, strict=True))
             if _is_numeric(column)
         ]
+        # R's write.table starts each row with its quoted name, and gives that column no heading.
+        self._has_row_names = (
+            len({cells[0] for cells in self.regular}) == len(self.rows) - 1
+            and all(text.startswith(b'"', row.start) for row in self.rows)
+            and all(cells[-1] for cells in self.regular)
+        )
         self.header = self._find_header() if header else None
 
     def fit(self) -> tuple[int, bool, float, bool]:
@@ -167,7 +191,7 @@ class _Reading:
         if len(row.cells) != self.width or not self.numeric:
             return False
         cells = [row.cells[index] for index in self.numeric]
-        return any(map(_VALUE.fullmatch, cells)) and not any(map(_is_word, cells))
+        return any(map(is_value, cells)) and not any(map(_is_word, cells))
 
     def _is_words(self, row: _Row) -> bool:
         """Whether the row has words where the others have numbers."""
@@ -175,12 +199,14 @@ class _Reading:
         if len(names) != self.width:
             return False
         cells = [names[index] for index in self.numeric] or names
-        return any(map(_is_word, cells)) and not any(map(_VALUE.fullmatch, cells))
+        return any(map(_is_word, cells)) and not any(map(is_value, cells))
 
     def _names(self, row: _Row) -> list[bytes]:
         """The row as a header, without numpy's leading ``#`` or a spreadsheet's empty columns."""
         names = list(row.cells)
-        if names[0] == b"#" and self.separator == SPACES and len(names) > self.width:
+        if len(names) == self.width - 1 and self._has_row_names:
+            names.insert(0, b"")
+        elif names[0] == b"#" and self.separator == SPACES and len(names) > self.width:
             del names[0]
         elif names[0].startswith(b"# "):
             names[0] = names[0][2:].strip()
@@ -192,13 +218,13 @@ class _Reading:
 
 
 def _is_word(cell: bytes) -> bool:
-    return not (_VALUE.fullmatch(cell) or _GAP.fullmatch(cell))
+    return not (is_value(cell) or _GAP.fullmatch(cell))
 
 
 def _is_numeric(column: Sequence[bytes]) -> bool:
     """Whether the lower half of a column, which is clear of any title, is mostly numbers."""
     lower = column[len(column) // 2 :]
-    values = sum(1 for cell in lower if _VALUE.fullmatch(cell))
+    values = sum(map(is_value, lower))
     return values > 0 and values >= sum(map(_is_word, lower))
 
 

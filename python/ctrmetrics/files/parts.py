@@ -46,7 +46,21 @@ def _parts_of(path: str) -> list[str]:
     parts = {part for match in matches for part in _files_under(match)}
     if not parts:
         raise FileError(Place(path), "holds no data files")
+    if parts != {path}:
+        _refuse_logged_tables(parts)
     return sorted(parts, key=natural_order)
+
+
+def _refuse_logged_tables(parts: Iterable[str]) -> None:
+    """A pattern or a partition's folder reaches into a table without passing its log."""
+    for folder in {folder for part in parts for folder in Path(part).absolute().parents}:
+        for log, kind in TABLE_LOGS.items():
+            if os.path.isdir(folder / log):
+                raise FileError(
+                    Place(str(folder)),
+                    f"is a {kind} table, whose files may hold deleted rows; "
+                    "export it as plain Parquet",
+                )
 
 
 def _matches(pattern: str) -> list[str]:
@@ -63,12 +77,9 @@ def _files_under(path: str) -> Iterator[str]:
         yield path
         return
     for folder, folders, files in os.walk(path, onerror=_refuse, followlinks=True):
-        for log in TABLE_LOGS.keys() & folders:
-            raise FileError(
-                Place(folder),
-                f"is a {TABLE_LOGS[log]} table, whose files may hold deleted rows; "
-                "export it as plain Parquet",
-            )
+        if "_temporary" in folders and "_SUCCESS" not in files:
+            problem = "has _temporary and no _SUCCESS, so the job that writes it has not finished"
+            raise FileError(Place(folder), problem)
         folders[:] = [name for name in folders if not _is_bookkeeping(name)]
         yield from (os.path.join(folder, name) for name in files if not _is_bookkeeping(name))
 

@@ -21,6 +21,9 @@ PathLike = str | os.PathLike[str]
 # Told how many more bytes of the stored files have been read.
 Progress = Callable[[int], object]
 
+# Of a file, and of a stream.
+_ARROW_STARTS = (b"ARROW1", b"\xff" * 4)
+
 
 class Source:
     """A table in Parquet, Arrow or delimited text files.
@@ -83,6 +86,8 @@ class Source:
             raise FileError(Place(self.name), "is empty")
         self._first = part
         self._stored = self._opened[part].names
+        # In the other parts, a first row such as 0,1 is then not mistaken for a header.
+        self._header = header and any(self._stored)
         keys = [key for key in partition_values(part) if not named(key, self._stored)]
         self.names = (*self._stored, *keys)
 
@@ -140,10 +145,7 @@ class Source:
         with reading(stream.name):
             if stream.start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
                 return ParquetFile(stream)
-            if stream.start.startswith((b"ARROW1", b"\xff" * 4)) or suffix in (
-                ".arrow",
-                ".feather",
-            ):
+            if stream.start.startswith(_ARROW_STARTS) or suffix in (".arrow", ".feather"):
                 return ArrowFile(stream)
             return TextFile(stream, expect=self._expect, header=self._header)
 

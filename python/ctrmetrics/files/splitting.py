@@ -38,7 +38,8 @@ def split_rows(text: bytes, separator: bytes) -> Iterator[tuple[int, int, list[b
     Cells keep their `PADDING`.
     """
     line = start = 0
-    while start < len(text):
+    filled = len(text.rstrip(b"\r\n"))
+    while start < filled:
         end, after = _line_end(text, start)
         content = text[start:end]
         lines = 1

@@ -47,6 +47,8 @@ class Stream:
         chunks = self._read()
         with reading(self.name):
             self.start = next(chunks, b"")
+        if self._codec and self._is_file and not os.path.getsize(path):
+            raise FileError(Place(self.name), "is cut short: even no rows compress to some bytes")
         self._rest_of_pipe = None if self._is_file else chunks
 
     def chunks(self) -> Iterator[bytes]:
