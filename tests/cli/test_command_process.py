@@ -114,3 +114,21 @@ def test_only_a_terminal_gets_a_progress_bar(run, log, monkeypatch, terminal):
     done = run("eval log.csv --label label --score new --format json")
     assert ("Reading" in done.err) == terminal
     assert json.loads(done.out)["models"]["new"]["rows"] == len(log["new"])
+
+
+def test_a_narrow_terminal_gets_its_report(run, log, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    done = run("eval log.csv --label label --score new")
+    assert (done.status, done.err) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("stream", "file", "status"), [("stdin", "-", 2), ("stdout", "log.csv", 0), ("stderr", "x", 2)]
+)
+def test_a_closed_stream_leaves_the_status_right(run, log, monkeypatch, stream, file, status):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        done = run(f"eval {file} --label label --score new")
+        getattr(sys, stream).close()
+    assert (done.status, done.out) == (status, "")

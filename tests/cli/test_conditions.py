@@ -30,8 +30,6 @@ BOTH = "eval log.csv --label label --score old --score new"
         ("old", "new.log_loss:not-worse", 0),
         ("new", "auc:better", 1),
         ("new", "log_loss:not-worse", 1),
-        ("old", "gauc>=0", 1),
-        ("old", "gauc:not-worse", 1),
     ],
 )
 def test_the_status_follows_the_condition(run, log, baseline, condition, status):
@@ -122,3 +120,10 @@ def test_any_text_is_a_usable_condition_or_a_value_error(text):
     except ValueError:
         return
     assert condition.needs_verdict or math.isfinite(condition.limit)
+
+
+@pytest.mark.parametrize("condition", ["gauc>=0", "gauc:not-worse"])
+def test_gauc_fails_where_no_group_has_both_classes(run, log, condition):
+    done = run(BOTH, "--group label --require", condition)
+    assert done.status == 1
+    assert "gauc is undefined" in done.err

@@ -1,5 +1,6 @@
 """The ``ctrmetrics`` command. Heavy modules are imported only by the subcommand that runs."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -10,6 +11,10 @@ from ctrmetrics.text import printable
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Bad input is one line on standard error."""
+    # Python leaves None for a stream that the caller closed, as a daemon may.
+    for stream in ("stdin", "stdout", "stderr"):
+        if getattr(sys, stream) is None:
+            setattr(sys, stream, open(os.devnull, "r+"))  # noqa: SIM115
     try:
         with needs_extra("cli", "The ctrmetrics command"):
             from ctrmetrics.cli.group import run

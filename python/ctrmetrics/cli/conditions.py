@@ -55,7 +55,7 @@ class Condition:
         found = getattr(source, self.metric)
         if found is None or (self.needs_verdict and found.verdict is None):
             subject = "the verdict" if found else self.metric
-            reasons = "; ".join(source.notes)
+            reasons = "; ".join((*source.notes, *report.notes))
             return f"{subject} is undefined" + (f" ({reasons})" if reasons else "")
         if self.needs_verdict:
             if found.verdict in VERDICTS[self.test]:

@@ -47,6 +47,17 @@ def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
     return convert
 
 
+def _single(*names: str, **settings: Any) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    """An option that is refused when given twice, where click would silently keep the last."""
+
+    def only(_context: object, _option: object, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:
+            raise click.BadParameter("it can be given only once")
+        return values[0] if values else None
+
+    return click.option(*names, multiple=True, callback=only, **settings)
+
+
 def _keep_rate(text: str) -> tuple[str, float]:
     column, _, number = text.rpartition("=")
     try:
@@ -66,7 +77,7 @@ def _level(text: str) -> float:
 
 @click.command("eval", no_args_is_help=True, short_help="Evaluate files of predictions.")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option("--label", metavar="COL", required=True, help="Clicks: 0/1, -1/1 or true/false.")
+@_single("--label", metavar="COL", required=True, help="Clicks: 0/1, -1/1 or true/false.")
 @click.option(
     "--score",
     "scores",
@@ -75,10 +86,10 @@ def _level(text: str) -> float:
     required=True,
     help="A model's predictions. Repeat it to compare models.",
 )
-@click.option("--baseline", metavar="COL", help="The model to compare with. [default: the first]")
-@click.option("--group", metavar="COL", help="User ids, for GAUC and for clustered intervals.")
+@_single("--baseline", metavar="COL", help="The model to compare with. [default: the first]")
+@_single("--group", metavar="COL", help="User ids, for GAUC and for clustered intervals.")
 @click.option("--by", metavar="COL", multiple=True, help="Report on each value of this column too.")
-@click.option("--weight", metavar="COL", help="A weight for each row.")
+@_single("--weight", metavar="COL", help="A weight for each row.")
 @click.option(
     "--weighting",
     type=click.Choice(["impressions", "clicks", "uniform"]),
@@ -103,7 +114,7 @@ def _level(text: str) -> float:
     multiple=True,
     help="This model was trained on a share R of the non-clicks.",
 )
-@click.option("--labels-from", metavar="FILE", help="A second file, paired with FILE by position.")
+@_single("--labels-from", metavar="FILE", help="A second file, paired with FILE by position.")
 @click.option("--id", "ids", metavar="COL", multiple=True, help="Pair the two files by this id.")
 @click.option("--no-header", is_flag=True, help="The first line is data, whatever it looks like.")
 @click.option("--streaming", is_flag=True, help="Use fixed memory, and bound the AUC.")
@@ -142,6 +153,9 @@ def _refuse_conflicts(options: Options) -> None:
         raise click.UsageError("--id joins two files, so it needs --labels-from")
     if options.labels_from == "-" and "-" in options.files:
         raise click.UsageError("standard input cannot be both FILE and --labels-from")
+    for condition in options.conditions:
+        if condition.metric.startswith("gauc") and options.group is None:
+            raise click.UsageError(f"--require {condition.text!r} needs --group")
     needing_all_rows = {
         "--group": options.group is not None,
         "--id": bool(options.ids),

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ctrmetrics import evaluate, get_num_threads
 from ctrmetrics.cli.eval import Options
-from ctrmetrics.cli.faults import in_files
+from ctrmetrics.cli.faults import in_files, refuse_missing_ids
 from ctrmetrics.cli.output import check_destination, print_report, replacing
 from ctrmetrics.cli.plan import GROUPS, LABELS, WEIGHTS, Plan, make_plan
 from ctrmetrics.cli.progress import progress_bar
@@ -47,6 +47,8 @@ def run(options: Options) -> int:
 def _evaluate_whole(plan: Plan, options: Options) -> Report:
     with progress_bar("Reading", plan.source.size) as advance:
         rows = plan.source.read(plan.columns, advance)
+    if GROUPS in plan.columns:
+        refuse_missing_ids(rows, GROUPS)
     columns = dict(zip(rows.table.column_names, rows.table.columns, strict=True))
     with in_files(rows):
         return evaluate(

@@ -25,8 +25,10 @@ def print_report(report: "Report", format: str) -> None:
     elif format == "markdown":
         text = report.to_markdown()
     else:
+        from ctrmetrics.report.terminal import NARROWEST
+
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else WIDTH_OFF_TERMINAL
-        text = report.to_text(width=width)
+        text = report.to_text(width=max(width, NARROWEST))
     encoding = sys.stdout.encoding
     try:
         print(text.rstrip("\n").encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -21,7 +21,8 @@ from ctrmetrics.text import as_text
 # A state takes at most 4 MiB, so this many take at most 2 GiB.
 MAX_STATES = 512
 
-_NO_VERDICT = "streaming does not keep the rows that intervals and verdicts need"
+_NOT_STREAMED = "streaming gives no intervals, verdicts, average precision or calibration error"
+_OVERLAP = "the bounds of the two AUCs overlap, so either may be the higher"
 
 Tallies = dict[Model, Tally]
 
@@ -60,6 +61,7 @@ def evaluate_streamed(plan: Plan, level: float) -> Report:
 
     return replace(
         report(whole),
+        notes=(_NOT_STREAMED,),
         slices={
             by: {value: report(tallies) for value, tallies in parts.values()}
             for by, parts in slices.items()
@@ -103,8 +105,12 @@ def _comparisons(models: Mapping[str, Metrics], baseline: str | None) -> dict[st
 
 
 def _compare(model: Metrics, base: Metrics) -> Comparison:
-    notes = [_NO_VERDICT]
+    notes = []
     gain = None
+    if model.auc_bounds and base.auc_bounds:
+        lows, highs = zip(model.auc_bounds, base.auc_bounds, strict=True)
+        if lows != highs and max(lows) <= min(highs):
+            notes.append(_OVERLAP)
     if model.auc is not None and base.auc is not None:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")

@@ -12,12 +12,11 @@ from ctrmetrics import (
     UndefinedMetricError,
     correct_downsampling,
 )
+from ctrmetrics.evaluation.measuring import CURVE_POINTS, NEEDS_BOTH_CLASSES
 from ctrmetrics.inputs.containers import Array
 from ctrmetrics.uncertainty.model import only_ranked as ranked_note
 from ctrmetrics.uncertainty.model import read_scale
-
-# Smooth at the size of a plot.
-_CURVE_POINTS = 400
+from ctrmetrics.undefined import missing_class
 
 
 class Tally:
@@ -54,20 +53,21 @@ class Tally:
         """``only_ranked`` says that the model's scores leave [0, 1] somewhere, if not here."""
         ranks = self._ranking()
         auc, bounds, notes = None, None, []
+        rows, positives = ranks.rows, ranks.positives
         try:
             auc, bounds = ranks.compute(), ranks.bounds()
-        except UndefinedMetricError as error:
-            notes.append(str(error))
+        except UndefinedMetricError:
+            notes.append(f"{NEEDS_BOTH_CLASSES}: {missing_class(positives, rows - positives)}")
         if self._probabilities is not None and not only_ranked:
-            return replace(self._probabilities.compute(), auc=auc, auc_bounds=bounds)
-        rows, positives = ranks.rows, ranks.positives
+            found = self._probabilities.compute()
+            return replace(found, auc=auc, auc_bounds=bounds, notes=tuple(notes))
         ctr = positives / rows if rows else None
         notes.append(ranked_note("the scores"))
         return Metrics(rows, positives, ctr, auc, auc_bounds=bounds, notes=tuple(notes))
 
     def roc(self) -> RocCurve | None:
         with suppress(UndefinedMetricError):
-            return self._ranking().roc_curve(_CURVE_POINTS)
+            return self._ranking().roc_curve(CURVE_POINTS)
         return None
 
     def _ranking(self) -> StreamingAUC:

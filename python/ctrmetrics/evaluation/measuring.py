@@ -14,7 +14,9 @@ from ..uncertainty.sample import Sample
 from ..undefined import NO_ROWS, missing_class
 
 # Smooth at the size of a plot, and a few kilobytes.
-_CURVE_POINTS = 400
+CURVE_POINTS = 400
+
+NEEDS_BOTH_CLASSES = "metrics that need both classes are undefined"
 
 
 def prepare(sample: Sample, name: str, scale: Scale | None, *, curves: bool) -> Model:
@@ -22,7 +24,7 @@ def prepare(sample: Sample, name: str, scale: Scale | None, *, curves: bool) -> 
     wanted = {
         "precision": True,
         "bins": BINS if scale else None,
-        "resolution": resolution_for(_CURVE_POINTS) if curves else None,
+        "resolution": resolution_for(CURVE_POINTS) if curves else None,
     }
     return Model(sample, name, scale, wanted)
 
@@ -38,13 +40,13 @@ def measure(model: Model, level: float) -> tuple[Metrics, Curves]:
     notes = []
     ranking, roc, pr, calibration = model.ranking, None, None, None
     if reason := missing_class(positives, negatives):
-        notes.append(f"metrics that need both classes are undefined: {reason}")
+        notes.append(f"{NEEDS_BOTH_CLASSES}: {reason}")
     else:
         found.update(auc=ranking.auc, auc_interval=interval_of_auc(model, level))
-        roc = roc_from_steps(ranking.steps, _CURVE_POINTS) if ranking.steps else None
+        roc = roc_from_steps(ranking.steps, CURVE_POINTS) if ranking.steps else None
     if positives:
         found["average_precision"] = min(ranking.average_precision, 1.0)
-        pr = pr_from_steps(ranking.steps, _CURVE_POINTS) if ranking.steps else None
+        pr = pr_from_steps(ranking.steps, CURVE_POINTS) if ranking.steps else None
     if model.sample.offsets is not None:
         found.update(_of_groups(model))
         if not reason and "gauc" not in found:

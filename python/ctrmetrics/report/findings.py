@@ -51,7 +51,7 @@ def listed(words: list[str], last: str = "and") -> str:
 
 def _compared(report: Report, name: str) -> Finding:
     pair = report.comparisons[name]
-    details = [_size(pair, report.level), _in_slices(report, name)]
+    details = [_size(pair, report.level), _certain_change(report, name), _in_slices(report, name)]
     headline = _headline(pair, label(name), label(report.baseline))
     return Finding(headline, list(filter(None, details)), overall_verdict(pair))
 
@@ -87,6 +87,15 @@ def _change(metric: str, difference: Difference, level: float) -> str:
     noise = "within the noise" if difference.verdict == "inconclusive" else "more than noise"
     spread = f"{digits.confidence(level)} {digits.interval(difference, signed=True)}"
     return f"{change}, which is {noise} ({spread})."
+
+
+def _certain_change(report: Report, name: str) -> str:
+    ours = report[name].auc_bounds
+    theirs = report[report.baseline].auc_bounds if report.baseline else None
+    if not ours or not theirs:
+        return ""
+    low, high = digits.bounds((ours[0] - theirs[1], ours[1] - theirs[0]))
+    return f"The exact difference on these rows is certainly at least {low} and at most {high}."
 
 
 def _in_slices(report: Report, name: str) -> str:

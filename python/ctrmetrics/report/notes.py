@@ -13,9 +13,18 @@ if TYPE_CHECKING:
 
 
 def reasons(result: Metrics | Comparison) -> list[str]:
-    """The notes of ``result`` and of the intervals in it."""
+    """The notes of ``result`` and of the intervals in it. Those with one cause become one."""
     inner = (part for part in vars(result).values() if isinstance(part, Interval))
-    return list(dict.fromkeys([*result.notes, *(text for part in inner for text in part.notes)]))
+    notes: dict[str, str] = {}
+    for text in dict.fromkeys([*result.notes, *(text for part in inner for text in part.notes)]):
+        key = cause(text)
+        notes[key] = f"{text.removesuffix(f': {key}')}, and {notes[key]}" if key in notes else text
+    return list(notes.values())
+
+
+def cause(note: str) -> str:
+    """A note reads ``effect: cause``."""
+    return note.split(": ", 1)[-1]
 
 
 def by_reason(notes: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:

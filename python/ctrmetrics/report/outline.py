@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ctrmetrics.report import digits
 from ctrmetrics.report.findings import Finding, differences, findings
-from ctrmetrics.report.notes import model_notes, reasons
+from ctrmetrics.report.notes import cause, model_notes, reasons
 from ctrmetrics.report.slices import MOST_TABLES, slice_tables
 from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
 from ctrmetrics.results import Metrics
@@ -35,6 +35,7 @@ class Outline:
 
 def outline(report: Report, most_slice_tables: int = MOST_TABLES) -> Outline:
     comparisons = [_comparison_table(report, name) for name in report.comparisons]
+    comparisons = [table for table in comparisons if table.rows or table.notes]
     sample = _sample(next(iter(report.models.values())))
     slices = slice_tables(report, most_slice_tables)
     return Outline(findings(report), sample, comparisons, _metrics_table(report), slices)
@@ -75,7 +76,9 @@ def _comparison_table(report: Report, name: str) -> Table:
             spread = digits.interval(gain, signed=True, unit="%")
             rows.append(row("RelaImpr", "", "", delta, spread, "", "", detail=True))
     title = f"{label(name)} against {label(report.baseline)}"
-    notes = [note(text) for text in reasons(pair)]
+    # What leaves a model without an AUC is said once, under the metrics.
+    said = set(map(cause, reasons(report[name]))) if report[name].auc is None else set()
+    notes = [note(text) for text in reasons(pair) if cause(text) not in said]
     return Table(title, columns, rows, notes).without_empty_columns()
 
 
