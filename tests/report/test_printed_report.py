@@ -113,7 +113,7 @@ def test_slices_share_one_reason():
     assert line_of(report, "tv")[-1] == "n/a"
     assert "tv, watch: there are no clicks" in prose(report)
     assert "Of 3 slices (2 could not be tested), it is better in 1" in prose(report)
-    assert "Holm-adjusted over all slices. The intervals are not" in prose(report)
+    assert "Holm-adjusted over all slices, and the intervals are widened" in prose(report)
 
 
 def test_thousands_of_slices_show_the_largest_and_the_worse():

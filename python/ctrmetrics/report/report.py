@@ -26,7 +26,7 @@ class Report:
         Each other model against the baseline.
     slices : mapping of str to mapping of value to Report
         ``report.slices[by][value]`` reports on one slice. Its p-values and verdicts are
-        Holm-adjusted over all slices; its intervals are not.
+        Holm-adjusted over all slices, and the intervals of its differences are widened to match.
     curves : mapping of str to Curves
         Each model's thinned curves, for `ctrmetrics.plot`. A slice has none.
     level : float

@@ -25,8 +25,8 @@ MOST_TABLES = 20
 
 _ELSEWHERE = "The JSON and the records hold them all."
 _HOLM = (
-    "Verdicts and p-values are Holm-adjusted over all slices. The intervals are not, so one may "
-    "exclude 0 where the verdict is inconclusive."
+    "Verdicts and p-values are Holm-adjusted over all slices, "
+    "and the intervals are widened to match."
 )
 
 
