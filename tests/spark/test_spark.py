@@ -124,6 +124,13 @@ def test_signed_zeros_are_equal_and_names_are_taken_whole(session):
     assert spark.auc(df, **names) == spark.gauc(df, **names, group="user id") == 0.5
 
 
+def test_names_that_differ_in_case_are_two_columns(session):
+    df = session.createDataFrame([(1, 0.9, 0.1), (0, 0.1, 0.9)], ["y", "s", "S"])
+    assert spark.auc(df, label="y", score="S") == 0
+    with pytest.raises(ValueError, match="2 columns are named 's'"):
+        spark.auc(df.toDF("y", "s", "s"), **NAMES)
+
+
 def test_a_dataframe_that_changes_between_actions(session):
     from pyspark.sql import functions
 
