@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from click_logs import fields_log, numbers_log, peer_fit
+from click_logs import draw_clicks, fields_log, numbers_log, peer_fit
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression as PeerRegression
 
@@ -90,9 +90,9 @@ def test_fields_agree_with_scikit_learn(pages, l2, weighted):
     coefficients, intercept, predictions = peer_fit(frame, y, l2, weights)
     model = LogisticRegression(l2=l2).fit(frame, y, weights)
     ours = dict(zip(model.feature_names_, model.coef_[0], strict=True))
-    assert ours == pytest.approx(coefficients, abs=1e-4)
-    assert_allclose(model.intercept_, intercept, atol=1e-4)
-    assert_allclose(model.predict_proba(frame), predictions, atol=1e-5)
+    assert ours == pytest.approx(coefficients, abs=1e-6)
+    assert_allclose(model.intercept_, intercept, atol=1e-6)
+    assert_allclose(model.predict_proba(frame), predictions, atol=1e-7)
 
 
 def test_an_integer_weight_repeats_a_row_and_zero_deletes_it():
@@ -123,6 +123,27 @@ def test_a_penalty_too_small_to_see_still_fits_a_repeated_column():
     once = LogisticRegression().fit(X, y).predict_proba(X)
     twice = LogisticRegression().fit(np.hstack([X, X]), y).predict_proba(np.hstack([X, X]))
     assert_allclose(twice, once, rtol=1e-7)
+
+
+@pytest.mark.parametrize("span", [3e8, 1e12])
+def test_the_delay_between_two_timestamps_is_found(span):
+    rng = np.random.default_rng(0)
+    asked, delay = 1.7e12 + rng.integers(span, size=2000), rng.integers(10, size=2000)
+    y = draw_clicks(rng, delay / 3 - 2)
+    # Each of the two coefficients bears a penalty, which makes twice that of their difference.
+    expected = LogisticRegression(l2=2).fit(np.c_[asked, delay], y).objective_
+    model = LogisticRegression().fit(np.c_[asked, asked + delay], y)
+    # A logit is a difference of terms as large as the span, and has their rounding.
+    assert model.objective_ == pytest.approx(expected, rel=1e-7 + 1e-17 * span)
+
+
+@pytest.mark.parametrize("pages", [30, 900], ids=["whole Hessian", "conjugate gradients"])
+@pytest.mark.parametrize("sentinel", [2.0**63, 1e30])
+def test_a_huge_outlier_that_agrees_with_the_other_rows_changes_nothing(pages, sentinel):
+    frame, y = fields_log(1500, pages)
+    frame.loc[0, "price"], y[0] = sentinel, 1
+    expected = LogisticRegression().fit(frame[1:], y[1:]).objective_
+    assert LogisticRegression().fit(frame, y).objective_ == pytest.approx(expected, rel=1e-7)
 
 
 def test_a_sample_that_misleads_does_not_change_the_answer():

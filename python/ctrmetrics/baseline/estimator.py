@@ -18,7 +18,7 @@ from .encoding import Encoding, learn_encoding
 from .factoring import unit_diagonal
 from .newton import Progress, minimise
 from .objective import Objective, Point
-from .steps import MAX_UNPENALISED_VALUES, ExactSteps
+from .steps import MAX_UNPENALISED_VALUES
 
 _DEFAULTS = {"l2": 1.0, "categorical": None, "tol": 1e-8, "max_iter": 100}
 
@@ -60,7 +60,7 @@ class LogisticRegression:
         columns always are. Each value of a field gets a coefficient, the missing value included.
         A value unseen in training adds nothing.
     tol : float, default 1e-8
-        The last step is the one that promises to lower the objective by at most this share.
+        The fit ends once a step promises to lower the objective by at most this share.
     max_iter : int, default 100
         The most Newton steps. Running out gives a `ConvergenceWarning`.
 
@@ -190,7 +190,7 @@ class LogisticRegression:
 
     @property
     def feature_names_(self) -> Array:
-        return self._fitted().encoding.public_names
+        return _read_only(self._fitted().encoding.public_names)
 
     @property
     def feature_names_in_(self) -> Array:
@@ -278,7 +278,7 @@ def _read_labels(columns: Columns, y: Any, sample_weight: Any) -> tuple[Array, A
 
 def _standard_errors(objective: Objective, point: Point, encoding: Encoding) -> Array:
     """The roots of the inverse Hessian's diagonal, in the columns' own units."""
-    matrix, scales = unit_diagonal(ExactSteps(objective).hessian(point))
+    matrix, scales = unit_diagonal(objective.hessian(point))
     root = np.linalg.inv(np.linalg.cholesky(matrix)) * scales
     return np.asarray(np.hypot.reduce(encoding.in_own_units(root.T), axis=1))
 

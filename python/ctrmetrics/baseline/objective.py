@@ -68,6 +68,11 @@ class Objective:
         hessian, of_rows = (np.empty(0) if part is None else part for part in (hessian, of_rows))
         return Point(coefficients, value, gradient + pull, diagonal, hessian, of_rows)
 
+    def hessian(self, point: Point) -> Array:
+        """With the penalty, at a point whose head is all the values."""
+        side = len(self.penalties)
+        return np.asarray(point.hessian[:side, :side] + np.diag(self.penalties))
+
     def hessian_times(self, point: Point, vector: Array) -> Array:
         """One pass over the rows, at a point that has its ``row_curvatures``."""
         product: Array = kernels.active().hessian_product(self.design, point.row_curvatures, vector)

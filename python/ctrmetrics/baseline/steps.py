@@ -6,7 +6,7 @@ import numpy as np
 
 from ..inputs.containers import Array
 from .diagnosis import SingularHessian
-from .factoring import cholesky, factor_with_ridge, unit_diagonal
+from .factoring import cholesky, unit_diagonal
 from .objective import Objective, Point, dot
 from .preconditioner import Preconditioner
 
@@ -17,8 +17,8 @@ _HEAD_RANGE = (256, 3072)
 MAX_UNPENALISED_VALUES = 4096
 # Far from the optimum the quadratic model is poor, so a rough solution of it does.
 _ROUGHEST_RESIDUAL = 0.25
-# No solve goes on once what it leaves of the objective is this share of the fit's tolerance.
-_FINEST_SHARE = 1e-5
+# A solve that leaves this share of the objective has the coefficients to about seven digits.
+_FINEST_SHARE = 1e-16
 # The next Newton step carries on from a solve that is cut short here.
 _MAX_PRODUCTS = 250
 
@@ -26,23 +26,22 @@ _MAX_PRODUCTS = 250
 class ExactSteps:
     """Solves with the whole Hessian."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, tol: float) -> None:
         self._objective = objective
+        self._tol = tol
 
     def evaluate(self, coefficients: Array) -> Point:
         return self._objective.at(coefficients, len(self._objective.field_of_values))
 
-    def hessian(self, point: Point) -> Array:
-        penalties = self._objective.penalties
-        return np.asarray(point.hessian[: len(penalties), : len(penalties)] + np.diag(penalties))
-
     def step(self, point: Point) -> Array:
-        matrix, scales = unit_diagonal(self.hessian(point))
-        if self._objective.l2:
-            factor_with_ridge(matrix)
-        elif cholesky(matrix) is None:
+        matrix, scales = unit_diagonal(self._objective.hessian(point))
+        if cholesky(matrix) is not None:
+            return np.asarray(-scales * np.linalg.solve(matrix, scales * point.gradient))
+        if not self._objective.l2:
             raise SingularHessian(matrix)
-        return np.asarray(-scales * np.linalg.solve(matrix, scales * point.gradient))
+        # The Hessian's rounding hides what tells two close timestamps apart. Products keep it.
+        finer = IterativeSteps(self._objective, len(self._objective.field_of_values), self._tol)
+        return finer.step(finer.evaluate(point.coefficients), is_rough=False)
 
     def polish(self, point: Point) -> Array:
         """One more step doubles the correct digits, and needs no pass over the rows."""
@@ -55,22 +54,22 @@ class IterativeSteps:
     def __init__(self, objective: Objective, head: int, tol: float) -> None:
         self._objective = objective
         self._preconditioner = Preconditioner(objective, head)
-        self._finest = _FINEST_SHARE * tol
+        self._tol = tol
 
     def evaluate(self, coefficients: Array) -> Point:
         return self._objective.at(coefficients, None, by_row=True)
 
-    def step(self, point: Point) -> Array:
+    def step(self, point: Point, *, is_rough: bool = True) -> Array:
         self._preconditioner.move_to(point)
         step = np.zeros_like(point.gradient)
         residual = -point.gradient
         direction = self._preconditioner.solve(residual)
         size = dot(residual, direction)
+        share = abs(size) / point.value
         # Solving more exactly as the optimum nears keeps the convergence superlinear.
-        goal = max(size * (abs(size) / point.value) ** (2 / 3), self._finest * point.value)
-        goal = min(goal, size * _ROUGHEST_RESIDUAL**2)
+        left = share * min(share ** (2 / 3), _ROUGHEST_RESIDUAL**2) if is_rough else 0.0
         for _ in range(_MAX_PRODUCTS):
-            if size <= goal:
+            if size <= max(left, self._tol**2, _FINEST_SHARE) * point.value:
                 break
             product = self._objective.hessian_times(point, direction)
             length = size / dot(direction, product)
@@ -80,11 +79,20 @@ class IterativeSteps:
             size, last_size = dot(residual, preconditioned), size
             direction *= size / last_size
             direction += preconditioned
+        if -dot(point.gradient, step) / 2 <= self._tol * point.value:
+            self._solve_each_number(point, residual, step)
         return step
 
     def polish(self, point: Point) -> Array:
-        """Here one more step would cost as much as any other."""
-        return point.coefficients
+        """Rare values count for little in the objective, so their last digits need this step."""
+        return np.asarray(point.coefficients + self.step(point, is_rough=False))
+
+    def _solve_each_number(self, point: Point, residual: Array, step: Array) -> None:
+        """A huge outlier can pin its column with a loss too small for the solve to notice."""
+        numbers = slice(1, self._objective.design.dense_width)
+        if len(residual[numbers]):
+            curvatures = self._objective.at(point.coefficients, 0).hessian.diagonal()[numbers]
+            step[numbers] += residual[numbers] / (curvatures + self._objective.penalties[numbers])
 
 
 Steps = ExactSteps | IterativeSteps
@@ -94,4 +102,4 @@ def choose_steps(objective: Objective, tol: float) -> Steps:
     head = int(np.clip(math.isqrt(objective.design.rows) // 2, *_HEAD_RANGE))
     if objective.l2 and len(objective.field_of_values) > head:
         return IterativeSteps(objective, head, tol)
-    return ExactSteps(objective)
+    return ExactSteps(objective, tol)
