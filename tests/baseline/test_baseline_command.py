@@ -87,10 +87,10 @@ def test_options_reach_the_split_and_the_labels(ratings, run):
 
 
 def test_ids_do_not_become_formulas(ratings, run):
-    users = np.array(["=1+1", "'=1+1", "@a", "b"])[ratings["userId"] % 4]
+    users = np.array(["=1+1", "'=1+1", "@a", "b;=1"])[ratings["userId"] % 4]
     ratings.assign(userId=users).to_csv("ratings.csv", index=False)
     run(f"{BASELINE} --out base.csv")
-    assert set(pd.read_csv("base.csv")["group"]) == {"'=1+1", "''=1+1", "'@a", "b"}
+    assert set(pd.read_csv("base.csv")["group"]) == {"'=1+1", "''=1+1", "'@a", "b;'=1"}
 
 
 @pytest.mark.parametrize(

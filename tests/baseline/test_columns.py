@@ -165,3 +165,12 @@ LogisticRegression().fit({"a": ["x", None, "y"], "b": [1, 2, 3]}, [0, 1, 0]).fea
 print(*{"pandas", "pyarrow", "scipy", "sklearn"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_a_fractional_category_is_the_same_in_any_precision():
+    bids = np.array([0.1, 0.1, 0.2, 0.2, 0.2])
+    model = LogisticRegression(categorical=["bid"]).fit({"bid": bids}, [1, 0, 1, 0, 0])
+    assert_array_equal(
+        model.decision_function({"bid": bids.astype(np.float32)}),
+        model.decision_function({"bid": bids}),
+    )

@@ -136,6 +136,10 @@ def test_a_gap_in_a_large_or_masked_matrix():
         ((pd.DataFrame({"a": X}), pd.Series(Y)[::-1]), "same labels in another order"),
         ((pd.DataFrame({"t": pd.to_datetime(X)}), Y), r"X\['t'\].*not a real number"),
         ((sparse.eye(6), Y), "sparse.*categorical"),
+        ((sparse.eye(6).todok(), Y), "sparse.*categorical"),
+        (([{"a": 1}] * 6, Y), "not a sequence of records"),
+        ((iter(X), Y), "held in memory, not iterator"),
+        (({"a": 1.5}, Y), r"X\['a'\] must be a column, such as \[1.5\]"),
     ],
 )
 def test_bad_data(arguments, message):

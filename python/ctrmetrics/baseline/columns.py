@@ -21,8 +21,16 @@ class Columns:
         self._matrix: Array | None = None
         self.names: list[Hashable] | None = None
         library = library_of(table)
+        if hasattr(table, "tocsr"):
+            raise TypeError(
+                "X is a sparse matrix: pass the columns before one-hot encoding and list them in "
+                "categorical, or pass X.toarray()"
+            )
         if isinstance(table, Mapping):
             self.names, self.columns = list(table), list(table.values())
+            for at, column in enumerate(self.columns):
+                if column is None or np.isscalar(column):
+                    raise TypeError(f"{self.argument(at)} must be a column, such as [{column!r}]")
         elif library in (None, "torch") or len(getattr(table, "shape", ())) != 2:
             self._matrix = _as_matrix(table, library)
             self.columns = list(self._matrix.T)
@@ -105,11 +113,6 @@ class Columns:
 
 
 def _as_matrix(table: Any, library: str | None) -> Array:
-    if hasattr(table, "tocsr"):
-        raise TypeError(
-            "X is a sparse matrix: pass the columns before one-hot encoding and list them in "
-            "categorical, or pass X.toarray()"
-        )
     if library == "torch":
         matrix = as_numbers(table.reshape(-1), "X").reshape(table.shape)
     else:
@@ -117,6 +120,10 @@ def _as_matrix(table: Any, library: str | None) -> Array:
     if isinstance(table, list | tuple) and matrix.dtype.kind in "USf":
         # numpy turns numbers beside text into text, and ids beside floats into floats.
         matrix = np.array(table, dtype=object)
+    is_records = matrix.ndim == 1 and any(isinstance(row, Mapping | np.void) for row in matrix[:1])
+    if is_records or not matrix.ndim:
+        found = "a sequence of records" if is_records else type(table).__name__
+        raise TypeError(f"X must be a matrix, or a data frame held in memory, not {found}")
     if matrix.ndim != 2:
         hint = "; for a single column, pass X.reshape(-1, 1)" if matrix.ndim == 1 else ""
         raise ValueError(f"X must be a matrix or a data frame, but has shape {matrix.shape}{hint}")

@@ -135,6 +135,9 @@ def find(values: Array, known: Array, argument: str) -> Array:
         )
     if new == old == {"dates or times"}:
         values, known = _as_times(values), _as_times(known)
+    if values.dtype.kind == known.dtype.kind == "f" and values.dtype != known.dtype:
+        # By their shortest digits, so that 0.1 is one value in any precision.
+        values, known = (each.astype(str).astype(np.float64) for each in (values, known))
     if values.dtype.kind == known.dtype.kind != "O":
         order = np.argsort(known)
         nearest = order[np.searchsorted(known[order], values).clip(max=len(known) - 1)]

@@ -83,7 +83,7 @@ def _without_formulas(table: pa.Table) -> pa.Table:
     """Mark as text any id that a spreadsheet would run. Marked ids too, to keep all ids apart."""
     if "group" not in table.column_names:
         return table
-    marked = pc.replace_substring_regex(
-        table["group"].cast(pa.large_string()), r"^[-+=@'\s]", r"'\0"
-    )
+    ids = table["group"].cast(pa.large_string())
+    # Where lists are written with semicolons, a spreadsheet starts a new cell after each.
+    marked = pc.replace_substring_regex(ids, r"(^|;)([-+=@'\s])", r"\1'\2")
     return table.set_column(table.column_names.index("group"), "group", marked)
