@@ -169,3 +169,13 @@ def test_the_head_of_criteo(real_data):
 def test_the_small_movielens(real_data):
     data = load_movielens(real_data / "ml-latest-small" / "ratings.csv")
     assert (len(data), data.labels.sum()) == (100_836, 61_716)
+
+
+def test_criteo_goes_by_the_usual_names_where_a_header_has_them(tmp_path):
+    cells = {f"I{n}": n % 2 for n in range(1, 14)} | {f"C{n}": f"c{n}" for n in range(1, 27)}
+    cells |= {"Label": 0, "day": 3}
+    path = tmp_path / "train.csv"
+    path.write_text(f"{','.join(cells)}\n{','.join(map(str, cells.values()))}\n")
+    data = load_criteo(path)
+    assert data.labels.tolist() == [0]
+    assert data.features.select(["I1", "C1"]).to_pylist() == [{"I1": 1, "C1": "c1"}]

@@ -1,10 +1,13 @@
 """Criteo's click logs: the Kaggle display advertising challenge, and the days of the 1 TB log."""
 
+from typing import Literal
+
 import numpy as np
 import pyarrow as pa
 
 from ..files import Column, FileError, Place, Rows, Source
 from ..files.arrays import to_numpy
+from ..files.names import named
 from ..files.places import counted
 from ..files.source import PathLike, Progress
 from ..inputs import as_numbers
@@ -46,10 +49,13 @@ def load_criteo(path: PathLike, *, progress: Progress | None = None) -> Dataset:
     >>> folder.cleanup()
     """
     source = Source(path)
-    columns = {"label": Column(1, "label")}
+    # Copies often add a header with the usual names, and may then move the columns.
+    by_name = all(named(name, source.names) for name in ("label", *COUNTS, *HASHES))
+    columns = {"label": Column("label" if by_name else 1, "label")}
     for position, name in enumerate(COUNTS + HASHES, 2):
-        columns[name] = Column(position, "number" if name in COUNTS else "text", optional=True)
-    if len(source.names) != len(columns):
+        kind: Literal["number", "text"] = "number" if name in COUNTS else "text"
+        columns[name] = Column(name if by_name else position, kind, optional=True)
+    if not by_name and len(source.names) != len(columns):
         raise FileError(
             Place(source.name),
             f"has {counted(len(source.names), 'column')}, but Criteo's training data has "
