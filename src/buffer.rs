@@ -11,6 +11,13 @@ pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
+pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(items.len())?;
+    values.extend(items);
+    Ok(values)
+}
+
 /// The first `len` values of a vector that is reused between tasks. They hold whatever they held.
 #[inline]
 pub fn scratch<T: Zeroable>(values: &mut Vec<T>, len: usize) -> Result<&mut [T]> {
@@ -45,3 +52,18 @@ fn prefer_huge_pages<T>(values: &mut [T]) {
 
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages<T>(_: &mut [T]) {}
+
+/// Asks for `len` values to be brought into the cache, and does not wait. Any address will do.
+#[inline(always)]
+#[allow(unsafe_code, clippy::not_unsafe_ptr_arg_deref)]
+pub fn prefetch<T>(start: *const T, len: usize) {
+    const CACHE_LINE: usize = 64;
+    for line in 0..(len * size_of::<T>()).div_ceil(CACHE_LINE) {
+        let _address = start.cast::<i8>().wrapping_add(line * CACHE_LINE);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 has the instruction, which never faults and reads nothing.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+        }
+    }
+}

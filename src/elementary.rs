@@ -84,19 +84,14 @@ pub fn ln_1p(x: f64) -> f64 {
     ln_with_rest(sum, x - (sum - 1.0))
 }
 
-/// The probabilities of a click and of none, from log odds. Each keeps its digits when it is tiny.
+/// The probabilities of a click and of none, given `odds = exp(-|logit|)`.
+///
+/// Each keeps its digits when it is tiny.
 #[inline(always)]
-pub fn sigmoids(logit: f64) -> (f64, f64) {
-    let odds = exp_of_negative(-logit.abs());
+pub fn sigmoids_from_odds(logit: f64, odds: f64) -> (f64, f64) {
     let likelier = 1.0 / (1.0 + odds);
     let rarer = odds * likelier;
     if logit < 0.0 { (rarer, likelier) } else { (likelier, rarer) }
-}
-
-/// `ln(1 + exp(x))`, the log loss of a non-click with logit `x`.
-#[inline(always)]
-pub fn softplus(x: f64) -> f64 {
-    (if x > 0.0 { x } else { 0.0 }) + ln_1p(exp_of_negative(-x.abs()))
 }
 
 #[cfg(test)]
@@ -125,8 +120,9 @@ mod tests {
 
     #[test]
     fn infinite_logits_are_certain() {
-        assert_eq!(sigmoids(f64::INFINITY), (1.0, 0.0));
-        assert_eq!(softplus(f64::NEG_INFINITY), 0.0);
-        assert_eq!(softplus(f64::INFINITY), f64::INFINITY);
+        assert_eq!(
+            sigmoids_from_odds(f64::INFINITY, exp_of_negative(f64::NEG_INFINITY)),
+            (1.0, 0.0)
+        );
     }
 }

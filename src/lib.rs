@@ -2,6 +2,10 @@
 //!
 //! The numpy reference in `python/ctrmetrics/kernels/reference` defines what each one returns.
 
+// Array lengths and offsets cross the binding as 64-bit integers.
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("ctrmetrics needs a 64-bit platform");
+
 pub mod buffer;
 pub mod column;
 pub mod elementary;

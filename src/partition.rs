@@ -1,27 +1,36 @@
-//! One radix pass: a stable sort of each chunk of rows into lanes.
+//! One radix pass: deals rows out to lanes, keeping their order.
 //!
-//! Sorting within a chunk needs no counts from the other chunks, so the caller's memory is read
-//! once and every write stays in cache. A lane is then one run of rows in each chunk.
+//! A lane grows a page at a time, so nothing is counted first and the caller's memory is read
+//! once. Each chunk of rows has pages of its own, so threads share nothing.
 
+use std::iter::repeat;
+use std::mem::take;
 use std::ops::Range;
 
 use bytemuck::Pod;
 
-use crate::buffer::{scratch, zeroed};
+use crate::buffer::{collect, prefetch, zeroed};
 use crate::error::Result;
 use crate::rows::{BLOCK, Seen};
 use crate::workers::{Workers, ranges};
 
-pub const MAX_LANES: usize = 1 << 13;
-/// Shorter runs make a lane slow to read back; longer ones push a chunk out of cache.
-const ROWS_PER_RUN: usize = 96;
-const CHUNK_ROWS: (usize, usize) = (1 << 14, 1 << 18);
+/// Rows in a page. Smaller pages are slow to read back, and larger ones crowd the cache.
+const PAGE: usize = 128;
+/// Each lane leaves one page of a chunk part empty, which this many full ones make up for.
+const PAGES_PER_LANE: usize = 10;
+/// Smaller inputs waste some pages, to have work for several threads.
+const MIN_CHUNKS: usize = 4;
+const MIN_CHUNK_ROWS: usize = 1 << 14;
+/// The rows that are dealt together.
+const HAND: usize = 4;
+/// How many pages ahead memory is asked for.
+const LOOKAHEAD: usize = 3;
 
 pub struct Plan {
     pub rows: usize,
     pub lanes: usize,
     pub with_payload: bool,
-    /// Remember each row's lane, for [`Layout::restore`].
+    /// Remember each row's lane, and leave room for a payload, for [`Layout::restore`].
     pub restorable: bool,
 }
 
@@ -39,160 +48,263 @@ pub struct Partition<K, P> {
     pub layout: Layout,
 }
 
-/// Where each lane's runs lie.
+/// Where each lane's pages lie.
 pub struct Layout {
-    lanes: usize,
+    chunks: Vec<Directory>,
     chunk_rows: usize,
-    /// For each chunk, the start of each lane and then the end of the last.
-    offsets: Vec<u32>,
+    /// The room that each chunk has among the keys.
+    chunk_room: usize,
     row_lanes: Vec<u16>,
     /// The rows in each lane.
     pub sizes: Vec<usize>,
 }
 
-#[derive(Default)]
-struct Unsorted<K, P> {
-    keys: Vec<K>,
-    payload: Vec<P>,
-    lanes: Vec<u16>,
-    cursors: Vec<u32>,
+/// One chunk's pages, lane after lane. Each lane's last page is not full, and may be empty.
+struct Directory {
+    pages: Vec<u32>,
+    /// For each lane, where it starts among `pages`, and its rows.
+    lanes: Vec<(u32, u32)>,
 }
 
-impl<K: Pod + Default + Send, P: Pod + Default + Send> Partition<K, P> {
+/// Fills one chunk's pages.
+struct Dealer<'a, K, P> {
+    keys: &'a mut [K],
+    payload: &'a mut [P],
+    /// Where each lane's next row goes.
+    cursors: Vec<u32>,
+    supply: Supply<K, P>,
+}
+
+/// Hands out one chunk's pages. The pointers serve only to prefetch them.
+struct Supply<K, P> {
+    /// The lane of each page that is taken.
+    owners: Vec<u16>,
+    keys: *const K,
+    payload: Option<*const P>,
+}
+
+impl<'a, K: Copy, P: Copy> Dealer<'a, K, P> {
+    fn new(keys: &'a mut [K], payload: &'a mut [P], lanes: usize) -> Result<Self> {
+        let mut owners = Vec::new();
+        owners.try_reserve_exact(keys.len() / PAGE)?;
+        owners.extend(0..lanes as u16);
+        let cursors = (0..lanes).map(|lane| (lane * PAGE) as u32).collect();
+        let supply = Supply {
+            owners,
+            keys: keys.as_ptr(),
+            payload: payload.first().map(std::ptr::from_ref),
+        };
+        Ok(Self { keys, payload, cursors, supply })
+    }
+
+    /// Deals rows `N` at a time, and returns how many that covered.
+    ///
+    /// Row by row is twice as slow: each read of a cursor waits to learn the address of the write
+    /// before it.
+    #[inline(never)]
+    fn deal<const N: usize, const WITH_PAYLOAD: bool>(
+        &mut self,
+        lanes: &[u16],
+        keys: &[K],
+        payload: &[P],
+    ) -> usize {
+        let (keys_out, payload_out) = (&mut *self.keys, &mut *self.payload);
+        let (cursors, payload) = (&mut self.cursors[..], payload.as_chunks::<N>().0);
+        for (hand, (&lanes, keys)) in
+            lanes.as_chunks::<N>().0.iter().zip(keys.as_chunks::<N>().0).enumerate()
+        {
+            let mut places = [0; N];
+            for (place, lane) in places.iter_mut().zip(lanes) {
+                let cursor = &mut cursors[usize::from(lane)];
+                *place = *cursor as usize;
+                *cursor += 1;
+                if cursor.is_multiple_of(PAGE as u32) {
+                    *cursor = self.supply.next_page(lane);
+                }
+            }
+            for (row, place) in places.into_iter().enumerate() {
+                keys_out[place] = keys[row];
+                if WITH_PAYLOAD {
+                    payload_out[place] = payload[hand][row];
+                }
+            }
+        }
+        lanes.len() / N * N
+    }
+
+    fn deal_block(&mut self, Block { keys, payload, lanes, .. }: &Block<K, P>) {
+        if payload.is_empty() {
+            let done = self.deal::<HAND, false>(lanes, keys, &[]);
+            self.deal::<1, false>(&lanes[done..], &keys[done..], &[]);
+        } else {
+            let done = self.deal::<HAND, true>(lanes, keys, payload);
+            self.deal::<1, true>(&lanes[done..], &keys[done..], &payload[done..]);
+        }
+    }
+
+    fn into_directory(self) -> Result<Directory> {
+        let mut lanes = vec![(0, 0); self.cursors.len()];
+        self.supply.owners.iter().for_each(|&lane| lanes[usize::from(lane)].0 += 1);
+        let mut end = 0;
+        for ((pages, rows), cursor) in lanes.iter_mut().zip(self.cursors) {
+            *rows = (*pages - 1) * PAGE as u32 + cursor % PAGE as u32;
+            end += *pages;
+            *pages = end;
+        }
+        let mut pages = zeroed(self.supply.owners.len())?;
+        for (page, &lane) in self.supply.owners.iter().enumerate().rev() {
+            let start = &mut lanes[usize::from(lane)].0;
+            *start -= 1;
+            pages[*start as usize] = page as u32;
+        }
+        Ok(Directory { pages, lanes })
+    }
+}
+
+impl<K, P> Supply<K, P> {
+    /// Gives a lane the next free page, and returns its start.
+    #[cold]
+    #[inline(never)]
+    fn next_page(&mut self, lane: u16) -> u32 {
+        let start = self.owners.len() * PAGE;
+        self.owners.push(lane);
+        // A write that misses the cache holds up all the writes behind it.
+        let ahead = start + LOOKAHEAD * PAGE;
+        prefetch(self.keys.wrapping_add(ahead), PAGE);
+        if let Some(payload) = self.payload {
+            prefetch(payload.wrapping_add(ahead), PAGE);
+        }
+        start as u32
+    }
+}
+
+impl<K: Pod + Send, P: Pod + Send> Partition<K, P> {
     pub fn new(
         workers: &Workers,
         plan: &Plan,
-        fill: impl Fn(Block<K, P>) -> Seen + Sync,
+        fill: impl Fn(&mut Block<K, P>) -> Seen + Sync,
     ) -> Result<(Self, Seen)> {
         let &Plan { rows, lanes, with_payload, restorable } = plan;
-        assert!(lanes <= MAX_LANES);
+        let chunks =
+            (rows / (lanes * PAGES_PER_LANE * PAGE)).next_multiple_of(MIN_CHUNKS).max(MIN_CHUNKS);
         let chunk_rows =
-            (lanes * ROWS_PER_RUN).clamp(CHUNK_ROWS.0, CHUNK_ROWS.1).next_multiple_of(BLOCK);
-        let mut keys = zeroed(rows)?;
-        let mut payload = zeroed(if with_payload { rows } else { 0 })?;
+            rows.div_ceil(chunks).max(rows.clamp(1, MIN_CHUNK_ROWS)).next_multiple_of(PAGE);
+        let chunk_room = chunk_rows + lanes * PAGE;
+        let room = rows.div_ceil(chunk_rows) * chunk_room;
+        let mut keys = zeroed(room)?;
+        let mut payload = zeroed(if with_payload || restorable { room } else { 0 })?;
         let mut row_lanes = zeroed(if restorable { rows } else { 0 })?;
-        let mut offsets = zeroed(rows.div_ceil(chunk_rows) * (lanes + 1))?;
 
         let (mut payloads, mut remembered) =
-            (payload.chunks_mut(chunk_rows), row_lanes.chunks_mut(chunk_rows));
-        let tasks = keys.chunks_mut(chunk_rows).zip(offsets.chunks_mut(lanes + 1)).enumerate();
+            (payload.chunks_mut(chunk_room), row_lanes.chunks_mut(chunk_rows));
+        let tasks = ranges(0..rows, chunk_rows).zip(keys.chunks_mut(chunk_room));
         let tasks = tasks.map(|task| (task, payloads.next(), remembered.next()));
-        let seen = workers.map_with(tasks, |unsorted: &mut Unsorted<K, P>, task| {
-            let ((chunk, (keys_out, offsets)), payload_out, remembered) = task;
-            let len = keys_out.len();
-            let keys = scratch(&mut unsorted.keys, len)?;
-            let payload = scratch(&mut unsorted.payload, if with_payload { len } else { 0 })?;
-            let row_lanes = remembered.map_or_else(|| scratch(&mut unsorted.lanes, len), Ok)?;
-            let cursors = scratch(&mut unsorted.cursors, lanes)?;
-
+        let dealt = workers.map(tasks, |((chunk, keys), payload, remembered)| {
+            let mut dealer =
+                Dealer::new(keys, payload.filter(|_| with_payload).unwrap_or_default(), lanes)?;
+            let mut remembered = remembered.unwrap_or_default().chunks_mut(BLOCK);
+            let (mut keys, mut payload, mut row_lanes) =
+                ([K::zeroed(); BLOCK], [P::zeroed(); BLOCK], [0; BLOCK]);
             let mut seen = Seen::default();
-            cursors.fill(0);
-            for block in ranges(0..len, BLOCK) {
-                seen = seen
-                    | fill(Block {
-                        start: chunk * chunk_rows + block.start,
-                        keys: &mut keys[block.clone()],
-                        payload: payload.get_mut(block.clone()).unwrap_or_default(),
-                        lanes: &mut row_lanes[block.clone()],
-                    });
-                count(&row_lanes[block], cursors);
+            for range in ranges(chunk, BLOCK) {
+                let mut block = Block {
+                    start: range.start,
+                    keys: &mut keys[..range.len()],
+                    payload: &mut payload[..if with_payload { range.len() } else { 0 }],
+                    lanes: remembered.next().unwrap_or(&mut row_lanes[..range.len()]),
+                };
+                seen = seen | fill(&mut block);
+                dealer.deal_block(&block);
             }
-            for (lane, cursor) in cursors.iter_mut().enumerate() {
-                offsets[lane + 1] = offsets[lane] + *cursor;
-                *cursor = offsets[lane];
-            }
-            scatter(row_lanes, cursors, keys, keys_out);
-            if let Some(payload_out) = payload_out {
-                cursors.copy_from_slice(&offsets[..lanes]);
-                scatter(row_lanes, cursors, payload, payload_out);
-            }
-            Ok(seen)
+            Ok((dealer.into_directory()?, seen))
         })?;
 
+        let seen = dealt.iter().fold(Seen::default(), |all, (_, seen)| all | *seen);
+        let chunks: Vec<_> = dealt.into_iter().map(|(directory, _)| directory).collect();
         let mut sizes = vec![0; lanes];
-        for chunk in offsets.chunks(lanes + 1) {
-            for (size, run) in sizes.iter_mut().zip(chunk.windows(2)) {
-                *size += (run[1] - run[0]) as usize;
-            }
+        for chunk in &chunks {
+            sizes
+                .iter_mut()
+                .zip(&chunk.lanes)
+                .for_each(|(size, &(_, rows))| *size += rows as usize);
         }
-        let layout = Layout { lanes, chunk_rows, offsets, row_lanes, sizes };
-        Ok((Self { keys, payload, layout }, seen.into_iter().fold(Seen::default(), |a, b| a | b)))
-    }
-}
-
-#[inline(never)]
-fn count(lanes: &[u16], counts: &mut [u32]) {
-    for &lane in lanes {
-        counts[usize::from(lane)] += 1;
-    }
-}
-
-#[inline(never)]
-fn scatter<T: Copy>(lanes: &[u16], cursors: &mut [u32], values: &[T], out: &mut [T]) {
-    for (&lane, &value) in lanes.iter().zip(values) {
-        let cursor = &mut cursors[usize::from(lane)];
-        out[*cursor as usize] = value;
-        *cursor += 1;
+        let layout = Layout { chunks, chunk_rows, chunk_room, row_lanes, sizes };
+        Ok((Self { keys, payload, layout }, seen))
     }
 }
 
 impl Layout {
-    pub fn chunks(&self) -> Range<usize> {
-        0..self.offsets.len() / (self.lanes + 1)
+    fn pages(&self, lane: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+        self.chunks.iter().enumerate().flat_map(move |(chunk, Directory { pages, lanes })| {
+            let ((first, rows), origin) = (lanes[lane], chunk * self.chunk_room);
+            pages[first as usize..].iter().zip(ranges(0..rows as usize, PAGE)).map(
+                move |(&page, rows)| {
+                    let start = origin + page as usize * PAGE;
+                    start..start + rows.len()
+                },
+            )
+        })
     }
 
-    #[inline]
-    pub fn run(&self, chunk: usize, lane: usize) -> Range<usize> {
-        let offsets = &self.offsets[chunk * (self.lanes + 1) + lane..];
-        let start = chunk * self.chunk_rows;
-        start + offsets[0] as usize..start + offsets[1] as usize
+    /// One lane of the partition's keys or payload, page by page and in the order of the rows.
+    pub fn read<'a, T>(&'a self, values: &'a [T], lane: usize) -> impl Iterator<Item = &'a [T]> {
+        let ahead = self.pages(lane).skip(LOOKAHEAD).chain(repeat(0..0));
+        self.pages(lane).zip(ahead).map(|(page, ahead)| {
+            prefetch(values.as_ptr().wrapping_add(ahead.start), ahead.len());
+            &values[page]
+        })
     }
 
-    /// Copies one lane of the partition's keys or payload to `out`, in the order of the rows.
-    pub fn gather<T: Copy>(&self, values: &[T], lane: usize, mut out: &mut [T]) {
-        for chunk in self.chunks() {
-            let run = &values[self.run(chunk, lane)];
-            out.split_off_mut(..run.len()).expect("the lane fits").copy_from_slice(run);
-        }
+    /// Cuts the partition's payload into each lane's pages, for tasks to write to.
+    pub fn lanes_mut<'a, T>(&self, values: &'a mut [T]) -> Result<Vec<Vec<&'a mut [T]>>> {
+        let mut pages = collect(values.chunks_mut(PAGE))?;
+        let lane = |lane| {
+            let mut own = Vec::new();
+            own.try_reserve_exact(self.pages(lane).count())?;
+            own.extend(
+                self.pages(lane).map(|page| &mut take(&mut pages[page.start / PAGE])[..page.len()]),
+            );
+            Ok(own)
+        };
+        (0..self.sizes.len()).map(lane).collect()
     }
 
-    /// Puts values that lie lane after lane back in the order of the rows.
-    pub fn restore<T: Pod + Send + Sync>(
-        &self,
-        workers: &Workers,
-        by_lane: &[T],
-    ) -> Result<Vec<T>> {
+    /// Puts the payload back in the order of the rows, by dealing them again.
+    pub fn restore<T: Pod + Send + Sync>(&self, workers: &Workers, dealt: &[T]) -> Result<Vec<T>> {
         let mut by_row = zeroed(self.row_lanes.len())?;
-        let mut next: Vec<usize> = self
-            .sizes
-            .iter()
-            .scan(0, |end, size| Some(std::mem::replace(end, *end + size)))
-            .collect();
-        let tasks = by_row.chunks_mut(self.chunk_rows).enumerate().map(|(chunk, out)| {
-            let starts = next.clone();
-            next.iter_mut()
-                .enumerate()
-                .for_each(|(lane, next)| *next += self.run(chunk, lane).len());
-            (chunk, starts, out)
-        });
-        workers.map_with(tasks, |sorted: &mut Vec<T>, (chunk, mut cursors, out)| {
-            // Whole runs come in from memory far faster than single values do.
-            let sorted = scratch(sorted, out.len())?;
-            let first_row = chunk * self.chunk_rows;
-            for (lane, cursor) in cursors.iter_mut().enumerate() {
-                let run = self.run(chunk, lane);
-                let start = std::mem::replace(cursor, run.start - first_row);
-                sorted[*cursor..][..run.len()].copy_from_slice(&by_lane[start..][..run.len()]);
-            }
-            for (out, &lane) in out.iter_mut().zip(&self.row_lanes[first_row..]) {
+        let chunks = self.row_lanes.chunks(self.chunk_rows).zip(dealt.chunks(self.chunk_room));
+        workers.map(by_row.chunks_mut(self.chunk_rows).zip(chunks), |(out, (lanes, dealt))| {
+            let mut cursors: Vec<usize> = (0..self.sizes.len()).map(|lane| lane * PAGE).collect();
+            let mut free = cursors.len() * PAGE;
+            prefetch(dealt.as_ptr(), free + LOOKAHEAD * PAGE);
+            for (out, &lane) in out.iter_mut().zip(lanes) {
                 let cursor = &mut cursors[usize::from(lane)];
-                *out = sorted[*cursor];
+                *out = dealt[*cursor];
                 *cursor += 1;
+                if cursor.is_multiple_of(PAGE) {
+                    (*cursor, free) = (free, free + PAGE);
+                    prefetch(dealt.as_ptr().wrapping_add(*cursor + LOOKAHEAD * PAGE), PAGE);
+                }
             }
             Ok(())
         })?;
         Ok(by_row)
     }
+}
+
+/// Copies pages to the start of `out`.
+pub fn gather<'a, T: Copy + 'a>(pages: impl Iterator<Item = &'a [T]>, mut out: &mut [T]) {
+    for page in pages {
+        out.split_off_mut(..page.len()).expect("the lane fits").copy_from_slice(page);
+    }
+}
+
+/// Reads one of [`Layout::lanes_mut`].
+pub fn reread<'a, T>(pages: &'a [&mut [T]]) -> impl Iterator<Item = &'a [T]> {
+    pages.iter().enumerate().map(|(index, page)| {
+        pages.get(index + LOOKAHEAD).inspect(|ahead| prefetch(ahead.as_ptr(), ahead.len()));
+        &**page
+    })
 }
 
 #[cfg(test)]
@@ -202,30 +314,26 @@ mod tests {
 
     #[test]
     fn lanes_keep_the_order_of_rows_and_can_be_undone() {
-        let plan = Plan { rows: 50_001, lanes: 7, with_payload: false, restorable: true };
-        let lane_of = |row: usize| row * row % plan.lanes;
-        on_all_workers(|workers| {
-            let (partition, _) = Partition::<usize, u8>::new(workers, &plan, |block| {
-                for (row, (key, lane)) in
-                    (block.start..).zip(block.keys.iter_mut().zip(block.lanes))
-                {
-                    (*key, *lane) = (row, lane_of(row) as u16);
+        let lane_of = |row: usize| row * row % 7;
+        for rows in [0, 1, 7 * PAGE, 50_001] {
+            let plan = Plan { rows, lanes: 7, with_payload: false, restorable: true };
+            on_all_workers(|workers| {
+                let (Partition { keys, layout, .. }, _) =
+                    Partition::<usize, u8>::new(workers, &plan, |block| {
+                        for (index, row) in (block.start..).take(block.keys.len()).enumerate() {
+                            (block.keys[index], block.lanes[index]) = (row, lane_of(row) as u16);
+                        }
+                        Seen::default()
+                    })
+                    .unwrap();
+                for (lane, &size) in layout.sizes.iter().enumerate() {
+                    let mut found = vec![0; size];
+                    gather(layout.read(&keys, lane), &mut found);
+                    let expected = (0..rows).filter(|&row| lane_of(row) == lane);
+                    assert!(expected.eq(found.iter().copied()));
                 }
-                Seen::default()
-            })
-            .unwrap();
-            let mut by_lane = Vec::new();
-            for (lane, &size) in partition.layout.sizes.iter().enumerate() {
-                let mut rows = vec![0; size];
-                partition.layout.gather(&partition.keys, lane, &mut rows);
-                assert!(
-                    rows.iter().copied().eq((0..plan.rows).filter(|&row| lane_of(row) == lane))
-                );
-                by_lane.extend(rows);
-            }
-            assert!(
-                partition.layout.restore(workers, &by_lane).unwrap().into_iter().eq(0..plan.rows)
-            );
-        });
+                assert!(layout.restore(workers, &keys).unwrap().into_iter().eq(0..rows));
+            });
+        }
     }
 }

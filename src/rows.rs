@@ -135,14 +135,15 @@ fn read_within(
     bounds: (f64, f64),
     out: &mut [f64],
 ) -> bool {
-    let (low, high) = bounds;
     with_values!(column, values => dispatch!(level, _ => {
-        let mut within = u64::MAX;
+        // Copied here, or they would be read again after every write.
+        let (low, high) = bounds;
+        let mut within = 0;
         for (out, &value) in out.iter_mut().zip(&values[start..]) {
             *out = Number::to_f64(value);
-            within &= u64::from((*out >= low) & (*out <= high)).wrapping_neg();
+            within += usize::from((*out >= low) & (*out <= high));
         }
-        within != 0
+        within == out.len()
     }))
 }
 

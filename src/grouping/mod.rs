@@ -12,17 +12,20 @@ use bytemuck::Pod;
 use foldhash::fast::FixedState;
 pub use text::{Text, group_text};
 
-use crate::buffer::{pieces, scratch, zeroed};
+use crate::buffer::{pieces, prefetch, scratch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
-use crate::partition::{MAX_LANES, Partition, Plan};
+use crate::partition::{Partition, Plan, gather};
 use crate::ranking::sample_rows;
 use crate::rows::{CHUNK, Seen};
 use crate::workers::Workers;
 
-const ROWS_PER_BUCKET: usize = 1 << 15;
+const ROWS_PER_BUCKET: usize = 1 << 16;
 /// Enough that a few large slices seldom share one.
 const MIN_BUCKETS: usize = 128;
+const MAX_BUCKETS: usize = 2048;
+/// How many rows ahead a random read is asked for.
+const LOOKAHEAD: usize = 64;
 const SAMPLE: usize = 1024;
 
 /// Group `g` is the rows `order[offsets[g]..offsets[g + 1]]`, which rise.
@@ -56,7 +59,7 @@ fn group(
     let buckets = if rows < ROWS_PER_BUCKET {
         1
     } else {
-        (rows / ROWS_PER_BUCKET).clamp(MIN_BUCKETS, MAX_LANES / 4)
+        (rows / ROWS_PER_BUCKET).clamp(MIN_BUCKETS, MAX_BUCKETS)
     };
     let bucket_of = |id: u64| {
         (((id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * buckets as u64) >> 32) as usize
@@ -91,11 +94,11 @@ fn group(
     let lanes = pieces(&mut order, layout.sizes.iter().copied()).enumerate();
     let ends = workers.map_with(lanes, |table: &mut Table, (lane, out)| {
         if lane % 2 == 1 {
-            layout.gather(payload, lane, out);
+            gather(layout.read(payload, lane), out);
             return Ok(if out.is_empty() { vec![] } else { vec![out.len() as u32] });
         }
-        layout.gather(keys, lane, scratch(&mut table.ids, out.len())?);
-        layout.gather(payload, lane, scratch(&mut table.rows, out.len())?);
+        gather(layout.read(keys, lane), scratch(&mut table.ids, out.len())?);
+        gather(layout.read(payload, lane), scratch(&mut table.rows, out.len())?);
         table.group(out)
     })?;
 
@@ -145,7 +148,9 @@ pub fn take<T: Pod + Send + Sync>(
 ) -> Result<Vec<T>> {
     let mut taken = zeroed(order.len())?;
     workers.map(taken.chunks_mut(CHUNK).zip(order.chunks(CHUNK)), |(out, order)| {
-        for (out, &row) in out.iter_mut().zip(order) {
+        for (index, (out, &row)) in out.iter_mut().zip(order).enumerate() {
+            let ahead = order.get(index + LOOKAHEAD).unwrap_or(&row);
+            prefetch(values.as_ptr().wrapping_add(*ahead as usize), 1);
             *out = *values.get(row as usize).ok_or(Error::Misuse("a position is out of range"))?;
         }
         Ok(())

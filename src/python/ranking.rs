@@ -6,8 +6,6 @@ use pyo3::types::{PyDict, PyTuple};
 
 use super::arrays::{self, Array, Floats};
 use super::call::call;
-use crate::column::Column;
-use crate::error::Error;
 use crate::ranking::{self, Outcome, Pairs, Wanted};
 
 /// Won, lost, clicks and non-clicks.
@@ -34,32 +32,6 @@ fn count_pairs<'py>(
 ) -> PyResult<Bound<'py, PyTuple>> {
     let rows = arrays::rows(labels, scores, weights)?;
     outcome_to_tuple(py, call(py, rows.len(), |workers| ranking::count_pairs(workers, &rows))?)
-}
-
-#[pyfunction]
-fn tallied_pairs<'py>(
-    py: Python<'py>,
-    clicks: &Array,
-    others: &Array,
-) -> PyResult<Bound<'py, PyTuple>> {
-    fn steps<'a, T: Copy>(
-        others: &'a [T],
-        clicks: &'a [T],
-    ) -> impl Iterator<Item = [T; 2]> + Clone {
-        others.iter().zip(clicks).map(|(&others, &clicks)| [others, clicks])
-    }
-    let columns = (arrays::column(others)?, arrays::column(clicks)?);
-    let outcome = call(py, 0, |_| match columns {
-        (Column::F64(others), Column::F64(clicks)) => {
-            Ok(Outcome::of_weights(steps(others, clicks)))
-        }
-        (Column::U64(others), Column::U64(clicks)) => Ok(Outcome::of_counts(steps(others, clicks))),
-        (Column::I64(others), Column::I64(clicks)) => {
-            Ok(Outcome::of_counts(steps(others, clicks).map(|step| step.map(i64::cast_unsigned))))
-        }
-        _ => Err(Error::Misuse("tallies are both 64-bit integers or both float64")),
-    })?;
-    Ok(outcome_to_tuple(py, outcome)?.get_slice(0, 2))
 }
 
 #[pyfunction]
@@ -121,7 +93,6 @@ fn segment_auc<'py>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(count_pairs, module)?)?;
-    module.add_function(wrap_pyfunction!(tallied_pairs, module)?)?;
     module.add_function(wrap_pyfunction!(rank, module)?)?;
     module.add_function(wrap_pyfunction!(segment_auc, module)?)
 }

@@ -1,6 +1,7 @@
 //! The edges of equal-count bins. A distinct score goes, whole, to the bin that holds its middle.
 
 use super::pairs::ByClass;
+use crate::error::Result;
 
 /// Keeps a score that lies exactly on an edge in one bin, however its weights were rounded.
 const EDGE_SLACK: f64 = 1e-9;
@@ -45,24 +46,31 @@ impl Bins {
         &self,
         bucket: usize,
         tally: impl DoubleEndedIterator<Item = (f64, ByClass<f64>)>,
-    ) -> Vec<Start> {
+    ) -> Result<Vec<Start>> {
         let mut starts: Vec<Start> = Vec::new();
-        let Some(mut below) = self.below[bucket] else { return starts };
+        let Some(mut below) = self.below[bucket] else { return Ok(starts) };
         for (score, [others, clicks]) in tally.rev() {
             let weight = others + clicks;
             let bin = self.bin_at(below + weight / 2.0);
             if starts.last().is_none_or(|&(last, _)| last < bin) && weight > 0.0 {
+                starts.try_reserve(1)?;
                 starts.push((bin, score));
             }
             below += weight;
         }
-        starts
+        Ok(starts)
     }
 }
 
 /// Each bin's lowest score, from the starts of all buckets, the lowest first.
-pub fn edges(rising: impl Iterator<Item = Start>) -> Vec<f64> {
-    let mut starts: Vec<Start> = rising.collect();
-    starts.dedup_by(|next, kept| next.0 <= kept.0);
-    starts.into_iter().map(|(_, score)| score).collect()
+pub fn edges(rising: impl Iterator<Item = Start>) -> Result<Vec<f64>> {
+    let (mut edges, mut next_bin) = (Vec::new(), 0);
+    for (bin, score) in rising {
+        if bin >= next_bin {
+            edges.try_reserve(1)?;
+            edges.push(score);
+            next_bin = bin + 1;
+        }
+    }
+    Ok(edges)
 }

@@ -1,13 +1,13 @@
 //! The rows, partitioned by score into buckets that fit in cache. Every metric starts here.
 
 use super::leaf::Leaf;
-use super::pairs::{ByClass, add};
+use super::pairs::ByClass;
 use super::splitter::Splitter;
 use crate::error::Result;
 use crate::key::Key;
-use crate::partition::{Layout, Partition, Plan};
+use crate::partition::{Layout, Partition, Plan, gather, reread};
 use crate::rows::{BLOCK, Domain, Rows, sum};
-use crate::workers::{Workers, ranges};
+use crate::workers::Workers;
 
 /// Buckets run from the highest scores to the lowest.
 pub struct Buckets<K> {
@@ -17,14 +17,11 @@ pub struct Buckets<K> {
 }
 
 impl<K: Key> Buckets<K> {
-    pub fn new(
-        workers: &Workers,
-        rows: &Rows,
-        rows_per_bucket: usize,
-        restorable: bool,
-    ) -> Result<Self> {
+    /// There are about `fineness` times the square root of the rows. Both the pass that makes the
+    /// buckets and the work in each then outgrow the cache slowly.
+    pub fn new(workers: &Workers, rows: &Rows, fineness: f64, restorable: bool) -> Result<Self> {
         let (level, is_weighted) = (workers.level, rows.weights.is_some());
-        let splitter = Splitter::new(rows.scores, rows_per_bucket);
+        let splitter = Splitter::new(rows.scores, fineness);
         let lanes = 2 * splitter.sole_keys.len();
         let plan = Plan { rows: rows.len(), lanes, with_payload: is_weighted, restorable };
         let (partition, seen) = Partition::new(workers, &plan, |block| {
@@ -60,34 +57,44 @@ impl<K: Key> Buckets<K> {
             return Ok(buckets.map(|bucket| self.sizes(bucket).map(|size| size as f64)).collect());
         }
         let Partition { payload, layout, .. } = &self.partition;
-        let by_task = workers.map(ranges(layout.chunks(), 4), |chunks| {
-            let mut totals = vec![[0.0; 2]; buckets.len()];
-            for chunk in chunks {
-                for (lane, total) in totals.as_flattened_mut().iter_mut().enumerate() {
-                    *total += sum(&payload[layout.run(chunk, lane)]);
-                }
-            }
-            Ok(totals)
-        })?;
-        Ok(buckets
-            .map(|bucket| by_task.iter().map(|totals| totals[bucket]).fold([0.0; 2], add))
-            .collect())
+        let total =
+            |lane| layout.read(payload, lane).map(sum).fold(0.0, |total, page| total + page);
+        workers.map(buckets, |bucket| Ok([total(2 * bucket), total(2 * bucket + 1)]))
     }
 
-    pub fn load(&self, bucket: usize, leaf: &mut Leaf<K>) -> Result<()> {
-        let Partition { keys, payload, layout } = &self.partition;
+    /// The keys of one class, a page at a time.
+    pub fn keys(&self, bucket: usize, class: usize) -> impl Iterator<Item = &[K]> {
+        self.partition.layout.read(&self.partition.keys, 2 * bucket + class)
+    }
+
+    /// Takes the rows' weights, or the room for them. A sweep reads them through
+    /// [`layout`](Self::layout), and leaves its placements there.
+    pub fn take_payload(&mut self) -> Vec<f64> {
+        std::mem::take(&mut self.partition.payload)
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.partition.layout
+    }
+
+    pub fn load(
+        &self,
+        bucket: usize,
+        payload: &ByClass<Vec<&mut [f64]>>,
+        leaf: &mut Leaf<K>,
+    ) -> Result<()> {
         let sizes = self.sizes(bucket);
-        let (keys_out, weights_out) = leaf.reset(sizes, self.is_weighted)?;
+        let (keys, weights) = leaf.reset(sizes, self.is_weighted)?;
         for (class, start) in [0, sizes[0]].into_iter().enumerate() {
-            layout.gather(keys, 2 * bucket + class, &mut keys_out[start..]);
+            gather(self.keys(bucket, class), &mut keys[start..]);
             if self.is_weighted {
-                layout.gather(payload, 2 * bucket + class, &mut weights_out[start..]);
+                gather(reread(&payload[class]), &mut weights[start..]);
             }
         }
         Ok(())
     }
 
-    /// Frees the rows, and keeps where they came from.
+    /// Frees the keys, and keeps where the rows came from.
     pub fn into_layout(self) -> Layout {
         self.partition.layout
     }

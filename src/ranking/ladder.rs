@@ -13,9 +13,12 @@ use super::splitter::bits;
 use crate::buffer::scratch;
 use crate::error::{Error, Result};
 use crate::key::Key;
+use crate::rows::BLOCK;
 
 /// Marks a cell that holds the index of a node, and not the start of its pivots.
 const NESTED: u32 = 1 << 31;
+/// Keys are ranked this many at a time. The hard ones wait, which keeps the common loop small.
+const BATCH: usize = 256;
 /// When there are at most this many possible keys for each row, a table of ranks is cheaper.
 const TABLE_KEYS_PER_ROW: u64 = 2;
 
@@ -28,6 +31,7 @@ pub struct Ladder<K> {
     /// Whether `cells` holds the rank of every key in the root's span.
     is_table: bool,
     spare: Vec<K>,
+    places: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,12 +55,6 @@ impl<K: Key> Node<K> {
         let beyond = if key < self.first { 2 * self.start } else { 2 * self.end };
         std::hint::select_unpredictable(is_last, self.last_start + self.end, beyond)
     }
-}
-
-enum Place {
-    Rank(u32),
-    /// The key's cell starts at this pivot.
-    Window(u32),
 }
 
 impl<K: Key> Ladder<K> {
@@ -126,11 +124,19 @@ impl<K: Key> Ladder<K> {
             end += *cell;
             *cell = end;
         }
-        let ordered = &mut self.pivots[..];
-        for &pivot in pivots {
-            let cell = &mut cells[pivot.cell(node.first, node.shift) as usize];
-            *cell -= 1;
-            ordered[*cell as usize] = pivot;
+        let (ordered, places) =
+            (&mut self.pivots[..], scratch(&mut self.places, BLOCK.min(pivots.len()))?);
+        // In two loops, so that no read of a cell waits on the address of a write.
+        for pivots in pivots.chunks(BLOCK) {
+            for (place, &pivot) in places.iter_mut().zip(pivots) {
+                let cell = &mut cells[pivot.cell(node.first, node.shift) as usize];
+                *cell -= 1;
+                *place = *cell;
+            }
+            pivots
+                .iter()
+                .zip(&*places)
+                .for_each(|(&pivot, &place)| ordered[place as usize] = pivot);
         }
         for child in first_child..self.nodes.len() {
             cells[self.nodes[child].cells] = NESTED | child as u32;
@@ -142,71 +148,112 @@ impl<K: Key> Ladder<K> {
         Ok(())
     }
 
+    /// The window of a key in one of the root's plain cells, which is the common case.
+    ///
+    /// The bounds checks do double duty: other keys lie past `inner_cells`, and a nested cell
+    /// points past `pivots`.
     #[inline(always)]
-    fn locate(&self, root: &Node<K>, root_cells: &[u32], key: K) -> Place {
-        if key.after(root.first) >= root.span {
-            return Place::Rank(root.rank_outside(key));
-        }
-        let mut cell = root_cells[key.cell(root.first, root.shift) as usize];
-        while cell & NESTED != 0 {
-            let node = &self.nodes[(cell ^ NESTED) as usize];
-            if key.after(node.first) >= node.span {
-                return Place::Rank(node.rank_outside(key));
+    fn plain_window<'a>(
+        root: &Node<K>,
+        inner_cells: &[u32],
+        pivots: &'a [K],
+        key: K,
+    ) -> Option<(u32, &'a [K])> {
+        let start = *inner_cells.get((key.after(root.first) >> root.shift) as usize)?;
+        Some((start, pivots.get(start as usize..start as usize + K::WINDOW)?))
+    }
+
+    /// The root, its cells but the last, and the pivots with their padding.
+    #[inline(always)]
+    fn top(&self) -> (Node<K>, &[u32], &[K]) {
+        let root = self.nodes[0];
+        let cells = &self.cells[..(root.span >> root.shift) as usize];
+        (root, cells, &self.pivots[..root.end as usize + K::WINDOW])
+    }
+
+    #[inline(always)]
+    fn rank_of_any<S: Simd>(&self, simd: S, key: K) -> u32 {
+        let mut node = &self.nodes[0];
+        while key.after(node.first) < node.span {
+            let cell = self.cells[node.cells + key.cell(node.first, node.shift) as usize];
+            if cell & NESTED == 0 {
+                return rank_in_window(simd, cell, &self.pivots[cell as usize..], key);
             }
-            cell = self.cells[node.cells + key.cell(node.first, node.shift) as usize];
+            node = &self.nodes[(cell ^ NESTED) as usize];
         }
-        Place::Window(cell)
+        node.rank_outside(key)
     }
 
     #[inline(always)]
     fn look_up(root: &Node<K>, table: &[u32], key: K) -> u32 {
-        let rank = usize::try_from(key.after(root.first)).ok().and_then(|index| table.get(index));
+        let rank = table.get(key.after(root.first) as usize);
         rank.copied().unwrap_or_else(|| root.rank_outside(key))
     }
 
     /// Writes the doubled rank of each key.
     pub fn ranks(&self, level: Level, keys: &[K], out: &mut [u32]) {
-        let (root, cells, pivots) = (self.nodes[0], &self.cells[..], &self.pivots[..]);
         if self.is_table {
+            let (root, table) = (self.nodes[0], &self.cells[..]);
             return out
                 .iter_mut()
                 .zip(keys)
-                .for_each(|(out, &key)| *out = Self::look_up(&root, cells, key));
+                .for_each(|(out, &key)| *out = Self::look_up(&root, table, key));
         }
-        dispatch!(level, simd => for (out, &key) in out.iter_mut().zip(keys) {
-            *out = match self.locate(&root, cells, key) {
-                Place::Rank(rank) => rank,
-                Place::Window(start) => {
-                    let (before, after) = compare(simd, &pivots[start as usize..], key);
-                    2 * start + before.to_bitmask().count_ones() + K::WINDOW as u32
-                        - after.to_bitmask().count_ones()
+        dispatch!(level, simd => {
+            let (root, cells, pivots) = self.top();
+            let mut hard = [0; BATCH];
+            for (out, keys) in out.chunks_mut(BATCH).zip(keys.chunks(BATCH)) {
+                let mut count = 0;
+                for (index, (out, &key)) in out.iter_mut().zip(keys).enumerate() {
+                    match Self::plain_window(&root, cells, pivots, key) {
+                        Some((start, window)) => *out = rank_in_window(simd, start, window, key),
+                        None => (hard[count % BATCH], count) = (index as u8, count + 1),
+                    }
                 }
-            };
+                for &index in &hard[..count] {
+                    out[usize::from(index)] = self.rank_of_any(simd, keys[usize::from(index)]);
+                }
+            }
         });
     }
 
-    /// Adds up the doubled ranks of fewer than 2^31 keys.
+    /// Adds up the doubled ranks of fewer than 2^28 keys.
     pub fn rank_sum(&self, level: Level, keys: &[K]) -> u64 {
-        let (root, cells, pivots) = (self.nodes[0], &self.cells[..], &self.pivots[..]);
         if self.is_table {
-            return keys.iter().map(|&key| u64::from(Self::look_up(&root, cells, key))).sum();
+            let (root, table) = (self.nodes[0], &self.cells[..]);
+            return keys.iter().map(|&key| u64::from(Self::look_up(&root, table, key))).sum();
         }
         dispatch!(level, simd => {
-            let mut sum = 0;
+            let (root, cells, pivots) = self.top();
+            let (mut hard, mut sum) = ([0; BATCH], 0);
             let mut balance = K::Window::splat(simd, K::truncate(0));
-            for &key in keys {
-                match self.locate(&root, cells, key) {
-                    Place::Rank(rank) => sum += u64::from(rank),
-                    Place::Window(start) => {
-                        let (before, after) = compare(simd, &pivots[start as usize..], key);
-                        sum += 2 * u64::from(start) + K::WINDOW as u64;
-                        balance += after.to_vector() - before.to_vector();
+            for keys in keys.chunks(BATCH) {
+                let (mut count, mut starts) = (0, 0);
+                for (index, &key) in keys.iter().enumerate() {
+                    match Self::plain_window(&root, cells, pivots, key) {
+                        Some((start, window)) => {
+                            let (before, after) = compare(simd, window, key);
+                            starts += u64::from(start);
+                            balance += after.to_vector() - before.to_vector();
+                        }
+                        None => (hard[count % BATCH], count) = (index as u8, count + 1),
                     }
                 }
+                sum += 2 * starts + (K::WINDOW * (keys.len() - count)) as u64;
+                for &index in &hard[..count] {
+                    sum += u64::from(self.rank_of_any(simd, keys[usize::from(index)]));
+                }
             }
-            sum.wrapping_add_signed(balance.as_slice().iter().map(|&lane| lane.into()).sum())
+            sum.wrapping_add_signed(balance.reduce_sum().into())
         })
     }
+}
+
+#[inline(always)]
+fn rank_in_window<K: Key, S: Simd>(simd: S, start: u32, window: &[K], key: K) -> u32 {
+    let (before, after) = compare(simd, window, key);
+    2 * start + before.to_bitmask().count_ones() + K::WINDOW as u32
+        - after.to_bitmask().count_ones()
 }
 
 /// Adds up the doubled ranks of `keys` by comparing each with every pivot, a window at a time.

@@ -74,13 +74,13 @@ impl<K: Key> Leaf<K> {
         let few = usize::from(sizes[1] <= sizes[0]);
         let pivots = &self.keys[starts[few]..];
         let keys = &self.keys[starts[1 - few]..][..sizes[1 - few]];
-        let sum = if sizes[few] <= FEW_WINDOWS * K::WINDOW && keys.len() < 1 << 24 {
+        let sum = if sizes[few] <= FEW_WINDOWS * K::WINDOW {
             dispatch!(level, simd => rank_sum_among_few(simd, pivots, sizes[few], keys))
         } else {
             self.ladder.build(level, &pivots[..sizes[few]], keys.len())?;
-            keys.chunks(1 << 30).map(|keys| self.ladder.rank_sum(level, keys)).sum()
+            self.ladder.rank_sum(level, keys)
         };
-        Ok(Pairs::from_rank_sum(sum, few, sizes))
+        Ok(Pairs::from_rank_sum(sum.into(), few, sizes))
     }
 
     pub fn tally(&mut self, level: Level, places: Places) -> Result<Tally<'_, K>> {

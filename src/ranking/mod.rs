@@ -7,6 +7,7 @@
 mod areas;
 mod bins;
 mod buckets;
+mod counting;
 mod ladder;
 mod leaf;
 mod pairs;
@@ -22,43 +23,23 @@ pub use splitter::sample_rows;
 pub use sweep::{Ranking, Wanted};
 
 use crate::error::Result;
-use crate::key::Key;
 use crate::rows::{Domain, Rows};
 use crate::with_key;
 use crate::workers::Workers;
-use buckets::Buckets;
-use leaf::Leaf;
 use segments::Batch;
-
-/// Larger buckets make for fewer lanes, until a ladder outgrows the cache.
-const ROWS_PER_BUCKET: usize = 1 << 15;
 
 pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Outcome> {
     with_key!(rows.scores, K => {
-        if rows.len() <= segments::MAX_ROWS {
+        if rows.len() <= segments::max_rows(rows) {
             let mut batch = Batch::<K>::default();
             rows.verify(workers, Domain::Real, batch.read(workers.level, rows)?)?;
             batch.outcome(workers.level, 0..rows.len())
         } else if rows.weights.is_some() {
             Ok(rank(workers, rows, Wanted { pairs: true, ..Wanted::default() })?.outcome)
         } else {
-            count_by_bucket::<K>(workers, rows)
+            counting::count_pairs::<K>(workers, rows).map(Outcome::Counted)
         }
     })
-}
-
-fn count_by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Outcome> {
-    let level = workers.level;
-    let buckets = Buckets::<K>::new(workers, rows, ROWS_PER_BUCKET, false)?;
-    let parts = workers.map_with(0..buckets.count(), |leaf: &mut Leaf<K>, bucket| {
-        let sizes = buckets.sizes(bucket);
-        if sizes.contains(&0) || buckets.sole_key(bucket).is_some() {
-            return Ok(Pairs::tied(sizes.map(|size| size as u128)));
-        }
-        buckets.load(bucket, leaf)?;
-        leaf.count_pairs(level)
-    })?;
-    Ok(Outcome::Counted(Pairs::chain(parts)))
 }
 
 pub fn rank(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ranking> {

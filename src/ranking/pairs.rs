@@ -38,9 +38,9 @@ impl<T: Copy + Default + Add<Output = T> + Mul<Output = T>> Pairs<T> {
 
 impl Pairs<u128> {
     /// From the doubled ranks of one class's rows among those of the class `pivots`.
-    pub fn from_rank_sum(sum: u64, pivots: usize, sizes: ByClass<usize>) -> Self {
+    pub fn from_rank_sum(sum: u128, pivots: usize, sizes: ByClass<usize>) -> Self {
         let totals = sizes.map(|size| size as u128);
-        let (behind, ahead) = (u128::from(sum), 2 * totals[0] * totals[1] - u128::from(sum));
+        let (behind, ahead) = (sum, 2 * totals[0] * totals[1] - sum);
         let (won, lost) = if pivots == 1 { (behind, ahead) } else { (ahead, behind) };
         Self { won, lost, totals }
     }

@@ -12,10 +12,15 @@ use crate::key::Key;
 use crate::rows::{Domain, Rows, Seen};
 use crate::workers::Workers;
 
-/// From here on, partitioning first is faster than one leaf.
-pub const MAX_ROWS: usize = 1 << 16;
 /// The rows of small groups that make one task.
 const BATCH_ROWS: usize = 1 << 14;
+/// Up to this many rows, groups do better with one thread each than by taking turns with all.
+const LARGE_GROUP: usize = 1 << 16;
+
+/// The most rows that are faster as one leaf on one thread.
+pub fn max_rows(rows: &Rows) -> usize {
+    if rows.weights.is_some() { 2 * BATCH_ROWS } else { BATCH_ROWS }
+}
 
 /// Decoded rows, and the space to rank any run of them.
 #[derive(Default)]
@@ -77,7 +82,7 @@ pub fn segment_auc<K: Key>(
     let seen =
         workers.map_with(tasks, |batch: &mut Batch<K>, (segments, ((aucs, clicks), others))| {
             let span = rows_of(segments);
-            if span.len() > MAX_ROWS {
+            if span.len() > LARGE_GROUP {
                 return Ok(Seen::default());
             }
             let seen = batch.read(level, &rows.slice(span.clone()))?;
@@ -91,7 +96,7 @@ pub fn segment_auc<K: Key>(
 
     // A large group gets every thread to itself.
     let [aucs, clicks, others] = &mut found;
-    for large in batches.iter().filter(|segments| rows_of(segments).len() > MAX_ROWS) {
+    for large in batches.iter().filter(|segments| rows_of(segments).len() > LARGE_GROUP) {
         let (outcome, index) =
             (super::count_pairs(workers, &rows.slice(rows_of(large)))?, large.start);
         (aucs[index], [others[index], clicks[index]]) = outcome.to_floats();

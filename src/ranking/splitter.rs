@@ -9,15 +9,13 @@ use fearless_simd::{Level, dispatch};
 
 use crate::column::Column;
 use crate::key::Key;
-use crate::partition::MAX_LANES;
-use crate::rows::BLOCK;
 
 /// With fewer buckets, neighbouring rows wait on each other's counters.
 const MIN_BUCKETS: usize = 32;
-/// Leaves lanes for the buckets that fences add.
-const MAX_BUCKETS: usize = MAX_LANES / 4;
+/// Keeps every cell within 16 bits.
+const MAX_BUCKETS: usize = 2047;
 const SAMPLES_PER_BUCKET: usize = 8;
-const CELLS_PER_BUCKET: usize = 16;
+const CELLS_PER_BUCKET: usize = 8;
 /// Each fence costs every row a comparison, so they part only shares above one in this many.
 const FENCED_SHARE: usize = 24;
 /// Below this many rows, sampling takes longer than it saves.
@@ -69,12 +67,13 @@ pub fn bits(value: u64) -> u32 {
 }
 
 impl<K: Key> Splitter<K> {
-    pub fn new(scores: Column, rows_per_bucket: usize) -> Self {
+    pub fn new(scores: Column, fineness: f64) -> Self {
         if scores.len() < MIN_ROWS {
             let grid = Grid::over(&[K::FIRST], 1);
             return Self { grid, fences: vec![], lane_of_cell: vec![0], sole_keys: vec![None] };
         }
-        let buckets = (scores.len() / rows_per_bucket).clamp(MIN_BUCKETS, MAX_BUCKETS);
+        let buckets =
+            ((fineness * (scores.len() as f64).sqrt()) as usize).clamp(MIN_BUCKETS, MAX_BUCKETS);
         let mut sample: Vec<K> = sample_rows(scores.len(), buckets * SAMPLES_PER_BUCKET)
             .map(|row| scores.key(row))
             .collect();
@@ -105,32 +104,32 @@ impl<K: Key> Splitter<K> {
         starts.sort_unstable();
         starts.dedup();
 
-        let mut lane_of_cell = Vec::new();
+        let mut bucket_of_cell = Vec::new();
         for (bucket, &end) in starts[1..].iter().chain([&(cell(K::LAST) + 1)]).enumerate() {
-            lane_of_cell.resize(end, 2 * bucket as u16);
+            bucket_of_cell.resize(end, bucket as u16);
         }
         let mut sole_keys = vec![None; starts.len()];
         for key in common {
-            sole_keys[usize::from(lane_of_cell[cell(key)] / 2)] = Some(key);
+            sole_keys[usize::from(bucket_of_cell[cell(key)])] = Some(key);
         }
+        let lane_of_cell = bucket_of_cell.iter().map(|bucket| 2 * bucket).collect();
         Self { grid, fences, lane_of_cell, sole_keys }
     }
 
     /// Finds the lanes of one block of rows.
     pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], lanes: &mut [u16]) {
-        let cells = &mut [0; BLOCK][..keys.len()];
-        let (grid, lane_of_cell) = (self.grid, &self.lane_of_cell[..]);
         dispatch!(level, _ => {
+            let (grid, lane_of_cell, cells) = (self.grid, &self.lane_of_cell[..], &mut *lanes);
             for (cell, &key) in cells.iter_mut().zip(keys) {
-                *cell = grid.cell(key);
+                *cell = grid.cell(key) as u16;
             }
             for &fence in &self.fences {
                 for (cell, &key) in cells.iter_mut().zip(keys) {
-                    *cell += u32::from(key >= fence);
+                    *cell += u16::from(key >= fence);
                 }
             }
-            for (lane, &cell) in lanes.iter_mut().zip(&*cells) {
-                *lane = lane_of_cell[cell as usize];
+            for cell in cells {
+                *cell = lane_of_cell[usize::from(*cell)];
             }
             for (lane, &click) in lanes.iter_mut().zip(clicks) {
                 *lane += u16::from(click);

@@ -61,7 +61,7 @@ pub fn columns(len: usize) -> Result<Steps<Vec<f64>>> {
 pub fn rooms<'a>(
     steps: &'a mut Steps<Vec<f64>>,
     lengths: &'a [usize],
-) -> impl Iterator<Item = Steps<&'a mut [f64]>> {
+) -> impl ExactSizeIterator<Item = Steps<&'a mut [f64]>> {
     let [a, b, c] = steps.each_mut().map(|column| pieces(column, lengths.iter().copied()));
     a.zip(b).zip(c).map(|((a, b), c)| [a, b, c])
 }

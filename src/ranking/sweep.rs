@@ -8,14 +8,14 @@ use super::buckets::Buckets;
 use super::leaf::{Leaf, Places, Tally};
 use super::pairs::{ByClass, Outcome, Pairs, Shares, add};
 use super::steps::{self, Steps};
-use crate::buffer::{pieces, scratch, zeroed};
+use crate::buffer::{collect, scratch};
 use crate::error::Result;
 use crate::key::Key;
 use crate::rows::Rows;
 use crate::workers::Workers;
 
-/// A bucket's tally then fits in the second-level cache.
-const ROWS_PER_BUCKET: usize = 1 << 14;
+/// A tally takes more cache than a ladder does, so buckets are smaller than for counting alone.
+const FINENESS: f64 = 0.12;
 
 #[derive(Clone, Copy, Default)]
 pub struct Wanted {
@@ -62,15 +62,17 @@ struct Sweep<'a, K> {
     bins: Option<Bins>,
 }
 
-/// Where one bucket writes what it has for each row. Both are empty unless they are wanted.
+/// What one bucket may write to. Each part is empty unless it is needed.
 struct Room<'a> {
-    placements: &'a mut [f64],
+    /// Pages of the rows' weights, which their placements replace.
+    payload: ByClass<Vec<&'a mut [f64]>>,
     steps: Steps<&'a mut [f64]>,
 }
 
 pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ranking> {
-    let buckets = Buckets::<K>::new(workers, rows, ROWS_PER_BUCKET, wanted.placements)?;
+    let mut buckets = Buckets::<K>::new(workers, rows, FINENESS, wanted.placements)?;
     let weights = buckets.weights(workers)?;
+    let mut payload = buckets.take_payload();
     let mut above = vec![[0.0; 2]];
     weights.iter().for_each(|&bucket| above.push(add(above[above.len() - 1], bucket)));
     let totals = above[weights.len()];
@@ -78,17 +80,19 @@ pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ra
     let shares = Shares::of(totals);
     let sweep = Sweep { level: workers.level, rows, wanted, buckets, weights, above, shares, bins };
 
-    let (placement_rooms, step_rooms): (Vec<_>, Vec<_>) =
-        (0..sweep.buckets.count()).map(|bucket| sweep.room_for(bucket)).unzip();
-    let mut placements = zeroed(placement_rooms.iter().sum())?;
+    let step_rooms: Vec<_> =
+        (0..sweep.buckets.count()).map(|bucket| sweep.most_steps(bucket)).collect();
     let mut steps = steps::columns(step_rooms.iter().sum())?;
-    let rooms = pieces(&mut placements, placement_rooms.into_iter())
-        .zip(steps::rooms(&mut steps, &step_rooms));
-    let rooms: Vec<_> = rooms.map(|(placements, steps)| Room { placements, steps }).collect();
-    let parts = workers
-        .map_with(rooms.into_iter().enumerate(), |(leaf, spare), (bucket, room)| {
-            sweep.walk(bucket, room, leaf, spare)
-        })?;
+    let lanes =
+        if payload.is_empty() { vec![] } else { sweep.buckets.layout().lanes_mut(&mut payload)? };
+    let mut lanes = lanes.into_iter();
+    let rooms = steps::rooms(&mut steps, &step_rooms).map(|steps| Room {
+        payload: std::array::from_fn(|_| lanes.next().unwrap_or_default()),
+        steps,
+    });
+    let parts = workers.map_with(rooms.enumerate(), |(leaf, spare), (bucket, room)| {
+        sweep.walk(bucket, room, leaf, spare)
+    })?;
 
     let distinct: Vec<usize> = parts.iter().map(|part| part.distinct_scores).collect();
     match wanted.resolution {
@@ -96,10 +100,8 @@ pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ra
         Some(resolution) => steps = join_thinned(&parts, distinct.iter().sum(), resolution)?,
         None => {}
     }
-    if wanted.placements {
-        let layout = sweep.buckets.into_layout();
-        placements = layout.restore(workers, &placements)?;
-    }
+    let layout = sweep.buckets.into_layout();
+    let placements = if wanted.placements { layout.restore(workers, &payload)? } else { vec![] };
     Ok(Ranking {
         outcome: match rows.weights {
             Some(_) => {
@@ -109,7 +111,7 @@ pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ra
         },
         average_precision: parts.iter().map(|part| part.average_precision).sum(),
         partial_area: parts.iter().map(|part| part.partial_area).sum(),
-        edges: bins::edges(parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied())),
+        edges: bins::edges(parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied()))?,
         placements,
         steps,
     })
@@ -132,12 +134,13 @@ fn join_thinned(parts: &[Part], distinct: usize, resolution: f64) -> Result<Step
 }
 
 impl<K: Key> Sweep<'_, K> {
-    /// How many placements and steps a bucket may write in place.
-    fn room_for(&self, bucket: usize) -> (usize, usize) {
-        let rows: usize = self.buckets.sizes(bucket).iter().sum();
-        let most_steps = if self.buckets.sole_key(bucket).is_some() { 1 } else { rows };
-        let whole_curve = self.wanted.resolution == Some(f64::INFINITY);
-        (rows * usize::from(self.wanted.placements), most_steps * usize::from(whole_curve))
+    /// How many steps a bucket may write in place.
+    fn most_steps(&self, bucket: usize) -> usize {
+        match (self.wanted.resolution, self.buckets.sole_key(bucket)) {
+            (Some(f64::INFINITY), Some(_)) => 1,
+            (Some(f64::INFINITY), None) => self.buckets.sizes(bucket).iter().sum(),
+            _ => 0,
+        }
     }
 
     /// How finely a bucket must be ordered, if at all.
@@ -170,7 +173,7 @@ impl<K: Key> Sweep<'_, K> {
         let tally = if sole_key.is_some() {
             Tally { weights: &mut whole, keys: sole_key.as_slice(), slots: [&[], &[]] }
         } else {
-            self.buckets.load(bucket, leaf)?;
+            self.buckets.load(bucket, &room.payload, leaf)?;
             leaf.tally(self.level, places)?
         };
 
@@ -190,7 +193,7 @@ impl<K: Key> Sweep<'_, K> {
         let scores = tally.keys.iter().map(|&key| self.rows.scores.score_of(key.into()));
         let scored = scores.zip(tally.weights.iter().copied());
         if let Some(bins) = &self.bins {
-            part.bin_starts = bins.starts(bucket, scored.clone());
+            part.bin_starts = bins.starts(bucket, scored.clone())?;
         }
         let through = self.above[bucket + 1];
         if wanted.resolution == Some(f64::INFINITY) {
@@ -207,18 +210,23 @@ impl<K: Key> Sweep<'_, K> {
             } else {
                 distinct
             };
-            (part.distinct_scores, part.thinned) =
-                (distinct, all.map(|column| column[..kept].to_vec()));
+            part.distinct_scores = distinct;
+            for (thinned, column) in part.thinned.iter_mut().zip(all) {
+                *thinned = collect(column[..kept].iter().copied())?;
+            }
         }
 
         if wanted.placements {
             areas::into_placements(tally.weights, above, shares);
-            for (class, out) in pieces(room.placements, sizes.into_iter()).enumerate() {
-                if sole_key.is_some() {
-                    out.fill(tally.weights[0][class]);
-                }
-                for (out, &slot) in out.iter_mut().zip(tally.slots[class]) {
-                    *out = tally.weights[slot as usize][class];
+            for (class, pages) in room.payload.into_iter().enumerate() {
+                let mut slots = tally.slots[class].iter();
+                for page in pages {
+                    if sole_key.is_some() {
+                        page.fill(tally.weights[0][class]);
+                    }
+                    for (out, &slot) in page.iter_mut().zip(&mut slots) {
+                        *out = tally.weights[slot as usize][class];
+                    }
                 }
             }
         }
@@ -229,9 +237,11 @@ impl<K: Key> Sweep<'_, K> {
 fn count_pairs<K>(tally: &Tally<K>, places: Places, sizes: ByClass<usize>) -> Pairs<u128> {
     match places {
         // These places are the doubled ranks among the clicks.
-        Places::AroundClicks => {
-            Pairs::from_rank_sum(tally.slots[0].iter().map(|&rank| u64::from(rank)).sum(), 1, sizes)
-        }
+        Places::AroundClicks => Pairs::from_rank_sum(
+            tally.slots[0].iter().map(|&rank| u64::from(rank)).sum::<u64>().into(),
+            1,
+            sizes,
+        ),
         Places::EveryScore => Pairs::chain(
             tally
                 .weights

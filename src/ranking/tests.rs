@@ -17,7 +17,7 @@ const SHAPES: [fn(&mut Rng) -> i64; 7] = [
     |random| if random.bool() { 7 << 40 } else { random.i64(..1 << 44) },
     |_| 3,
 ];
-const SIZES: [usize; 7] = [0, 1, 40, 700, 5000, segments::MAX_ROWS, segments::MAX_ROWS + 1];
+const SIZES: [usize; 7] = [0, 1, 40, 700, 5000, 1 << 14, 20_000];
 
 fn on_all_inputs(check: impl Fn(&Workers, &Rows, &[[u64; 2]])) {
     let mut random = Rng::with_seed(2);
@@ -53,6 +53,14 @@ fn pairs_are_counted_exactly() {
         let Ok(Outcome::Counted(pairs)) = count_pairs(workers, rows) else { panic!("no counts") };
         assert_eq!(pairs.won, doubled_wins(steps));
         assert_eq!(pairs.won + pairs.lost, 2 * pairs.totals[0] * pairs.totals[1]);
+    });
+}
+
+#[test]
+fn buckets_count_the_same_pairs() {
+    on_all_inputs(|workers, rows, steps| {
+        let pairs = with_key!(rows.scores, K => counting::by_bucket::<K>(workers, rows));
+        assert_eq!(pairs.unwrap().won, doubled_wins(steps));
     });
 }
 

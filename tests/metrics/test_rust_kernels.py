@@ -178,11 +178,6 @@ def test_groups_of_every_small_size(weighted):
         assert_close(_core.segment_auc(*arguments), reference.segment_auc(*arguments))
 
 
-def test_tallies_past_64_bits_of_pairs():
-    clicks, others = np.random.default_rng(0).integers(2**45, size=(2, 1000))
-    assert _core.tallied_pairs(clicks, others) == reference.tallied_pairs(clicks, others)
-
-
 @pytest.mark.parametrize("metric", METRICS, ids=name_of)
 def test_same_bits_on_any_number_of_threads_and_close_on_any_simd_level(metric, machines):
     log = *workloads.make("spike", LARGE), workloads.groups("whale", LARGE)

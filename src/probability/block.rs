@@ -1,0 +1,215 @@
+//! One block of decoded predictions, and the sums over it.
+
+use std::f64::consts::LN_2;
+use std::ops::Range;
+
+use fearless_simd::{Level, Simd, SimdBase, dispatch, f64x8};
+
+use crate::elementary::{exp_of_negative, ln_1p, ln_with_rest, sigmoids_from_odds, split_exponent};
+use crate::rows::{Domain, Reader, sum};
+use crate::workers::ranges;
+
+/// Five columns of this many rows fit the first-level cache.
+pub const ROWS: usize = 512;
+const LANES: usize = 8;
+/// This many probabilities of at least [`PRODUCT_FLOOR`] multiply without underflow.
+const PRODUCT_DEPTH: usize = 16;
+const PRODUCT_FLOOR: f64 = 1e-18;
+/// A product loses about 2e-16 of loss a row, which is too much when the mean is below this.
+const PRODUCT_MIN_LOSS: f64 = 5e-4;
+
+/// How to read the scores, and how a row's loss is clipped.
+#[derive(Clone, Copy)]
+pub struct Loss {
+    pub logits: bool,
+    pub eps: f64,
+}
+
+/// Columns are padded to whole vectors with rows that add nothing: weightless, certain non-clicks.
+#[repr(C, align(64))]
+pub struct Block {
+    /// 1 for a non-click and 0 for a click, so that its distance from `p` is the row's likelihood.
+    others: [f64; ROWS],
+    pub scores: [f64; ROWS],
+    /// Ones, without weights.
+    pub weights: [f64; ROWS],
+    /// For logits, the odds of the less likely class.
+    odds: [f64; ROWS],
+    pub spare: [f64; ROWS],
+    pub clicks: [u8; ROWS],
+    pub len: usize,
+    level: Level,
+    is_weighted: bool,
+}
+
+impl Block {
+    #[inline(always)]
+    pub fn new(level: Level, is_weighted: bool) -> Self {
+        let (zeros, weights) = ([0.0; ROWS], [1.0; ROWS]);
+        Self {
+            others: zeros,
+            scores: zeros,
+            weights,
+            odds: zeros,
+            spare: zeros,
+            clicks: [0; ROWS],
+            len: 0,
+            level,
+            is_weighted,
+        }
+    }
+
+    /// Only the last block that is read may be short.
+    pub fn read(&mut self, reader: &mut Reader, rows: Range<usize>, logits: bool) {
+        let (start, len) = (rows.start, rows.len());
+        self.len = len;
+        reader.clicks(start, &mut self.clicks[..len]);
+        reader.scores(start, Domain::of_predictions(logits), &mut self.scores[..len]);
+        if self.is_weighted {
+            reader.weights(start, &mut self.weights[..len]);
+        }
+        let padding = len..self.padded();
+        if !padding.is_empty() {
+            self.clicks[padding.clone()].fill(0);
+            self.scores[padding.clone()].fill(if logits { f64::NEG_INFINITY } else { 0.0 });
+            self.weights[padding].fill(0.0);
+        }
+        let clicks = &self.clicks[..self.padded()];
+        dispatch!(self.level, _ => for (other, &click) in self.others.iter_mut().zip(clicks) {
+            *other = f64::from(1 - i32::from(click));
+        });
+    }
+
+    /// The first step for logits, which the loss and the probabilities share.
+    pub fn find_odds(&mut self) {
+        let len = self.padded();
+        let rows = self.odds[..len].iter_mut().zip(&self.scores);
+        dispatch!(self.level, _ => for (odds, logit) in rows {
+            *odds = exp_of_negative(-logit.abs());
+        });
+    }
+
+    fn padded(&self) -> usize {
+        self.len.next_multiple_of(LANES)
+    }
+
+    /// Vectors of `others`, `scores` and `weights`.
+    #[inline(always)]
+    fn vectors<S: Simd>(&self, simd: S, rows: Range<usize>) -> impl Iterator<Item = [f64x8<S>; 3]> {
+        let [others, scores, weights] = [&self.others, &self.scores, &self.weights]
+            .map(|column| column[rows.clone()].as_chunks::<LANES>().0);
+        others.iter().zip(scores).zip(weights).map(
+            #[inline(always)]
+            move |((others, scores), weights)| {
+                [
+                    f64x8::load_array_ref(simd, others),
+                    f64x8::load_array_ref(simd, scores),
+                    f64x8::load_array_ref(simd, weights),
+                ]
+            },
+        )
+    }
+
+    /// The clicks and the non-clicks.
+    pub fn totals(&self) -> (f64, f64) {
+        dispatch!(self.level, simd => if self.is_weighted {
+            let [mut clicks, mut others] = [f64x8::splat(simd, 0.0); 2];
+            for [other, _, weight] in self.vectors(simd, 0..self.padded()) {
+                clicks += weight - weight * other;
+                others += weight * other;
+            }
+            (clicks.reduce_sum(), others.reduce_sum())
+        } else {
+            let clicks: u16 = self.clicks[..self.len].iter().map(|&click| u16::from(click)).sum();
+            (f64::from(clicks), self.len as f64 - f64::from(clicks))
+        })
+    }
+
+    pub fn count_outside_unit_range(&self) -> usize {
+        let scores = &self.scores[..self.len];
+        dispatch!(self.level, _ => scores.iter().map(|&score| usize::from((score < 0.0) | (score > 1.0))).sum())
+    }
+
+    /// The predicted clicks and the squared error of probabilities.
+    pub fn predicted_and_error(&self) -> (f64, f64) {
+        dispatch!(self.level, simd => {
+            let [mut predicted, mut error] = [f64x8::splat(simd, 0.0); 2];
+            for [other, p, weight] in self.vectors(simd, 0..self.padded()) {
+                let gap = other - 1.0 + p;
+                predicted += weight * p;
+                error += weight * gap * gap;
+            }
+            (predicted.reduce_sum(), error.reduce_sum())
+        })
+    }
+
+    /// Turns logits into probabilities, and returns the squared error, whose digits that can lose.
+    pub fn apply_sigmoid(&mut self) -> f64 {
+        let len = self.padded();
+        let outputs = self.scores[..len].iter_mut().zip(&mut self.spare);
+        dispatch!(self.level, _ => {
+            let inputs = self.odds.iter().zip(&self.others).zip(&self.weights);
+            for ((score, error), ((&odds, &other), &weight)) in outputs.zip(inputs) {
+                let (p, missed) = sigmoids_from_odds(*score, odds);
+                let gap = if other == 0.0 { missed } else { p };
+                (*score, *error) = (p, weight * gap * gap);
+            }
+        });
+        sum(&self.spare[..len])
+    }
+
+    /// Writes each row's loss to `spare`.
+    pub fn find_losses(&mut self, Loss { logits, eps }: Loss) {
+        let len = self.padded();
+        let rows = self.spare[..len].iter_mut().zip(self.others.iter().zip(&self.scores));
+        if logits {
+            dispatch!(self.level, _ => for ((loss, (&other, &logit)), &odds) in rows.zip(&self.odds) {
+                let against = if other == 0.0 { -logit } else { logit };
+                *loss = (if against > 0.0 { against } else { 0.0 }) + ln_1p(odds);
+            });
+        } else {
+            dispatch!(self.level, _ => {
+                let most = -eps.ln();
+                for (loss, (&other, &p)) in rows {
+                    let signed = other - p;
+                    let unclipped = 0.0 - ln_with_rest(signed.abs(), other - signed - p);
+                    *loss = if unclipped > most { most } else { unclipped };
+                }
+            });
+        }
+    }
+
+    /// The unweighted loss from a single logarithm, if that is accurate enough.
+    fn loss_from_product(&self, eps: f64) -> Option<f64> {
+        let (mut products, mut exponents) = ([1.0; LANES], [0.0; LANES]);
+        let stretches = ranges(0..self.padded(), LANES * PRODUCT_DEPTH);
+        dispatch!(self.level, simd => for stretch in stretches {
+            let mut product = f64x8::load_array(simd, products);
+            for [other, p, _] in self.vectors(simd, stretch) {
+                product *= (other - p).abs().max(eps);
+            }
+            for lane in 0..LANES {
+                let (mantissa, exponent) = split_exponent(product[lane]);
+                (products[lane], exponents[lane]) = (mantissa, exponents[lane] + exponent);
+            }
+        });
+        let loss = -(products.iter().product::<f64>().ln() + sum(&exponents) * LN_2);
+        (loss >= PRODUCT_MIN_LOSS * self.len as f64).then_some(loss)
+    }
+
+    pub fn loss(&mut self, loss: Loss) -> f64 {
+        let can_multiply = !loss.logits && !self.is_weighted && loss.eps >= PRODUCT_FLOOR;
+        if can_multiply && let Some(sum) = self.loss_from_product(loss.eps) {
+            return sum;
+        }
+        self.find_losses(loss);
+        let len = self.padded();
+        dispatch!(self.level, _ => {
+            for (loss, &weight) in self.spare[..len].iter_mut().zip(&self.weights) {
+                // A row without weight is absent, even if its loss is infinite.
+                *loss = if weight > 0.0 { weight * *loss } else { 0.0 };
+            }
+            sum(&self.spare[..len])
+        })
+    }
+}

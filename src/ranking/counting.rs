@@ -1,0 +1,129 @@
+//! The unweighted AUC of many rows: the sum of one class's ranks among the other's.
+
+use std::ops::Range;
+
+use super::buckets::Buckets;
+use super::ladder::Ladder;
+use super::pairs::{ByClass, Pairs};
+use super::splitter::sample_rows;
+use crate::buffer::scratch;
+use crate::column::Number;
+use crate::error::{Error, Result};
+use crate::key::Key;
+use crate::partition::gather;
+use crate::rows::{BLOCK, Domain, Reader, Rows};
+use crate::with_values;
+use crate::workers::{Workers, ranges};
+
+/// A ladder of this many keys stays in cache, so the rows need no partition.
+const MAX_PIVOTS: usize = 40_000;
+/// The rows of one task of a pass past one ladder.
+const TASK_ROWS: usize = 16 * BLOCK;
+/// How many buckets to ask for, as a share of the square root of the rows.
+const FINENESS: f64 = 0.05;
+
+pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> {
+    let sampled = (rows.len() / 2048).clamp(64, 4096);
+    let clicks =
+        sample_rows(rows.len(), sampled).filter(|&row| rows.labels.value(row) == 1.0).count();
+    let rarer = usize::from(2 * clicks <= sampled);
+    if clicks.min(sampled - clicks) * (rows.len() / sampled) <= MAX_PIVOTS {
+        past_one_ladder::<K>(workers, rows, rarer)
+    } else {
+        by_bucket::<K>(workers, rows)
+    }
+}
+
+pub fn by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> {
+    let level = workers.level;
+    let buckets = Buckets::<K>::new(workers, rows, FINENESS, false)?;
+    let parts = workers.map_with(
+        0..buckets.count(),
+        |(ladder, pivots): &mut (Ladder<K>, Vec<K>), bucket| {
+            let sizes = buckets.sizes(bucket);
+            if sizes.contains(&0) || buckets.sole_key(bucket).is_some() {
+                return Ok(Pairs::tied(sizes.map(|size| size as u128)));
+            }
+            let rarer = usize::from(sizes[1] <= sizes[0]);
+            let pivots = scratch(pivots, sizes[rarer])?;
+            gather(buckets.keys(bucket, rarer), pivots);
+            ladder.build(level, pivots, sizes[1 - rarer])?;
+            let sum = buckets
+                .keys(bucket, 1 - rarer)
+                .map(|page| u128::from(ladder.rank_sum(level, page)))
+                .sum();
+            Ok(Pairs::from_rank_sum(sum, rarer, sizes))
+        },
+    )?;
+    Ok(Pairs::chain(parts))
+}
+
+/// Takes out the rows of the class `rarer`, and then ranks every row among them.
+fn past_one_ladder<K: Key>(workers: &Workers, rows: &Rows, rarer: usize) -> Result<Pairs<u128>> {
+    let tasks = ranges(0..rows.len(), TASK_ROWS.max(rows.len() / 256).next_multiple_of(BLOCK));
+    let (found, _) = rows.read(workers, Domain::Real, tasks.clone(), |reader, task| {
+        let mut pivots = Vec::new();
+        ranges(task, BLOCK)
+            .try_for_each(|block| take_class::<K>(reader, rows, block, rarer, &mut pivots))?;
+        Ok(pivots)
+    })?;
+    let mut pivots = Vec::new();
+    pivots.try_reserve_exact(found.iter().map(Vec::len).sum())?;
+    found.into_iter().for_each(|part| pivots.extend(part));
+    let mut ladder = Ladder::default();
+    ladder.build(workers.level, &pivots, pivots.len())?;
+
+    let (sums, _) = rows.read(workers, Domain::Real, tasks, |reader, task| {
+        let (level, mut keys) = (reader.level, [K::FIRST; BLOCK]);
+        let sums = ranges(task, BLOCK).map(|block| {
+            reader.keys(block.start, &mut keys[..block.len()]);
+            u128::from(ladder.rank_sum(level, &keys[..block.len()]))
+        });
+        Ok(sums.sum::<u128>())
+    })?;
+
+    let mut sizes: ByClass<usize> = [rows.len() - pivots.len(); 2];
+    sizes[rarer] = pivots.len();
+    // The doubled ranks of the pivots among themselves add up to their number squared.
+    let sum = sums.iter().sum::<u128>().checked_sub((pivots.len() as u128).pow(2));
+    let sum = sum.filter(|&sum| sum <= 2 * sizes[0] as u128 * sizes[1] as u128);
+    Ok(Pairs::from_rank_sum(sum.ok_or(Error::InputChanged)?, rarer, sizes))
+}
+
+/// Appends the keys of a block's rows of one class. Their scores are checked in the next pass.
+fn take_class<K: Key>(
+    reader: &mut Reader,
+    rows: &Rows,
+    block: Range<usize>,
+    class: usize,
+    out: &mut Vec<K>,
+) -> Result<()> {
+    let mut clicks = [class as u8 ^ 1; BLOCK];
+    reader.clicks(block.start, &mut clicks[..block.len()]);
+    out.try_reserve(block.len())?;
+    with_values!(rows.scores.slice(block), scores => {
+        for (index, flags) in clicks.as_chunks::<64>().0.iter().enumerate() {
+            let mut wanted = bit_set(flags) ^ (class as u64).wrapping_sub(1);
+            while wanted != 0 {
+                let row = 64 * index + wanted.trailing_zeros() as usize;
+                out.push(K::truncate(scores[row].key()));
+                wanted &= wanted - 1;
+            }
+        }
+    });
+    Ok(())
+}
+
+/// One bit for each byte, all of which are 0 or 1.
+#[inline(always)]
+fn bit_set(flags: &[u8; 64]) -> u64 {
+    // The product carries byte i's bit to bit 56 + i.
+    let pack =
+        |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags
+        .as_chunks()
+        .0
+        .iter()
+        .enumerate()
+        .fold(0, |bits, (index, bytes)| bits | pack(bytes) << (8 * index))
+}
