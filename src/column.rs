@@ -8,7 +8,9 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, dispatch};
 use half::f16;
 
+use crate::buffer::prefetch;
 use crate::key::Key;
+use crate::rows::BLOCK;
 
 /// A numpy bool, which may hold any byte.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -204,12 +206,13 @@ impl<'a> Column<'a> {
     /// Fills `out` with the keys from row `start` on, and tells whether one was NaN.
     pub fn read_keys<K: Key>(self, level: Level, start: usize, out: &mut [K]) -> bool {
         with_values!(self, values => dispatch!(level, _ => {
-            let mut any_nan = false;
+            let mut nans = K::truncate(0);
             for (out, &value) in out.iter_mut().zip(&values[start..]) {
                 *out = K::truncate(value.key());
-                any_nan |= Number::is_nan(value);
+                nans = K::truncate(nans.into() + i64::from(Number::is_nan(value)));
             }
-            any_nan
+            prefetch(values.as_ptr().wrapping_add(start + out.len()), out.len().min(BLOCK));
+            nans.into() != 0
         }))
     }
 }

@@ -1,8 +1,10 @@
 //! `exp` and `ln` without branches or calls, so that loops over them vectorise.
 //!
-//! Both are good to a few units in the last place, and give the same bits on every machine.
+//! Both are good to a few units in the last place.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2};
+
+use fearless_simd::Simd;
 
 /// ln 2 in two parts, the first short enough that its product with an exponent is exact.
 const LN_2_HIGH: f64 = f64::from_bits(LN_2.to_bits() >> 21 << 21);
@@ -12,21 +14,32 @@ const ROUNDER: f64 = (3_u64 << 51) as f64;
 const MANTISSA_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 const TWO_TO_64: f64 = (1_u128 << 64) as f64;
 
+/// `a * b + c`, in one instruction where there is one.
+#[inline(always)]
+fn mul_add<S: Simd>(simd: S, a: f64, b: f64, c: f64) -> f64 {
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx2().is_none() {
+        return a * b + c;
+    }
+    let _ = simd;
+    a.mul_add(b, c)
+}
+
 /// Even and odd terms are summed apart, which halves the chain of dependent operations.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
+fn polynomial<S: Simd, const N: usize>(simd: S, x: f64, coefficients: [f64; N]) -> f64 {
     let square = x * x;
     let (mut even, mut odd) = (coefficients[N - 2], coefficients[N - 1]);
     for pair in (0..N / 2 - 1).rev() {
-        even = even * square + coefficients[2 * pair];
-        odd = odd * square + coefficients[2 * pair + 1];
+        even = mul_add(simd, even, square, coefficients[2 * pair]);
+        odd = mul_add(simd, odd, square, coefficients[2 * pair + 1]);
     }
-    even + odd * x
+    mul_add(simd, odd, x, even)
 }
 
 /// `exp(x)` for `x <= 0`.
 #[inline(always)]
-pub fn exp_of_negative(x: f64) -> f64 {
+pub fn exp_of_negative<S: Simd>(simd: S, x: f64) -> f64 {
     const TAYLOR: [f64; 14] = {
         let (mut terms, mut n) = ([1.0; 14], 1);
         while n < terms.len() {
@@ -37,13 +50,13 @@ pub fn exp_of_negative(x: f64) -> f64 {
     };
     // Past this the result is 0, and the exponent below would wrap.
     let x = if x < -750.0 { -750.0 } else { x };
-    let rounded = x * LOG2_E + ROUNDER;
+    let rounded = mul_add(simd, x, LOG2_E, ROUNDER);
     let halvings = rounded - ROUNDER;
-    let rest = x - halvings * LN_2_HIGH - halvings * LN_2_LOW;
+    let rest = mul_add(simd, halvings, -LN_2_LOW, mul_add(simd, halvings, -LN_2_HIGH, x));
     // Scaling in two steps lets the result be subnormal.
     let scale =
         f64::from_bits(TWO_TO_64.to_bits().wrapping_add(rounded.to_bits() << MANTISSA_BITS));
-    polynomial(rest, TAYLOR) * scale * (1.0 / TWO_TO_64)
+    polynomial(simd, rest, TAYLOR) * scale * (1.0 / TWO_TO_64)
 }
 
 /// Splits a positive normal `x` into `m` near 1 and an integer `e`, with `x = m * 2^e`.
@@ -56,11 +69,26 @@ pub fn split_exponent(x: f64) -> (f64, f64) {
     (f64::from_bits(mantissa), exponent)
 }
 
-/// `ln(x + rest)` for finite `x >= 0`, where `rest` is what rounding to `x` lost.
+/// The first half of `ln(x + rest)`, for a positive normal `x` and what rounding to it lost.
 ///
-/// `rest` counts only while `x` is near 1, which is where it matters.
+/// The halves are apart because a loop over each runs faster than one over both.
 #[inline(always)]
-pub fn ln_with_rest(x: f64, rest: f64) -> f64 {
+pub fn begin_ln(x: f64, rest: f64) -> (f64, f64) {
+    let (mantissa, exponent) = split_exponent(x);
+    // The rest matters only while x is near 1.
+    ((mantissa - 1.0 + if exponent == 0.0 { rest } else { 0.0 }) / (mantissa + 1.0), exponent)
+}
+
+/// The first half of `ln(1 + x)`, for `x` in [0, 1].
+#[inline(always)]
+pub fn begin_ln_1p(x: f64) -> (f64, f64) {
+    let halved = x > SQRT_2 - 1.0;
+    let (above, below) = if halved { (x - 1.0, x + 3.0) } else { (x, x + 2.0) };
+    (above / below, if halved { 1.0 } else { 0.0 })
+}
+
+#[inline(always)]
+pub fn finish_ln<S: Simd>(simd: S, (ratio, exponent): (f64, f64)) -> f64 {
     const ATANH: [f64; 10] = {
         let (mut terms, mut n) = ([0.0; 10], 0);
         while n < terms.len() {
@@ -69,19 +97,7 @@ pub fn ln_with_rest(x: f64, rest: f64) -> f64 {
         }
         terms
     };
-    let subnormal = x < f64::MIN_POSITIVE;
-    let (mantissa, exponent) = split_exponent(if subnormal { x * TWO_TO_64 } else { x });
-    let exponent = if subnormal { exponent - 64.0 } else { exponent };
-    let ratio = (mantissa - 1.0 + if exponent == 0.0 { rest } else { 0.0 }) / (mantissa + 1.0);
-    let ln = exponent * LN_2 + ratio * polynomial(ratio * ratio, ATANH);
-    if x == 0.0 { f64::NEG_INFINITY } else { ln }
-}
-
-/// `ln(1 + x)` for `x` in [-1, 1].
-#[inline(always)]
-pub fn ln_1p(x: f64) -> f64 {
-    let sum = 1.0 + x;
-    ln_with_rest(sum, x - (sum - 1.0))
+    mul_add(simd, ratio, polynomial(simd, ratio * ratio, ATANH), exponent * LN_2)
 }
 
 /// The probabilities of a click and of none, given `odds = exp(-|logit|)`.
@@ -109,20 +125,16 @@ mod tests {
     #[test]
     fn they_agree_with_the_standard_library() {
         let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..100_000 {
-            let x = -760.0 * random.f64().powi(6);
-            assert_close(exp_of_negative(x), x.exp());
-            assert_close(ln_with_rest(x.exp(), 0.0), x.exp().ln());
-            assert_close(ln_1p(x.exp()), x.exp().ln_1p());
-            assert_close(ln_1p(-x.exp()), (-x.exp()).ln_1p());
+        for (_, level) in crate::workers::simd_levels() {
+            fearless_simd::dispatch!(level, simd => for _ in 0..50_000 {
+                let x = -760.0 * random.f64().powi(6);
+                let p = x.exp().clamp(f64::MIN_POSITIVE, 1_f64.next_down());
+                assert_close(exp_of_negative(simd, x), x.exp());
+                assert_close(finish_ln(simd, begin_ln(p, 0.0)), p.ln());
+                assert_close(finish_ln(simd, begin_ln(1.0 - p, 1.0 - (1.0 - p) - p)), (-p).ln_1p());
+                assert_close(finish_ln(simd, begin_ln_1p(p)), p.ln_1p());
+                assert_eq!(exp_of_negative(simd, f64::NEG_INFINITY), 0.0);
+            });
         }
-    }
-
-    #[test]
-    fn infinite_logits_are_certain() {
-        assert_eq!(
-            sigmoids_from_odds(f64::INFINITY, exp_of_negative(f64::NEG_INFINITY)),
-            (1.0, 0.0)
-        );
     }
 }

@@ -79,15 +79,17 @@ pub fn moments(
             // Copies, which the compiler can keep in registers while the loop writes.
             let [click_centre, other_centre, base_centre] = centres;
             let base = base.map_or(&[0.0; BLOCK][..], |base| &base[rows.clone()]);
-            let inputs = block.clicks.iter().zip(&values[rows]).zip(base);
-            let outputs = block.first.iter_mut().zip(block.second);
-            for (((click, value), base), (first, second)) in inputs.zip(outputs) {
-                let share = *first;
-                let gap =
-                    value - base - select_unpredictable(click.0 != 0, click_centre, other_centre);
-                // A row without weight is absent, even if it holds NaN.
-                *first = kept(share * gap, share > 0.0);
+            // A row without weight is absent, even if it holds NaN.
+            for ((second, &share), base) in block.second.iter_mut().zip(&*block.first).zip(base) {
                 *second = kept(share * (base - base_centre), share > 0.0);
+            }
+            let inputs = block.clicks.iter().zip(&values[rows]).zip(base);
+            for (first, ((click, value), base)) in block.first.iter_mut().zip(inputs) {
+                let centre = f64::from_bits(
+                    kept(click_centre, click.0 != 0).to_bits()
+                        | kept(other_centre, click.0 == 0).to_bits(),
+                );
+                *first = kept(*first * (value - base - centre), *first > 0.0);
             }
         },
     )?;

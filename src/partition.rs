@@ -14,8 +14,11 @@ use crate::error::Result;
 use crate::rows::{BLOCK, Seen};
 use crate::workers::{Workers, ranges};
 
-/// Rows in a page. Smaller pages are slow to read back, and larger ones crowd the cache.
-const PAGE: usize = 128;
+/// Rows in a page, a power of two. Small pages are slow to read back, and large ones waste room.
+fn page_for(rows: usize) -> usize {
+    if rows < 1 << 21 { 128 } else { 256 }
+}
+
 /// Each lane leaves one page of a chunk part empty, which this many full ones make up for.
 const PAGES_PER_LANE: usize = 10;
 /// Smaller inputs waste some pages, to have work for several threads.
@@ -24,7 +27,7 @@ const MIN_CHUNK_ROWS: usize = 1 << 14;
 /// The rows that are dealt together.
 const HAND: usize = 4;
 /// How many pages ahead memory is asked for.
-const LOOKAHEAD: usize = 3;
+const LOOKAHEAD: usize = 2;
 
 pub struct Plan {
     pub rows: usize,
@@ -50,6 +53,7 @@ pub struct Partition<K, P> {
 
 /// Where each lane's pages lie.
 pub struct Layout {
+    page: usize,
     chunks: Vec<Directory>,
     chunk_rows: usize,
     /// The room that each chunk has among the keys.
@@ -77,6 +81,7 @@ struct Dealer<'a, K, P> {
 
 /// Hands out one chunk's pages. The pointers serve only to prefetch them.
 struct Supply<K, P> {
+    page: usize,
     /// The lane of each page that is taken.
     owners: Vec<u16>,
     keys: *const K,
@@ -84,12 +89,13 @@ struct Supply<K, P> {
 }
 
 impl<'a, K: Copy, P: Copy> Dealer<'a, K, P> {
-    fn new(keys: &'a mut [K], payload: &'a mut [P], lanes: usize) -> Result<Self> {
+    fn new(keys: &'a mut [K], payload: &'a mut [P], lanes: usize, page: usize) -> Result<Self> {
         let mut owners = Vec::new();
-        owners.try_reserve_exact(keys.len() / PAGE)?;
+        owners.try_reserve_exact(keys.len() / page)?;
         owners.extend(0..lanes as u16);
-        let cursors = (0..lanes).map(|lane| (lane * PAGE) as u32).collect();
+        let cursors = (0..lanes).map(|lane| (lane * page) as u32).collect();
         let supply = Supply {
+            page,
             owners,
             keys: keys.as_ptr(),
             payload: payload.first().map(std::ptr::from_ref),
@@ -109,6 +115,7 @@ impl<'a, K: Copy, P: Copy> Dealer<'a, K, P> {
         payload: &[P],
     ) -> usize {
         let (keys_out, payload_out) = (&mut *self.keys, &mut *self.payload);
+        let within_page = self.supply.page as u32 - 1;
         let (cursors, payload) = (&mut self.cursors[..], payload.as_chunks::<N>().0);
         for (hand, (&lanes, keys)) in
             lanes.as_chunks::<N>().0.iter().zip(keys.as_chunks::<N>().0).enumerate()
@@ -118,7 +125,7 @@ impl<'a, K: Copy, P: Copy> Dealer<'a, K, P> {
                 let cursor = &mut cursors[usize::from(lane)];
                 *place = *cursor as usize;
                 *cursor += 1;
-                if cursor.is_multiple_of(PAGE as u32) {
+                if *cursor & within_page == 0 {
                     *cursor = self.supply.next_page(lane);
                 }
             }
@@ -145,9 +152,9 @@ impl<'a, K: Copy, P: Copy> Dealer<'a, K, P> {
     fn into_directory(self) -> Result<Directory> {
         let mut lanes = vec![(0, 0); self.cursors.len()];
         self.supply.owners.iter().for_each(|&lane| lanes[usize::from(lane)].0 += 1);
-        let mut end = 0;
+        let (page, mut end) = (self.supply.page as u32, 0);
         for ((pages, rows), cursor) in lanes.iter_mut().zip(self.cursors) {
-            *rows = (*pages - 1) * PAGE as u32 + cursor % PAGE as u32;
+            *rows = (*pages - 1) * page + cursor % page;
             end += *pages;
             *pages = end;
         }
@@ -166,13 +173,13 @@ impl<K, P> Supply<K, P> {
     #[cold]
     #[inline(never)]
     fn next_page(&mut self, lane: u16) -> u32 {
-        let start = self.owners.len() * PAGE;
+        let start = self.owners.len() * self.page;
         self.owners.push(lane);
         // A write that misses the cache holds up all the writes behind it.
-        let ahead = start + LOOKAHEAD * PAGE;
-        prefetch(self.keys.wrapping_add(ahead), PAGE);
+        let ahead = start + LOOKAHEAD * self.page;
+        prefetch(self.keys.wrapping_add(ahead), self.page);
         if let Some(payload) = self.payload {
-            prefetch(payload.wrapping_add(ahead), PAGE);
+            prefetch(payload.wrapping_add(ahead), self.page);
         }
         start as u32
     }
@@ -185,11 +192,12 @@ impl<K: Pod + Send, P: Pod + Send> Partition<K, P> {
         fill: impl Fn(&mut Block<K, P>) -> Seen + Sync,
     ) -> Result<(Self, Seen)> {
         let &Plan { rows, lanes, with_payload, restorable } = plan;
+        let page = page_for(rows);
         let chunks =
-            (rows / (lanes * PAGES_PER_LANE * PAGE)).next_multiple_of(MIN_CHUNKS).max(MIN_CHUNKS);
+            (rows / (lanes * PAGES_PER_LANE * page)).next_multiple_of(MIN_CHUNKS).max(MIN_CHUNKS);
         let chunk_rows =
-            rows.div_ceil(chunks).max(rows.clamp(1, MIN_CHUNK_ROWS)).next_multiple_of(PAGE);
-        let chunk_room = chunk_rows + lanes * PAGE;
+            rows.div_ceil(chunks).max(rows.clamp(1, MIN_CHUNK_ROWS)).next_multiple_of(page);
+        let chunk_room = chunk_rows + lanes * page;
         let room = rows.div_ceil(chunk_rows) * chunk_room;
         let mut keys = zeroed(room)?;
         let mut payload = zeroed(if with_payload || restorable { room } else { 0 })?;
@@ -200,8 +208,12 @@ impl<K: Pod + Send, P: Pod + Send> Partition<K, P> {
         let tasks = ranges(0..rows, chunk_rows).zip(keys.chunks_mut(chunk_room));
         let tasks = tasks.map(|task| (task, payloads.next(), remembered.next()));
         let dealt = workers.map(tasks, |((chunk, keys), payload, remembered)| {
-            let mut dealer =
-                Dealer::new(keys, payload.filter(|_| with_payload).unwrap_or_default(), lanes)?;
+            let mut dealer = Dealer::new(
+                keys,
+                payload.filter(|_| with_payload).unwrap_or_default(),
+                lanes,
+                page,
+            )?;
             let mut remembered = remembered.unwrap_or_default().chunks_mut(BLOCK);
             let (mut keys, mut payload, mut row_lanes) =
                 ([K::zeroed(); BLOCK], [P::zeroed(); BLOCK], [0; BLOCK]);
@@ -228,7 +240,7 @@ impl<K: Pod + Send, P: Pod + Send> Partition<K, P> {
                 .zip(&chunk.lanes)
                 .for_each(|(size, &(_, rows))| *size += rows as usize);
         }
-        let layout = Layout { chunks, chunk_rows, chunk_room, row_lanes, sizes };
+        let layout = Layout { page, chunks, chunk_rows, chunk_room, row_lanes, sizes };
         Ok((Self { keys, payload, layout }, seen))
     }
 }
@@ -237,9 +249,9 @@ impl Layout {
     fn pages(&self, lane: usize) -> impl Iterator<Item = Range<usize>> + Clone {
         self.chunks.iter().enumerate().flat_map(move |(chunk, Directory { pages, lanes })| {
             let ((first, rows), origin) = (lanes[lane], chunk * self.chunk_room);
-            pages[first as usize..].iter().zip(ranges(0..rows as usize, PAGE)).map(
+            pages[first as usize..].iter().zip(ranges(0..rows as usize, self.page)).map(
                 move |(&page, rows)| {
-                    let start = origin + page as usize * PAGE;
+                    let start = origin + page as usize * self.page;
                     start..start + rows.len()
                 },
             )
@@ -257,12 +269,13 @@ impl Layout {
 
     /// Cuts the partition's payload into each lane's pages, for tasks to write to.
     pub fn lanes_mut<'a, T>(&self, values: &'a mut [T]) -> Result<Vec<Vec<&'a mut [T]>>> {
-        let mut pages = collect(values.chunks_mut(PAGE))?;
+        let mut pages = collect(values.chunks_mut(self.page))?;
         let lane = |lane| {
             let mut own = Vec::new();
             own.try_reserve_exact(self.pages(lane).count())?;
             own.extend(
-                self.pages(lane).map(|page| &mut take(&mut pages[page.start / PAGE])[..page.len()]),
+                self.pages(lane)
+                    .map(|page| &mut take(&mut pages[page.start / self.page])[..page.len()]),
             );
             Ok(own)
         };
@@ -274,16 +287,18 @@ impl Layout {
         let mut by_row = zeroed(self.row_lanes.len())?;
         let chunks = self.row_lanes.chunks(self.chunk_rows).zip(dealt.chunks(self.chunk_room));
         workers.map(by_row.chunks_mut(self.chunk_rows).zip(chunks), |(out, (lanes, dealt))| {
-            let mut cursors: Vec<usize> = (0..self.sizes.len()).map(|lane| lane * PAGE).collect();
-            let mut free = cursors.len() * PAGE;
-            prefetch(dealt.as_ptr(), free + LOOKAHEAD * PAGE);
+            let page = self.page;
+            let mut cursors: Vec<usize> = (0..self.sizes.len()).map(|lane| lane * page).collect();
+            let mut free = cursors.len() * page;
+            prefetch(dealt.as_ptr(), free + LOOKAHEAD * page);
             for (out, &lane) in out.iter_mut().zip(lanes) {
                 let cursor = &mut cursors[usize::from(lane)];
                 *out = dealt[*cursor];
+                prefetch(dealt.as_ptr().wrapping_add(*cursor + 8), 1);
                 *cursor += 1;
-                if cursor.is_multiple_of(PAGE) {
-                    (*cursor, free) = (free, free + PAGE);
-                    prefetch(dealt.as_ptr().wrapping_add(*cursor + LOOKAHEAD * PAGE), PAGE);
+                if *cursor & (page - 1) == 0 {
+                    (*cursor, free) = (free, free + page);
+                    prefetch(dealt.as_ptr().wrapping_add(*cursor + LOOKAHEAD * page), page);
                 }
             }
             Ok(())
@@ -307,6 +322,14 @@ pub fn reread<'a, T>(pages: &'a [&mut [T]]) -> impl Iterator<Item = &'a [T]> {
     })
 }
 
+/// Writes to one of [`Layout::lanes_mut`].
+pub fn rewrite<T>(pages: &mut [&mut [T]], mut write: impl FnMut(&mut [T])) {
+    for index in 0..pages.len() {
+        pages.get(index + LOOKAHEAD).inspect(|ahead| prefetch(ahead.as_ptr(), ahead.len()));
+        write(pages[index]);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -315,7 +338,7 @@ mod tests {
     #[test]
     fn lanes_keep_the_order_of_rows_and_can_be_undone() {
         let lane_of = |row: usize| row * row % 7;
-        for rows in [0, 1, 7 * PAGE, 50_001] {
+        for rows in [0, 1, 7 * page_for(0), 50_001] {
             let plan = Plan { rows, lanes: 7, with_payload: false, restorable: true };
             on_all_workers(|workers| {
                 let (Partition { keys, layout, .. }, _) =

@@ -7,6 +7,7 @@ use std::ops::{BitOr, Range};
 
 use fearless_simd::{Level, dispatch};
 
+use crate::buffer::prefetch;
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
 use crate::key::Key;
@@ -143,6 +144,7 @@ fn read_within(
             *out = Number::to_f64(value);
             within += usize::from((*out >= low) & (*out <= high));
         }
+        prefetch(values.as_ptr().wrapping_add(start + 2 * out.len()), out.len().min(BLOCK));
         within == out.len()
     }))
 }

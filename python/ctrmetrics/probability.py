@@ -51,10 +51,20 @@ class ProbabilitySums(NamedTuple):
 
 
 def _sums(
-    y_true: ArrayLike, y_prob: ArrayLike, weights: ArrayLike | None, logits: bool, eps: float | None
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    weights: ArrayLike | None,
+    logits: bool,
+    *,
+    eps: float | None = None,
+    predicted: bool = False,
+    squared_error: bool = False,
 ) -> ProbabilitySums:
+    """Take only the sums that one metric needs."""
     rows = read_rows(y_true, y_prob, weights, "y_prob")
-    return ProbabilitySums(*rows.run("probability_sums", bool(logits), eps))
+    return ProbabilitySums(
+        *rows.run("probability_sums", bool(logits), eps, predicted, squared_error)
+    )
 
 
 def log_loss(
@@ -90,7 +100,7 @@ def log_loss(
     """
     if not 0 <= eps < 0.5:
         raise ValueError(f"eps must be at least 0 and below 0.5, not {eps}")
-    value = _sums(y_true, y_prob, sample_weight, logits, float(eps)).log_loss()
+    value = _sums(y_true, y_prob, sample_weight, logits, eps=float(eps)).log_loss()
     return undefined("log loss", NO_ROWS, if_undefined) if value is None else value
 
 
@@ -114,7 +124,7 @@ def normalized_entropy(
     """
     if base_rate is not None and not 0 < base_rate < 1:
         raise ValueError(f"base_rate must lie between 0 and 1, not {base_rate}")
-    sums = _sums(y_true, y_prob, sample_weight, logits, EPS)
+    sums = _sums(y_true, y_prob, sample_weight, logits, eps=EPS)
     value = sums.normalized_entropy(None if base_rate is None else float(base_rate))
     if value is None:
         reason = missing_class(sums.positives, sums.negatives)
@@ -137,7 +147,7 @@ def brier_score(
     >>> brier_score([1, 0], [0.5, 0.0])
     0.125
     """
-    value = _sums(y_true, y_prob, sample_weight, logits, None).brier_score()
+    value = _sums(y_true, y_prob, sample_weight, logits, squared_error=True).brier_score()
     return undefined("the Brier score", NO_ROWS, if_undefined) if value is None else value
 
 
@@ -156,7 +166,7 @@ def calibration_ratio(
     >>> calibration_ratio([1, 0], [0.75, 0.5])
     1.25
     """
-    sums = _sums(y_true, y_prob, sample_weight, logits, None)
+    sums = _sums(y_true, y_prob, sample_weight, logits, predicted=True)
     value = sums.calibration_ratio()
     if value is None:
         return undefined("the calibration ratio", missing_class(0, sums.negatives), if_undefined)

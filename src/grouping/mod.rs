@@ -21,8 +21,11 @@ use crate::rows::{CHUNK, Seen};
 use crate::workers::Workers;
 
 const ROWS_PER_BUCKET: usize = 1 << 16;
+/// With fewer rows, one table holds every group in cache.
+const MIN_ROWS: usize = 1 << 15;
 /// Enough that a few large slices seldom share one.
 const MIN_BUCKETS: usize = 128;
+const ROWS_PER_SMALL_BUCKET: usize = 1 << 13;
 const MAX_BUCKETS: usize = 2048;
 /// How many rows ahead a random read is asked for.
 const LOOKAHEAD: usize = 64;
@@ -56,10 +59,10 @@ fn group(
     read: &(dyn Fn(usize, &mut [u64]) + Sync),
 ) -> Result<Grouping> {
     u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to group"))?;
-    let buckets = if rows < ROWS_PER_BUCKET {
+    let buckets = if rows < MIN_ROWS {
         1
     } else {
-        (rows / ROWS_PER_BUCKET).clamp(MIN_BUCKETS, MAX_BUCKETS)
+        (rows / ROWS_PER_BUCKET).clamp(MIN_BUCKETS.min(rows / ROWS_PER_SMALL_BUCKET), MAX_BUCKETS)
     };
     let bucket_of = |id: u64| {
         (((id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * buckets as u64) >> 32) as usize
@@ -128,14 +131,18 @@ impl Table {
                 cursors.push(0);
                 cursors.len() as u32 - 1
             };
-            cursors[*group as usize] += 1;
         }
+        groups.iter().for_each(|&group| cursors[group as usize] += 1);
         cursors.iter_mut().fold(0, |start, cursor| start + std::mem::replace(cursor, start));
-        for (&group, &row) in groups.iter().zip(&self.rows) {
-            let cursor = &mut cursors[group as usize];
-            out[*cursor as usize] = row;
-            *cursor += 1;
+        // In two loops, so that no read of a cursor waits on the address of a write.
+        for place in groups.iter_mut() {
+            let cursor = &mut cursors[*place as usize];
+            (*place, *cursor) = (*cursor, *cursor + 1);
         }
+        // The ids are done with, and their room is in cache where `out` is not.
+        let ordered = &mut bytemuck::cast_slice_mut(&mut self.ids)[..out.len()];
+        groups.iter().zip(&self.rows).for_each(|(&place, &row)| ordered[place as usize] = row);
+        out.copy_from_slice(ordered);
         Ok(cursors)
     }
 }

@@ -1,21 +1,22 @@
 //! Groups rows by text: by a hash first, and then by checking the bytes within each group.
 
 use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray, LargeBinaryArray};
 use arrow_schema::DataType;
 use foldhash::quality::FixedState;
 
-use super::{Grouping, group};
+use super::{Grouping, LOOKAHEAD, group};
+use crate::buffer::{prefetch, zeroed};
 use crate::error::{Error, Result};
 use crate::rows::CHUNK;
 use crate::workers::{Workers, ranges};
 
 /// One collision of 64 bits is rare, and one under each of this many seeds does not happen.
 const SEEDS: u64 = 4;
-/// Looking up several rows before comparing any lets their cache misses overlap.
-const LOOKAHEAD: usize = 64;
 
 enum Chunk<'a> {
     Fixed { bytes: &'a [u8], width: usize },
@@ -81,40 +82,60 @@ impl<'a> Text<'a> {
         self.chunks[chunk].get(row - self.starts[chunk])
     }
 
-    fn read_hashes(&self, hash: &impl Fn(&[u8]) -> u64, mut row: usize, mut out: &mut [u64]) {
-        while !out.is_empty() {
-            let index = self.chunk_of(row);
-            let (chunk, first) = (&self.chunks[index], row - self.starts[index]);
-            let here;
-            (here, out) = out.split_at_mut(out.len().min(self.starts[index + 1] - row));
-            here.iter_mut().zip(first..).for_each(|(out, row)| *out = hash(chunk.get(row)));
-            row += here.len();
+    /// Visits the texts of consecutive rows, with their positions among those rows.
+    #[inline(always)]
+    fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u8])) {
+        let mut start = rows.start;
+        while start < rows.end {
+            let index = self.chunk_of(start);
+            let (chunk, first) = (&self.chunks[index], self.starts[index]);
+            let end = rows.end.min(self.starts[index + 1]);
+            (start..end).for_each(|row| visit(row - rows.start, chunk.get(row - first)));
+            start = end;
         }
     }
 
-    /// Whether each row has the same text as the one before it in its group.
-    fn agrees_with(
-        &self,
-        workers: &Workers,
-        Grouping { order, offsets }: &Grouping,
-    ) -> Result<bool> {
-        let agreed = workers.map(ranges(1..order.len(), CHUNK), |chunk| {
-            let mut next_group = offsets.partition_point(|&start| (start as usize) < chunk.start);
-            let (mut previous, mut agrees) = (self.get(order[chunk.start - 1] as usize), true);
-            let mut texts = [&[][..]; LOOKAHEAD];
-            for places in ranges(chunk, LOOKAHEAD) {
-                for (text, &row) in texts.iter_mut().zip(&order[places.clone()]) {
-                    *text = self.get(row as usize);
+    /// Whether each row has the text of its group's first row.
+    ///
+    /// Texts are large and scattered, so they are read in order, against copies that lie together.
+    fn agrees_with(&self, workers: &Workers, grouping: &Grouping) -> Result<bool> {
+        let Grouping { order, offsets } = grouping;
+        let group_of: Vec<AtomicU32> = zeroed(order.len())?;
+        let copies = workers.map(ranges(0..order.len(), CHUNK), |places| {
+            let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
+            let mut group = offsets.partition_point(|&start| start as usize <= places.start) - 1;
+            for place in places {
+                group += usize::from(offsets[group + 1] as usize == place);
+                if offsets[group] as usize == place {
+                    let text = self.get(order[place] as usize);
+                    bytes.try_reserve(text.len())?;
+                    bytes.extend_from_slice(text);
+                    lengths.try_reserve(1)?;
+                    lengths.push(text.len());
                 }
-                let touched = texts.iter().fold(0, |any, text| any | text.first().unwrap_or(&0));
-                std::hint::black_box(touched);
-                for (place, &text) in places.zip(&texts) {
-                    let starts_group = offsets[next_group] as usize == place;
-                    next_group += usize::from(starts_group);
-                    agrees &= starts_group | (text == previous);
-                    previous = text;
-                }
+                let ahead = order.get(place + LOOKAHEAD).map_or(0, |&row| row as usize);
+                prefetch(group_of.as_ptr().wrapping_add(ahead), 1);
+                group_of[order[place] as usize].store(group as u32, Relaxed);
             }
+            Ok((bytes, lengths))
+        })?;
+        let mut firsts: Vec<&[u8]> = Vec::new();
+        firsts.try_reserve_exact(offsets.len())?;
+        for (bytes, lengths) in &copies {
+            let mut rest = &bytes[..];
+            firsts.extend(lengths.iter().filter_map(|&len| rest.split_off(..len)));
+        }
+
+        let agreed = workers.map(ranges(0..order.len(), CHUNK), |rows| {
+            let groups = &group_of[rows.clone()];
+            let first_of =
+                |index: usize| &firsts[groups[index.min(groups.len() - 1)].load(Relaxed) as usize];
+            let mut agrees = true;
+            self.for_each(rows, |index, text| {
+                prefetch(first_of(index + LOOKAHEAD), 1);
+                prefetch(first_of(index + LOOKAHEAD / 2).as_ptr(), text.len().min(64));
+                agrees &= text == *first_of(index);
+            });
             Ok(agrees)
         })?;
         Ok(agreed.into_iter().all(|agrees| agrees))
@@ -135,8 +156,9 @@ fn group_by_hash(
     hash: impl Fn(u64, &[u8]) -> u64 + Sync,
 ) -> Result<Grouping> {
     for seed in 0..SEEDS {
-        let read =
-            |start, out: &mut [u64]| text.read_hashes(&|bytes| hash(seed, bytes), start, out);
+        let read = |start, out: &mut [u64]| {
+            text.for_each(start..start + out.len(), |index, bytes| out[index] = hash(seed, bytes));
+        };
         let grouping = group(workers, text.rows(), &read)?;
         if text.agrees_with(workers, &grouping)? {
             return Ok(grouping);

@@ -12,7 +12,7 @@ mod tests;
 use fearless_simd::{Simd, dispatch};
 
 use crate::buffer::{pieces, zeroed};
-use crate::elementary::{exp_of_negative, ln_1p};
+use crate::elementary::{begin_ln_1p, exp_of_negative, finish_ln};
 use crate::error::{Error, Result};
 use crate::workers::{Workers, ranges};
 use design::{Block, Tile};
@@ -90,7 +90,7 @@ pub fn derivatives(
         let tile = design.lanes(tile)?;
         dispatch!(level, simd => {
             let block = design.load(simd, rows, tile);
-            let terms = RowTerms::new(&block, outcomes, &block.margins(simd, coefficients));
+            let terms = RowTerms::new(simd, &block, outcomes, &block.margins(simd, coefficients));
             loss[0] += terms.losses.dot(simd, &Lane::ONES);
             add_slopes(simd, &block, &terms, slopes, pairs.as_chunks_mut().0);
             curvatures.copy_from_slice(&terms.curvatures[..curvatures.len()]);
@@ -147,7 +147,7 @@ struct RowTerms {
 
 impl RowTerms {
     #[inline(always)]
-    fn new(block: &Block, outcomes: Outcomes, margins: &Lane) -> Self {
+    fn new<S: Simd>(simd: S, block: &Block, outcomes: Outcomes, margins: &Lane) -> Self {
         let clicks = block.part(outcomes.clicks);
         let weights = outcomes.weights.map_or(block.ones().0, |weights| block.part(weights));
         let [losses, slopes, curvatures] = [Lane::ZEROS; 3];
@@ -156,11 +156,11 @@ impl RowTerms {
             let sign = if clicks[row] == 0 { 1.0 } else { -1.0 };
             // The log odds of what did not happen. A NaN in the input has to reach the sums.
             let against = sign * margins[row];
-            let odds = exp_of_negative(-against.abs());
+            let odds = exp_of_negative(simd, -against.abs());
             let likelier = 1.0 / (1.0 + odds);
             let rarer = odds * likelier;
             let (excess, missed) = if against < 0.0 { (0.0, rarer) } else { (against, likelier) };
-            terms.losses[row] = weights[row] * (excess + ln_1p(odds));
+            terms.losses[row] = weights[row] * (excess + finish_ln(simd, begin_ln_1p(odds)));
             terms.slopes[row] = weights[row] * sign * missed;
             terms.curvatures[row] = weights[row] * rarer * likelier;
         }

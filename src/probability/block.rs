@@ -5,11 +5,13 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, SimdBase, dispatch, f64x8};
 
-use crate::elementary::{exp_of_negative, ln_1p, ln_with_rest, sigmoids_from_odds, split_exponent};
+use crate::elementary::{
+    begin_ln, begin_ln_1p, exp_of_negative, finish_ln, sigmoids_from_odds, split_exponent,
+};
 use crate::rows::{Domain, Reader, sum};
 use crate::workers::ranges;
 
-/// Five columns of this many rows fit the first-level cache.
+/// A block of this many rows fits the first-level cache.
 pub const ROWS: usize = 512;
 const LANES: usize = 8;
 /// This many probabilities of at least [`PRODUCT_FLOOR`] multiply without underflow.
@@ -25,6 +27,15 @@ pub struct Loss {
     pub eps: f64,
 }
 
+/// What to prepare a block for, beyond its totals.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    /// A loss or an error.
+    pub classes: bool,
+    /// Of logits, a loss or their probabilities.
+    pub odds: bool,
+}
+
 /// Columns are padded to whole vectors with rows that add nothing: weightless, certain non-clicks.
 #[repr(C, align(64))]
 pub struct Block {
@@ -35,6 +46,7 @@ pub struct Block {
     pub weights: [f64; ROWS],
     /// For logits, the odds of the less likely class.
     odds: [f64; ROWS],
+    exponents: [f64; ROWS],
     pub spare: [f64; ROWS],
     pub clicks: [u8; ROWS],
     pub len: usize,
@@ -51,6 +63,7 @@ impl Block {
             scores: zeros,
             weights,
             odds: zeros,
+            exponents: zeros,
             spare: zeros,
             clicks: [0; ROWS],
             len: 0,
@@ -60,7 +73,7 @@ impl Block {
     }
 
     /// Only the last block that is read may be short.
-    pub fn read(&mut self, reader: &mut Reader, rows: Range<usize>, logits: bool) {
+    pub fn read(&mut self, reader: &mut Reader, rows: Range<usize>, logits: bool, needs: Needs) {
         let (start, len) = (rows.start, rows.len());
         self.len = len;
         reader.clicks(start, &mut self.clicks[..len]);
@@ -74,18 +87,23 @@ impl Block {
             self.scores[padding.clone()].fill(if logits { f64::NEG_INFINITY } else { 0.0 });
             self.weights[padding].fill(0.0);
         }
-        let clicks = &self.clicks[..self.padded()];
-        dispatch!(self.level, _ => for (other, &click) in self.others.iter_mut().zip(clicks) {
-            *other = f64::from(1 - i32::from(click));
-        });
+        if logits && needs.odds {
+            self.find_odds();
+        }
+        if needs.classes || self.is_weighted {
+            let clicks = &self.clicks[..self.padded()];
+            dispatch!(self.level, _ => for (other, &click) in self.others.iter_mut().zip(clicks) {
+                *other = f64::from(1 - i32::from(click));
+            });
+        }
     }
 
     /// The first step for logits, which the loss and the probabilities share.
-    pub fn find_odds(&mut self) {
+    fn find_odds(&mut self) {
         let len = self.padded();
         let rows = self.odds[..len].iter_mut().zip(&self.scores);
-        dispatch!(self.level, _ => for (odds, logit) in rows {
-            *odds = exp_of_negative(-logit.abs());
+        dispatch!(self.level, simd => for (odds, logit) in rows {
+            *odds = exp_of_negative(simd, -logit.abs());
         });
     }
 
@@ -127,19 +145,28 @@ impl Block {
 
     pub fn count_outside_unit_range(&self) -> usize {
         let scores = &self.scores[..self.len];
-        dispatch!(self.level, _ => scores.iter().map(|&score| usize::from((score < 0.0) | (score > 1.0))).sum())
+        dispatch!(self.level, _ => scores.iter().map(|&score| usize::from(!(0.0..=1.0).contains(&score))).sum())
     }
 
-    /// The predicted clicks and the squared error of probabilities.
-    pub fn predicted_and_error(&self) -> (f64, f64) {
+    /// The predicted clicks, from probabilities.
+    pub fn predicted(&self) -> f64 {
         dispatch!(self.level, simd => {
-            let [mut predicted, mut error] = [f64x8::splat(simd, 0.0); 2];
+            let mut predicted = f64x8::splat(simd, 0.0);
+            for [_, p, weight] in self.vectors(simd, 0..self.padded()) {
+                predicted += if self.is_weighted { weight * p } else { p };
+            }
+            predicted.reduce_sum()
+        })
+    }
+
+    pub fn squared_error(&self) -> f64 {
+        dispatch!(self.level, simd => {
+            let mut error = f64x8::splat(simd, 0.0);
             for [other, p, weight] in self.vectors(simd, 0..self.padded()) {
                 let gap = other - 1.0 + p;
-                predicted += weight * p;
-                error += weight * gap * gap;
+                error += if self.is_weighted { weight * gap * gap } else { gap * gap };
             }
-            (predicted.reduce_sum(), error.reduce_sum())
+            error.reduce_sum()
         })
     }
 
@@ -161,21 +188,35 @@ impl Block {
     /// Writes each row's loss to `spare`.
     pub fn find_losses(&mut self, Loss { logits, eps }: Loss) {
         let len = self.padded();
-        let rows = self.spare[..len].iter_mut().zip(self.others.iter().zip(&self.scores));
+        let (losses, exponents) = (&mut self.spare[..len], &mut self.exponents[..len]);
+        let rows = self.others.iter().zip(&self.scores);
         if logits {
-            dispatch!(self.level, _ => for ((loss, (&other, &logit)), &odds) in rows.zip(&self.odds) {
-                let against = if other == 0.0 { -logit } else { logit };
-                *loss = (if against > 0.0 { against } else { 0.0 }) + ln_1p(odds);
-            });
-        } else {
-            dispatch!(self.level, _ => {
-                let most = -eps.ln();
-                for (loss, (&other, &p)) in rows {
-                    let signed = other - p;
-                    let unclipped = 0.0 - ln_with_rest(signed.abs(), other - signed - p);
-                    *loss = if unclipped > most { most } else { unclipped };
+            dispatch!(self.level, simd => {
+                for ((ratio, exponent), &odds) in losses.iter_mut().zip(&mut *exponents).zip(&self.odds) {
+                    (*ratio, *exponent) = begin_ln_1p(odds);
+                }
+                for ((loss, &exponent), (&other, &logit)) in losses.iter_mut().zip(&*exponents).zip(rows) {
+                    let against = if other == 0.0 { -logit } else { logit };
+                    *loss = (if against > 0.0 { against } else { 0.0 }) + finish_ln(simd, (*loss, exponent));
                 }
             });
+        } else if eps >= f64::MIN_POSITIVE {
+            dispatch!(self.level, simd => {
+                let floor = eps;
+                for ((ratio, exponent), (&other, &p)) in losses.iter_mut().zip(&mut *exponents).zip(rows) {
+                    let signed = other - p;
+                    let likelihood = if signed.abs() > floor { signed.abs() } else { floor };
+                    (*ratio, *exponent) = begin_ln(likelihood, other - signed - p);
+                }
+                for (loss, &exponent) in losses.iter_mut().zip(&*exponents) {
+                    *loss = 0.0 - finish_ln(simd, (*loss, exponent));
+                }
+            });
+        } else {
+            // Without a floor, a likelihood may be subnormal or 0.
+            for (loss, (&other, &p)) in losses.iter_mut().zip(rows) {
+                *loss = (-if other == 0.0 { p.ln() } else { (-p).ln_1p() }).min(-eps.ln());
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{self, Array, Floats};
 use super::call::call;
-use crate::probability::{self, Loss};
+use crate::probability::{self, Loss, Terms};
 use crate::rows::Rows;
 
 /// Without weights, a total is a count.
@@ -28,6 +28,8 @@ fn survey(
 }
 
 #[pyfunction]
+#[pyo3(signature = (labels, scores, weights, logits, eps, predicted=true, squared_error=true))]
+#[allow(clippy::too_many_arguments)]
 fn probability_sums(
     py: Python,
     labels: &Array,
@@ -35,10 +37,14 @@ fn probability_sums(
     weights: Option<&Array>,
     logits: bool,
     eps: Option<f64>,
+    predicted: bool,
+    squared_error: bool,
 ) -> PyResult<Py<PyAny>> {
+    let terms = Terms { predicted, squared_error, eps };
     let rows = arrays::rows(labels, scores, weights)?;
-    let [clicks, others, predicted, squared_error, loss] =
-        call(py, rows.len(), |workers| probability::probability_sums(workers, &rows, logits, eps))?;
+    let [clicks, others, predicted, squared_error, loss] = call(py, rows.len(), |workers| {
+        probability::probability_sums(workers, &rows, logits, terms)
+    })?;
     (total(py, &rows, clicks)?, total(py, &rows, others)?, predicted, squared_error, loss)
         .into_py_any(py)
 }

@@ -2,17 +2,24 @@
 
 use super::pairs::{ByClass, Shares, add};
 
-/// The bucket's part of the average precision.
-pub fn precision(tally: &[ByClass<f64>], above: ByClass<f64>, shares: Shares) -> f64 {
-    let (mut within, mut sum) = ([0.0; 2], 0.0);
+/// Precision summed over shares of the clicks, and those shares, which round the same way.
+pub type Precision = [f64; 2];
+
+pub fn precision(tally: &[ByClass<f64>], above: ByClass<f64>, shares: Shares) -> Precision {
+    let (mut within, mut sums) = ([0.0; 2], [0.0; 2]);
     for &weights in tally {
         within = add(within, weights);
-        let [others, clicks] = add(above, within);
+        let ([others, clicks], [_, share]) = (add(above, within), shares.scale(weights));
         // Before the first row there is neither a precision nor a click to give it weight.
         let rows = if clicks > 0.0 { clicks + others } else { 1.0 };
-        sum += shares.scale(weights)[1] * (clicks / rows);
+        sums = add(sums, [share * (clicks / rows), share]);
     }
-    sum
+    sums
+}
+
+pub fn average_precision(parts: impl Iterator<Item = Precision>) -> f64 {
+    let [sum, shares] = parts.fold([0.0; 2], add);
+    if shares > 0.0 { sum / shares } else { 0.0 }
 }
 
 /// The bucket's part of the area under the ROC curve, up to `max_fpr`.

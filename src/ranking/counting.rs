@@ -19,8 +19,8 @@ use crate::workers::{Workers, ranges};
 const MAX_PIVOTS: usize = 40_000;
 /// The rows of one task of a pass past one ladder.
 const TASK_ROWS: usize = 16 * BLOCK;
-/// How many buckets to ask for, as a share of the square root of the rows.
-const FINENESS: f64 = 0.05;
+/// Buckets for each byte of a key, as a share of the square root of the rows.
+const FINENESS: f64 = 0.0125;
 
 pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> {
     let sampled = (rows.len() / 2048).clamp(64, 4096);
@@ -36,7 +36,7 @@ pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>
 
 pub fn by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> {
     let level = workers.level;
-    let buckets = Buckets::<K>::new(workers, rows, FINENESS, false)?;
+    let buckets = Buckets::<K>::new(workers, rows, FINENESS * size_of::<K>() as f64, false)?;
     let parts = workers.map_with(
         0..buckets.count(),
         |(ladder, pivots): &mut (Ladder<K>, Vec<K>), bucket| {

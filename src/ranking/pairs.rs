@@ -48,16 +48,27 @@ impl Pairs<u128> {
 
 /// Turns weights into shares of their class, whose products can neither overflow nor vanish.
 #[derive(Clone, Copy)]
-pub struct Shares(ByClass<f64>);
+pub struct Shares {
+    /// Lifts a total that is too small to have a reciprocal.
+    lifts: ByClass<f64>,
+    reciprocals: ByClass<f64>,
+}
 
 impl Shares {
+    #[inline]
     pub fn of(totals: ByClass<f64>) -> Self {
-        Self(totals.map(|total| if total > 0.0 { total } else { 1.0 }))
+        let lifts = totals
+            .map(|total| if total < f64::MIN_POSITIVE { 1.0 / f64::MIN_POSITIVE } else { 1.0 });
+        let reciprocal = |class: usize| {
+            if totals[class] > 0.0 { 1.0 / (totals[class] * lifts[class]) } else { 0.0 }
+        };
+        Self { lifts, reciprocals: [reciprocal(0), reciprocal(1)] }
     }
 
     #[inline]
     pub fn scale(self, weights: ByClass<f64>) -> ByClass<f64> {
-        [weights[0] / self.0[0], weights[1] / self.0[1]]
+        let scale = |class: usize| weights[class] * self.lifts[class] * self.reciprocals[class];
+        [scale(0), scale(1)]
     }
 }
 

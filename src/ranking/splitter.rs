@@ -26,6 +26,7 @@ pub struct Splitter<K> {
     /// Each fence at or before a key moves it on by one cell.
     fences: Vec<K>,
     /// Twice the bucket: a bucket has one lane for non-clicks and the next for clicks.
+    /// Empty when each cell is a bucket.
     lane_of_cell: Vec<u16>,
     /// For each bucket, the key of all its rows, where only one key can land.
     pub sole_keys: Vec<Option<K>>,
@@ -54,6 +55,20 @@ impl<K: Key> Grid<K> {
         Self { first, last, narrowing, gap, shift }
     }
 
+    /// A grid whose cells are even enough to be the buckets, which saves every row a look-up.
+    fn of_buckets(sorted: &[K], buckets: usize) -> Option<Self> {
+        let grids = [buckets / 2, buckets, 2 * buckets].map(|cells| Self::over(sorted, cells));
+        grids.into_iter().find(|grid| {
+            let sizes = sorted.chunk_by(|&a, &b| grid.cell(a) == grid.cell(b)).map(<[K]>::len);
+            let (squares, largest) =
+                sizes.fold((0, 0), |(sum, largest), size| (sum + size * size, size.max(largest)));
+            let is_fine = squares <= sorted.len() * SAMPLES_PER_BUCKET * 3 / 2;
+            is_fine
+                && largest <= 4 * SAMPLES_PER_BUCKET
+                && grid.cell(K::LAST) as usize <= 3 * buckets
+        })
+    }
+
     #[inline(always)]
     fn cell(&self, key: K) -> u32 {
         let narrow =
@@ -69,8 +84,7 @@ pub fn bits(value: u64) -> u32 {
 impl<K: Key> Splitter<K> {
     pub fn new(scores: Column, fineness: f64) -> Self {
         if scores.len() < MIN_ROWS {
-            let grid = Grid::over(&[K::FIRST], 1);
-            return Self { grid, fences: vec![], lane_of_cell: vec![0], sole_keys: vec![None] };
+            return Self::without_table(Grid::over(&[K::FIRST], 1));
         }
         let buckets =
             ((fineness * (scores.len() as f64).sqrt()) as usize).clamp(MIN_BUCKETS, MAX_BUCKETS);
@@ -79,7 +93,11 @@ impl<K: Key> Splitter<K> {
             .collect();
         sample.sort_unstable();
         let tail = SAMPLES_PER_BUCKET / 2;
-        let grid = Grid::over(&sample[tail..sample.len() - tail], buckets * CELLS_PER_BUCKET);
+        let body = &sample[tail..sample.len() - tail];
+        if let Some(grid) = Grid::of_buckets(body, buckets) {
+            return Self::without_table(grid);
+        }
+        let grid = Grid::over(body, buckets * CELLS_PER_BUCKET);
 
         let (mut fences, mut common) = (Vec::new(), Vec::new());
         let stride = sample.len() / FENCED_SHARE;
@@ -116,10 +134,21 @@ impl<K: Key> Splitter<K> {
         Self { grid, fences, lane_of_cell, sole_keys }
     }
 
+    fn without_table(grid: Grid<K>) -> Self {
+        let sole_keys = vec![None; grid.cell(K::LAST) as usize + 1];
+        Self { grid, fences: vec![], lane_of_cell: vec![], sole_keys }
+    }
+
     /// Finds the lanes of one block of rows.
     pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], lanes: &mut [u16]) {
         dispatch!(level, _ => {
             let (grid, lane_of_cell, cells) = (self.grid, &self.lane_of_cell[..], &mut *lanes);
+            if lane_of_cell.is_empty() {
+                for ((lane, &key), &click) in cells.iter_mut().zip(keys).zip(clicks) {
+                    *lane = 2 * grid.cell(key) as u16 + u16::from(click);
+                }
+                return;
+            }
             for (cell, &key) in cells.iter_mut().zip(keys) {
                 *cell = grid.cell(key) as u16;
             }

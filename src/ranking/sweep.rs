@@ -11,11 +11,12 @@ use super::steps::{self, Steps};
 use crate::buffer::{collect, scratch};
 use crate::error::Result;
 use crate::key::Key;
+use crate::partition::rewrite;
 use crate::rows::Rows;
 use crate::workers::Workers;
 
 /// A tally takes more cache than a ladder does, so buckets are smaller than for counting alone.
-const FINENESS: f64 = 0.12;
+const FINENESS: f64 = 0.08;
 
 #[derive(Clone, Copy, Default)]
 pub struct Wanted {
@@ -43,7 +44,7 @@ pub struct Ranking {
 struct Part {
     counted: Pairs<u128>,
     weighed: Pairs<f64>,
-    average_precision: f64,
+    precision: areas::Precision,
     partial_area: f64,
     distinct_scores: usize,
     thinned: Steps<Vec<f64>>,
@@ -109,7 +110,7 @@ pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ra
             }
             None => Outcome::Counted(Pairs::chain(parts.iter().map(|part| part.counted))),
         },
-        average_precision: parts.iter().map(|part| part.average_precision).sum(),
+        average_precision: areas::average_precision(parts.iter().map(|part| part.precision)),
         partial_area: parts.iter().map(|part| part.partial_area).sum(),
         edges: bins::edges(parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied()))?,
         placements,
@@ -184,7 +185,7 @@ impl<K: Key> Sweep<'_, K> {
             part.counted = count_pairs(&tally, places, sizes);
         }
         if wanted.precision {
-            part.average_precision = areas::precision(tally.weights, above, shares);
+            part.precision = areas::precision(tally.weights, above, shares);
         }
         if let Some(max_fpr) = wanted.max_fpr {
             part.partial_area = areas::partial_area(tally.weights, above, shares, max_fpr);
@@ -218,16 +219,16 @@ impl<K: Key> Sweep<'_, K> {
 
         if wanted.placements {
             areas::into_placements(tally.weights, above, shares);
-            for (class, pages) in room.payload.into_iter().enumerate() {
-                let mut slots = tally.slots[class].iter();
-                for page in pages {
-                    if sole_key.is_some() {
-                        page.fill(tally.weights[0][class]);
+            for (class, pages) in room.payload.iter_mut().enumerate() {
+                let mut slots = tally.slots[class];
+                rewrite(pages, |page| match slots.split_off(..page.len()) {
+                    Some(slots) => {
+                        for (out, &slot) in page.iter_mut().zip(slots) {
+                            *out = tally.weights[slot as usize][class];
+                        }
                     }
-                    for (out, &slot) in page.iter_mut().zip(&mut slots) {
-                        *out = tally.weights[slot as usize][class];
-                    }
-                }
+                    None => page.fill(tally.weights[0][class]),
+                });
             }
         }
         Ok(part)

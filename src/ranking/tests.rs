@@ -13,8 +13,8 @@ const SHAPES: [fn(&mut Rng) -> i64; 7] = [
     |random| random.i64(-1000..1000),
     |random| random.i64(..) >> random.u32(..64),
     |random| [i64::MIN, i64::MIN + 1, 0, i64::MAX][random.usize(..4)],
-    |random| (random.i64(-4..4) << 60) + random.i64(..50_000),
-    |random| if random.bool() { 7 << 40 } else { random.i64(..1 << 44) },
+    |random| (random.i64(-4..4) << 60) + random.i64(0..50_000),
+    |random| if random.bool() { 7 << 40 } else { random.i64(0..1 << 44) },
     |_| 3,
 ];
 const SIZES: [usize; 7] = [0, 1, 40, 700, 5000, 1 << 14, 20_000];

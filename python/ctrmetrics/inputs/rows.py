@@ -78,6 +78,7 @@ def read_rows(y_true: Any, y_score: Any, sample_weight: Any, score_name: str = "
     labels = as_numbers(y_true, "y_true")
     scores = as_numbers(y_score, score_name)
     weights = None if sample_weight is None else as_numbers(sample_weight, "sample_weight")
-    if weights is not None or len(labels) != len(scores) or labels is not y_true:
+    is_plain = labels is y_true and weights is sample_weight and len(labels) == len(scores)
+    if not is_plain or (weights is not None and len(weights) != len(labels)):
         check_pairing({"y_true": y_true, score_name: y_score, "sample_weight": sample_weight})
     return Rows(labels, scores, weights, score_name)

@@ -36,16 +36,22 @@ def row_losses(labels: Array, scores: Array, logits: bool, eps: float) -> Array:
 
 
 def probability_sums(
-    labels: Array, scores: Array, weights: Array | None, logits: bool, eps: float | None
+    labels: Array,
+    scores: Array,
+    weights: Array | None,
+    logits: bool,
+    eps: float | None,
+    predicted: bool = True,
+    squared_error: bool = True,
 ) -> tuple[float, float, float, float, float]:
     """Return the clicks, non-clicks, predicted clicks, squared error and log loss, each summed.
 
-    Without ``eps`` the log loss is not wanted, and is 0.
+    A sum that is not wanted is 0, and without ``eps`` the log loss is not.
     """
     scores, positive, negative = checked(labels, scores, weights, unit_range=not logits)
     weight = positive + negative
-    predicted = probabilities(scores, logits, None)
-    missed = probabilities(-scores.astype(np.float64), True, None) if logits else 1 - predicted
+    p = probabilities(scores, logits, None)
+    missed = probabilities(-scores.astype(np.float64), True, None) if logits else 1 - p
     loss = 0.0
     if eps is not None:
         # A row without weight is absent, even if its loss is infinite.
@@ -53,8 +59,8 @@ def probability_sums(
     return (
         positive.sum().item(),
         negative.sum().item(),
-        float((weight * predicted).sum()),
-        float((positive * missed**2 + negative * predicted**2).sum()),
+        float((weight * p).sum()) if predicted else 0.0,
+        float((positive * missed**2 + negative * p**2).sum()) if squared_error else 0.0,
         loss,
     )
 

@@ -81,7 +81,7 @@ def rank(
     thresholds, clicks, others = thresholds[held], clicks[held], others[held]
     true, false = np.cumsum(clicks, dtype=np.float64), np.cumsum(others, dtype=np.float64)
     if precision:
-        found["average_precision"] = float((_shares(clicks) * (true / (true + false))).sum())
+        found["average_precision"] = _mean(true / (true + false), _shares(clicks))
     if max_fpr is not None:
         found["partial_area"] = _area_up_to(max_fpr, _shares(clicks), _shares(others))
     if resolution is not None:
@@ -90,6 +90,10 @@ def rank(
     if bins is not None:
         found["edges"] = _bin_edges(thresholds[::-1], (clicks + others)[::-1], bins)
     return found
+
+
+def _mean(values: Array, shares: Array) -> float:
+    return float((shares * values).sum() / (shares.sum() or 1))
 
 
 def _area_up_to(max_fpr: float, rise: Array, run: Array) -> float:
