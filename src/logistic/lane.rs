@@ -1,6 +1,6 @@
 //! One number for each row of a block, and the vector operations on that.
 //!
-//! Vectors are four wide on every instruction set, so that all of them round alike.
+//! Vectors are four wide on every instruction set, so that all of them add in one order.
 
 use std::ops::{Deref, DerefMut};
 

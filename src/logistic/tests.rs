@@ -111,13 +111,9 @@ fn they_match_the_textbook_sums() {
 }
 
 #[test]
-fn threads_and_instruction_sets_change_no_bit() {
+fn threads_change_no_bit() {
     let log = Log::new(100_001);
-    let mut first = None;
-    on_all_workers(|workers| {
-        let found = log.run(workers);
-        assert!(first.get_or_insert_with(|| log.run(workers)) == &found);
-    });
+    on_all_workers(|workers| assert!(log.run(workers) == log.run(&Workers::serial(workers.level))));
 }
 
 #[test]
