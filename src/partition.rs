@@ -3,6 +3,7 @@
 //! A lane grows a page at a time, so nothing is counted first and the caller's memory is read
 //! once. Each chunk of rows has pages of its own, so threads share nothing.
 
+use std::hint::select_unpredictable;
 use std::iter::repeat;
 use std::mem::take;
 use std::ops::Range;
@@ -139,8 +140,35 @@ impl<'a, K: Copy, P: Copy> Dealer<'a, K, P> {
         lanes.len() / N * N
     }
 
+    /// Deals rows that all go to the even lane `pair` or the next, with both cursors in registers.
+    #[inline(never)]
+    fn deal_to_pair(&mut self, pair: u16, lanes: &[u16], keys: &[K], payload: &[P]) {
+        let (keys_out, payload_out, page) = (&mut *self.keys, &mut *self.payload, self.supply.page);
+        let cursors = &mut self.cursors[usize::from(pair)..][..2];
+        let (mut even, mut odd) = (cursors[0] as usize, cursors[1] as usize);
+        for (row, (&lane, &key)) in lanes.iter().zip(keys).enumerate() {
+            let is_odd = lane & 1 == 1;
+            let place = select_unpredictable(is_odd, odd, even);
+            keys_out[place] = key;
+            if let Some(&value) = payload.get(row) {
+                payload_out[place] = value;
+            }
+            (even, odd) = (even + usize::from(!is_odd), odd + usize::from(is_odd));
+            if (place + 1) & (page - 1) == 0 {
+                let start = self.supply.next_page(lane) as usize;
+                (even, odd) = if is_odd { (even, start) } else { (start, odd) };
+            }
+        }
+        cursors.copy_from_slice(&[even as u32, odd as u32]);
+    }
+
     fn deal_block(&mut self, Block { keys, payload, lanes, .. }: &Block<K, P>) {
-        if payload.is_empty() {
+        let pair = lanes[0] & !1;
+        // Ordered input sends a whole block to two lanes, whose cursors would hold up every row.
+        if lanes.chunks(64).all(|lanes| lanes.iter().fold(0, |any, lane| any | (lane ^ pair)) <= 1)
+        {
+            self.deal_to_pair(pair, lanes, keys, payload);
+        } else if payload.is_empty() {
             let done = self.deal::<HAND, false>(lanes, keys, &[]);
             self.deal::<1, false>(&lanes[done..], &keys[done..], &[]);
         } else {
@@ -337,7 +365,7 @@ mod tests {
 
     #[test]
     fn lanes_keep_the_order_of_rows_and_can_be_undone() {
-        let lane_of = |row: usize| row * row % 7;
+        let lane_of = |row: usize| row * row % if row / 5000 % 2 == 0 { 7 } else { 2 };
         for rows in [0, 1, 7 * page_for(0), 50_001] {
             let plan = Plan { rows, lanes: 7, with_payload: false, restorable: true };
             on_all_workers(|workers| {

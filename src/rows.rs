@@ -91,7 +91,30 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// 1 for a click and 0 otherwise.
     pub fn clicks(&mut self, start: usize, out: &mut [u8]) {
-        with_values!(self.rows.labels, labels => dispatch!(self.level, _ => {
+        if let Column::I64(labels) = self.rows.labels {
+            // Comparing in eight bytes takes three times as long as narrowing first.
+            let narrow = &mut [0_i8; BLOCK];
+            for (out, labels) in out.chunks_mut(BLOCK).zip(labels[start..].chunks(BLOCK)) {
+                let narrow = &mut narrow[..out.len()];
+                let excess = dispatch!(self.level, _ => {
+                    let mut excess = 0;
+                    for (narrow, &label) in narrow.iter_mut().zip(labels) {
+                        *narrow = label as i8;
+                        excess |= label.wrapping_add(1);
+                    }
+                    excess
+                });
+                prefetch(labels.as_ptr().wrapping_add(2 * out.len()), out.len());
+                self.seen.note(Seen::BAD_LABEL, excess >> 2 != 0);
+                self.decode_labels(Column::I8(narrow), 0, out);
+            }
+        } else {
+            self.decode_labels(self.rows.labels, start, out);
+        }
+    }
+
+    fn decode_labels(&mut self, labels: Column, start: usize, out: &mut [u8]) {
+        with_values!(labels, labels => dispatch!(self.level, _ => {
             for (out, &label) in out.iter_mut().zip(&labels[start..]) {
                 *out = (Seen::CLICK.0 * u8::from(label.is(1)))
                     | (Seen::ZERO.0 * u8::from(label.is(0)))

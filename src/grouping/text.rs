@@ -20,6 +20,7 @@ const SEEDS: u64 = 4;
 
 enum Chunk<'a> {
     Fixed { bytes: &'a [u8], width: usize },
+    Packed { bytes: &'a [u8], offsets: &'a [usize] },
     Short(BinaryArray),
     Long(LargeBinaryArray),
     View(BinaryViewArray),
@@ -30,6 +31,7 @@ impl Chunk<'_> {
     fn get(&self, row: usize) -> &[u8] {
         match self {
             Self::Fixed { bytes, width } => &bytes[row * width..][..*width],
+            Self::Packed { bytes, offsets } => &bytes[offsets[row]..offsets[row + 1]],
             Self::Short(array) => array.value(row),
             Self::Long(array) => array.value(row),
             Self::View(array) => array.value(row),
@@ -48,6 +50,11 @@ impl<'a> Text<'a> {
     pub fn fixed(bytes: &'a [u8], rows: usize) -> Self {
         let width = bytes.len().checked_div(rows).unwrap_or(0);
         Self { chunks: vec![Chunk::Fixed { bytes, width }], starts: vec![0, rows] }
+    }
+
+    /// Row `r` is `bytes[offsets[r]..offsets[r + 1]]`.
+    pub fn packed(bytes: &'a [u8], offsets: &'a [usize]) -> Self {
+        Self { chunks: vec![Chunk::Packed { bytes, offsets }], starts: vec![0, offsets.len() - 1] }
     }
 
     pub fn from_arrow(arrays: &[ArrayRef]) -> Result<Self> {

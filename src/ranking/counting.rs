@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::buckets::Buckets;
 use super::ladder::Ladder;
 use super::pairs::{ByClass, Pairs};
-use super::splitter::sample_rows;
+use super::splitter::{Splitter, sample_rows};
 use crate::buffer::scratch;
 use crate::column::Number;
 use crate::error::{Error, Result};
@@ -15,19 +15,25 @@ use crate::rows::{BLOCK, Domain, Reader, Rows};
 use crate::with_values;
 use crate::workers::{Workers, ranges};
 
-/// A ladder of this many keys stays in cache, so the rows need no partition.
-const MAX_PIVOTS: usize = 40_000;
+/// Up to this many evenly spread rows, one ladder of either class beats a partition.
+const FEW_ROWS: usize = 1 << 17;
+/// A ladder of this many keys stays in the second-level cache, and one of this many in the third.
+const CACHED_PIVOTS: (usize, usize) = (40_000, 400_000);
 /// The rows of one task of a pass past one ladder.
 const TASK_ROWS: usize = 16 * BLOCK;
 /// Buckets for each byte of a key, as a share of the square root of the rows.
 const FINENESS: f64 = 0.0125;
 
 pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> {
-    let sampled = (rows.len() / 2048).clamp(64, 4096);
+    let sampled = (rows.len() / 2048).clamp(64, 1 << 15);
     let clicks =
         sample_rows(rows.len(), sampled).filter(|&row| rows.labels.value(row) == 1.0).count();
     let rarer = usize::from(2 * clicks <= sampled);
-    if clicks.min(sampled - clicks) * (rows.len() / sampled) <= MAX_PIVOTS {
+    let pivots = clicks.min(sampled - clicks) * (rows.len() / sampled);
+    // One thread builds the ladder, so it has to be a small part of the work.
+    let most = (rows.len() / 16).min(CACHED_PIVOTS.0).max((rows.len() / 128).min(CACHED_PIVOTS.1));
+    let is_even = || Splitter::<K>::new(rows.scores, FINENESS).is_even();
+    if pivots <= most || (rows.len() <= FEW_ROWS && is_even()) {
         past_one_ladder::<K>(workers, rows, rarer)
     } else {
         by_bucket::<K>(workers, rows)

@@ -10,7 +10,7 @@
 use fearless_simd::{Level, Simd, SimdBase, SimdMask, dispatch};
 
 use super::splitter::bits;
-use crate::buffer::scratch;
+use crate::buffer::{prefetch, scratch};
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::rows::BLOCK;
@@ -19,6 +19,8 @@ use crate::rows::BLOCK;
 const NESTED: u32 = 1 << 31;
 /// Keys are ranked this many at a time. The hard ones wait, which keeps the common loop small.
 const BATCH: usize = 256;
+/// With their pivots, more cells than this overflow the second-level cache.
+const CACHED_CELL_BYTES: usize = 1 << 18;
 /// When there are at most this many possible keys for each row, a table of ranks is cheaper.
 const TABLE_KEYS_PER_ROW: u64 = 2;
 
@@ -171,6 +173,22 @@ impl<K: Key> Ladder<K> {
         (root, cells, &self.pivots[..root.end as usize + K::WINDOW])
     }
 
+    /// Where the ladder is out of cache, lets the misses of a whole batch overlap.
+    #[inline(always)]
+    fn warm(&self, root: &Node<K>, inner_cells: &[u32], keys: &[K]) {
+        if size_of_val(inner_cells) > CACHED_CELL_BYTES {
+            for key in keys {
+                let start = inner_cells.get((key.after(root.first) >> root.shift) as usize);
+                prefetch(
+                    self.pivots
+                        .as_ptr()
+                        .wrapping_add(*start.unwrap_or(&0) as usize + K::WINDOW / 4),
+                    1,
+                );
+            }
+        }
+    }
+
     #[inline(always)]
     fn rank_of_any<S: Simd>(&self, simd: S, key: K) -> u32 {
         let mut node = &self.nodes[0];
@@ -203,6 +221,7 @@ impl<K: Key> Ladder<K> {
             let (root, cells, pivots) = self.top();
             let mut hard = [0; BATCH];
             for (out, keys) in out.chunks_mut(BATCH).zip(keys.chunks(BATCH)) {
+                self.warm(&root, cells, keys);
                 let mut count = 0;
                 for (index, (out, &key)) in out.iter_mut().zip(keys).enumerate() {
                     match Self::plain_window(&root, cells, pivots, key) {
@@ -228,6 +247,7 @@ impl<K: Key> Ladder<K> {
             let (mut hard, mut sum) = ([0; BATCH], 0);
             let mut balance = K::Window::splat(simd, K::truncate(0));
             for keys in keys.chunks(BATCH) {
+                self.warm(&root, cells, keys);
                 let (mut count, mut starts) = (0, 0);
                 for (index, &key) in keys.iter().enumerate() {
                     match Self::plain_window(&root, cells, pivots, key) {

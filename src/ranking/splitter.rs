@@ -1,8 +1,9 @@
 //! Cuts the range of keys into buckets of about equal size, judging by a sample.
 //!
-//! A key finds its bucket through a table of even cells. The cells skip the sample's tails and its
-//! widest gap, so outliers and a change of sign waste none. Where one cell still holds a large
-//! share of the rows, fences divide it, and a very common key gets a bucket to itself.
+//! A key falls in one of some even cells. These skip the sample's tails and its widest gap, so
+//! outliers and a change of sign waste none. If the cells fill evenly, they are the buckets; if
+//! not, a table joins finer cells into buckets. Where one cell still holds a large share of the
+//! rows, fences divide it, and a very common key gets a bucket to itself.
 //! The sample decides speed only: any key maps to some bucket, in order.
 
 use fearless_simd::{Level, dispatch};
@@ -17,7 +18,7 @@ const MAX_BUCKETS: usize = 2047;
 const SAMPLES_PER_BUCKET: usize = 8;
 const CELLS_PER_BUCKET: usize = 8;
 /// Each fence costs every row a comparison, so they part only shares above one in this many.
-const FENCED_SHARE: usize = 24;
+const FENCED_SHARE: usize = 40;
 /// Below this many rows, sampling takes longer than it saves.
 const MIN_ROWS: usize = 1 << 12;
 
@@ -139,11 +140,16 @@ impl<K: Key> Splitter<K> {
         Self { grid, fences: vec![], lane_of_cell: vec![], sole_keys }
     }
 
+    /// Whether the keys are spread so evenly that they need no table.
+    pub fn is_even(&self) -> bool {
+        self.lane_of_cell.is_empty()
+    }
+
     /// Finds the lanes of one block of rows.
     pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], lanes: &mut [u16]) {
         dispatch!(level, _ => {
             let (grid, lane_of_cell, cells) = (self.grid, &self.lane_of_cell[..], &mut *lanes);
-            if lane_of_cell.is_empty() {
+            if self.is_even() {
                 for ((lane, &key), &click) in cells.iter_mut().zip(keys).zip(clicks) {
                     *lane = 2 * grid.cell(key) as u16 + u16::from(click);
                 }

@@ -226,3 +226,14 @@ def test_ids_among_other_objects_are_checked_too(last, kind):
 def test_a_polars_struct_groups_by_all_its_fields():
     ids = pl.DataFrame({"user": [2**60, 2**60, 2**60 + 1, 2**60 + 1], "day": [0.5] * 4})
     assert cm.gauc([0, 1, 0, 1], [0.1, 0.2, 0.6, 0.7], ids.to_struct()) == 1
+
+
+def test_strings_that_utf8_cannot_hold_stay_apart(backend):
+    users = ["\ud800", "\ud800", "\ud801", "\ud801", "", "", "\0", "\0"]
+    found = cm.auc_by_group([0, 1, 1, 0, 0, 1, 1, 0], [1, 2] * 4, users)
+    assert dict(zip(found.groups, found.auc, strict=True)) == {
+        "\ud800": 1,
+        "\ud801": 0,
+        "": 1,
+        "\0": 0,
+    }

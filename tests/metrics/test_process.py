@@ -196,6 +196,12 @@ def compute_under_a_limit(metric, log, spare):
 
 def run_out_of_memory():
     log, refused = large_log(1_000_000), 0
+    for function in (
+        partial(cm.roc_curve, max_points=10**6),
+        partial(cm.calibration_curve, bins=10**6),
+    ):
+        for mib in (8, 16, 24, 32):
+            compute_under_a_limit(function, log[:2], mib << 20)
     for metric in METRICS:
         outcomes = [compute_under_a_limit(metric, log, mib << 20) for mib in (1, 4, 16, 32)]
         expected = metric(*log)

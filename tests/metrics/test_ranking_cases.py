@@ -150,3 +150,15 @@ def test_thinning_leaves_out_no_long_stretch_of_the_curve(name):
 def test_a_curve_needs_room_for_its_ends():
     with pytest.raises(ValueError, match="max_points must be at least 2"):
         cm.roc_curve([0, 1], [0.1, 0.2], max_points=1)
+
+
+@pytest.mark.parametrize("label", [2, -2, 256, 257, 2**32, -(2**63)])
+def test_a_wide_label_is_not_judged_by_its_low_bits(backend, label):
+    with pytest.raises(cm.InputError, match=r"y_true\[1\]"):
+        cm.auc(np.array([0, label, 1]), [0.1, 0.2, 0.3])
+
+
+def test_a_perfect_ranking_has_an_average_precision_of_exactly_one(backend):
+    for clicks in range(1, 60):
+        labels = np.arange(100) < clicks
+        assert cm.average_precision(labels, -np.arange(100)) == 1

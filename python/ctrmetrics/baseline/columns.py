@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..inputs import as_numbers, check_pairing
-from ..inputs.containers import Array, is_missing_object, library_of
+from ..inputs.containers import Array, is_arrow_text, is_missing_object, library_of
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
@@ -140,8 +140,7 @@ def _is_field(column: Any) -> bool:
     if library == "polars":
         return str(column.dtype.base_type()) in ("String", "Binary", "Categorical", "Enum")
     if library == "pyarrow":
-        kind = str(column.type).removeprefix("large_").removesuffix("_view")
-        return kind in ("string", "binary") or bool(
+        return is_arrow_text(column) or bool(
             sys.modules["pyarrow"].types.is_dictionary(column.type)
         )
     if library == "torch":

@@ -73,7 +73,7 @@ def single_column(values: Any, library: str | None, argument: str) -> Any:
             raise missing(argument, values.is_null().index(True).as_py())
     # The kernels find the NaN of plain numpy columns in their own pass.
     if library == "pandas" and not isinstance(values.dtype, np.dtype):
-        refuse_missing(values.isna(), argument)
+        refuse_missing(values.array.isna(), argument)
     return values
 
 
@@ -84,6 +84,10 @@ def _with_nulls_in_sight(column: Any) -> Any:
         if any(chunk.dictionary.null_count for chunk in chunks):
             return column.cast(column.type.value_type)
     return column
+
+
+def is_arrow_text(column: Any) -> bool:
+    return str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
 
 
 def table_columns(values: Any) -> list[tuple[Any, Any]] | None:
@@ -123,6 +127,8 @@ def to_numpy(column: Any, library: str | None, argument: str) -> Array:
     elif library == "polars":
         is_wide = str(column.dtype) in ("Int128", "UInt128")
         array = np.array(column.to_list(), dtype=object) if is_wide else column.to_numpy()
+    elif library == "pandas" and _holds_arrow_numbers(column):
+        array = _from_arrow(column.array.__arrow_array__())
     elif library == "pandas":
         array = column.to_numpy(dtype=getattr(column.dtype, "numpy_dtype", None))
     else:
@@ -139,15 +145,26 @@ def _from_arrow(column: Any) -> Array:
     types = sys.modules["pyarrow"].types
     if types.is_dictionary(column.type):
         return _from_arrow(column.cast(column.type.value_type))
-    if types.is_boolean(column.type):
-        return _from_arrow(column.cast("uint8")).view(bool)
-    if not len(column) or not (types.is_integer(column.type) or types.is_floating(column.type)):
+    if not len(column) or not _is_number(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False))
-    kind = "f" if types.is_floating(column.type) else str(column.type)[0]
-    dtype = np.dtype(f"{kind}{column.type.byte_width}")
-    parts = [
-        np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
-        for chunk in getattr(column, "chunks", [column])
-        if len(chunk)
-    ]
+    parts = [_numbers_in(chunk) for chunk in getattr(column, "chunks", [column]) if len(chunk)]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _holds_arrow_numbers(series: Any) -> bool:
+    return hasattr(series.dtype, "pyarrow_dtype") and _is_number(series.dtype.pyarrow_dtype)
+
+
+def _is_number(kind: Any) -> bool:
+    types = sys.modules["pyarrow"].types
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind))
+
+
+def _numbers_in(chunk: Any) -> Array:
+    name, values, start = str(chunk.type), chunk.buffers()[1], chunk.offset
+    if name == "bool":
+        packed = np.frombuffer(values, np.uint8, offset=start // 8)
+        bits = np.unpackbits(packed, count=start % 8 + len(chunk), bitorder="little")
+        return bits[start % 8 :].view(bool)
+    dtype = np.dtype(f"{name[0] if 'int' in name else 'f'}{chunk.type.byte_width}")
+    return np.frombuffer(values, dtype, len(chunk), start * dtype.itemsize)

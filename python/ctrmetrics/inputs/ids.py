@@ -14,6 +14,7 @@ from ..errors import InputError
 from .containers import (
     Array,
     as_container,
+    is_arrow_text,
     is_missing_object,
     library_of,
     missing,
@@ -85,12 +86,16 @@ def as_ids(values: Any, argument: str) -> Ids:
     if library and (ids := _OWN_TYPES[library](column, argument)):
         return ids
     # numpy would turn [1, "1"] into two equal strings, and [-1, 2**63] into floats.
-    if isinstance(column, Sequence) and set(map(type, column)) != {int}:
+    if isinstance(column, Sequence) and not _are_all(int, column):
         return _from_objects(column, argument)
     array = to_numpy(column, library, argument)
     if isinstance(column, Sequence) and array.dtype.kind == "f":
         return _from_objects(column, argument)
     return _from_array(array, argument)
+
+
+def _are_all(kind: type, items: Sequence[Any]) -> bool:
+    return len(items) > 0 and type(items[0]) is kind and set(map(type, items)) == {kind}
 
 
 def _from_pandas(column: Any, argument: str) -> Ids | None:
@@ -119,7 +124,7 @@ def _from_arrow(column: Any, argument: str) -> Ids | None:
     types, zone = sys.modules["pyarrow"].types, getattr(column.type, "tz", None)
     if types.is_dictionary(column.type):
         return _from_dictionary(column, argument)
-    if str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+    if is_arrow_text(column):
         return Ids(column, lambda rows: _arrow_text_at(column, rows))
     if types.is_time(column.type) or zone:
         ticks = to_numpy(column.cast(f"int{column.type.bit_width}"), "pyarrow", argument)
@@ -220,6 +225,9 @@ def _refuse_rounded(ids: Array, precision: Any, argument: str) -> None:
 
 def _from_objects(items: Sequence[Any], argument: str) -> Ids:
     kinds = set(map(type, items))
+    if kinds == {str}:
+        texts = list(items)
+        return Ids(texts, lambda rows: _objects([texts[row] for row in rows.tolist()]))
     tensor = getattr(sys.modules.get("torch"), "Tensor", ())
     if any(issubclass(kind, tensor) for kind in kinds):  # tensors hash by identity
         return as_ids([i.tolist() if isinstance(i, tensor) else i for i in items], argument)

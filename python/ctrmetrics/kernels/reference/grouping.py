@@ -12,7 +12,8 @@ from .ranking import count_pairs
 def group_rows(ids: Any) -> tuple[Array, Array]:
     """Return ``order`` and ``offsets``: group g is the rows ``order[offsets[g]:offsets[g + 1]]``.
 
-    ``ids`` is integers, a matrix of bytes with one row for each id, or Arrow text without nulls.
+    ``ids`` is integers, a matrix of bytes with a row for each id, a list of strings, or Arrow text
+    without nulls.
     Rows keep their order within a group. The order of the groups is left open.
     """
     values = ids if isinstance(ids, np.ndarray) else np.asarray(ids, dtype=object)
