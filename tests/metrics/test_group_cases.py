@@ -231,9 +231,5 @@ def test_a_polars_struct_groups_by_all_its_fields():
 def test_strings_that_utf8_cannot_hold_stay_apart(backend):
     users = ["\ud800", "\ud800", "\ud801", "\ud801", "", "", "\0", "\0"]
     found = cm.auc_by_group([0, 1, 1, 0, 0, 1, 1, 0], [1, 2] * 4, users)
-    assert dict(zip(found.groups, found.auc, strict=True)) == {
-        "\ud800": 1,
-        "\ud801": 0,
-        "": 1,
-        "\0": 0,
-    }
+    assert list(found.groups) == sorted(set(users))
+    assert list(found.auc) == [1, 0, 1, 0]

@@ -35,4 +35,5 @@ def ahead(
             raise
         yield from pending
     finally:
-        pool.shutdown(cancel_futures=True)
+        # The garbage collector may run this while threading holds a lock that joining needs.
+        pool.shutdown(wait=False, cancel_futures=True)
