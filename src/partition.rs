@@ -365,7 +365,7 @@ mod tests {
 
     #[test]
     fn lanes_keep_the_order_of_rows_and_can_be_undone() {
-        let lane_of = |row: usize| row * row % if row / 5000 % 2 == 0 { 7 } else { 2 };
+        let lane_of = |row: usize| row * row % if (row / 5000).is_multiple_of(2) { 7 } else { 2 };
         for rows in [0, 1, 7 * page_for(0), 50_001] {
             let plan = Plan { rows, lanes: 7, with_payload: false, restorable: true };
             on_all_workers(|workers| {
