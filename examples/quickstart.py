@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-import ctrmetrics
+from ctrmetrics import auc, backend, get_num_threads, rela_impr
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rows", type=int, default=10_000_000)
@@ -24,13 +24,13 @@ clicked = rng.random(rows) < sigmoid(ad + taste)
 predictions = {"production": sigmoid(ad), "new": sigmoid(ad + taste)}
 
 print(f"{rows:,} impressions, {clicked.mean():.1%} clicked")
-print(f"{ctrmetrics.backend()} backend, {ctrmetrics.get_num_threads()} threads\n")
+print(f"{backend()} backend, {get_num_threads()} threads\n")
 
 aucs = {}
 for model, scores in predictions.items():
     start = time.perf_counter()
-    aucs[model] = ctrmetrics.auc(clicked, scores)
+    aucs[model] = auc(clicked, scores)
     milliseconds = 1000 * (time.perf_counter() - start)
     print(f"{model:<10}  exact AUC {aucs[model]:.6f}  in {milliseconds:,.1f} ms")
 
-print(f"\nRelaImpr {ctrmetrics.rela_impr(aucs['new'], aucs['production']):+.2f}%")
+print(f"\nRelaImpr {rela_impr(aucs['new'], aucs['production']):+.2f}%")
