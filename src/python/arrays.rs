@@ -77,3 +77,12 @@ pub fn rows<'a>(
 pub fn three(py: Python, columns: [Vec<f64>; 3]) -> (Floats, Floats, Floats) {
     columns.map(|column| column.into_pyarray(py)).into()
 }
+
+/// Fills the caches behind these conversions. Filling one lets go of the GIL, so a fork during a
+/// first call would leave its child waiting for good.
+pub fn prepare(py: Python) -> PyResult<()> {
+    py.import("numpy")?;
+    let array = vec![0.0].into_pyarray(py).into_any().cast_into::<PyUntypedArray>()?;
+    column(&array)?;
+    slice::<f64>(&array).map(drop)
+}

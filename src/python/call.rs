@@ -108,6 +108,8 @@ fn set_simd_level(py: Python, name: &str) -> PyResult<()> {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    // Looked up now, for the reason that `arrays::prepare` gives.
+    module.py().get_type::<Fault>();
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_levels, module)?)?;

@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    arrays::prepare(module.py())?;
     call::register(module)?;
     grouping::register(module)?;
     probability::register(module)?;
