@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
+import numpy.ma  # numpy would load it in a first call, where a fork can catch the import half done
 from numpy.typing import NDArray
 
 from ..errors import InputError
