@@ -86,11 +86,6 @@ impl Outcome {
         Self::Weighed(Pairs { won: shares.won / 2.0, lost: shares.lost / 2.0, totals })
     }
 
-    /// From the counts of each distinct score, the highest first.
-    pub fn of_counts(steps: impl Iterator<Item = ByClass<u64>>) -> Self {
-        Self::Counted(Pairs::chain(steps.map(|step| Pairs::tied(step.map(u128::from)))))
-    }
-
     /// From the weights of each distinct score, the highest first.
     pub fn of_weights(steps: impl Iterator<Item = ByClass<f64>> + Clone) -> Self {
         let totals = steps.clone().fold([0.0; 2], add);

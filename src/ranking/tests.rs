@@ -38,6 +38,10 @@ fn on_all_inputs(check: impl Fn(&Workers, &Rows, &[[u64; 2]])) {
     }
 }
 
+fn outcome_of(steps: &[[u64; 2]]) -> Outcome {
+    Outcome::Counted(Pairs::chain(steps.iter().map(|step| Pairs::tied(step.map(u128::from)))))
+}
+
 fn doubled_wins(steps: &[[u64; 2]]) -> u128 {
     let mut clicks_above = 0;
     let wins = steps.iter().map(|[others, clicks]| {
@@ -69,7 +73,7 @@ fn a_sweep_finds_every_step() {
     let wanted = Wanted { pairs: true, resolution: Some(f64::INFINITY), ..Wanted::default() };
     on_all_inputs(|workers, rows, steps| {
         let ranking = rank(workers, rows, wanted).unwrap();
-        assert_eq!(ranking.outcome, Outcome::of_counts(steps.iter().copied()));
+        assert_eq!(ranking.outcome, outcome_of(steps));
         for (class, found) in [&ranking.steps[2], &ranking.steps[1]].into_iter().enumerate() {
             let expected = steps.iter().scan(0, |sum, step| {
                 *sum += step[class];
@@ -83,7 +87,7 @@ fn a_sweep_finds_every_step() {
 #[test]
 fn each_class_has_the_auc_as_its_mean_placement() {
     on_all_inputs(|workers, rows, steps| {
-        let (auc, totals) = Outcome::of_counts(steps.iter().copied()).to_floats();
+        let (auc, totals) = outcome_of(steps).to_floats();
         let ranking =
             rank(workers, rows, Wanted { placements: true, ..Wanted::default() }).unwrap();
         let mut means = [0.0; 2];

@@ -1,6 +1,6 @@
 """Gathers a file's batches into whole columns, with only a slice of its text in memory at once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..batching import gathered
 from ..files import FileError, Rows
 from ..files.arrays import from_numpy
 from ..files.common_type import as_one_type
@@ -24,7 +25,7 @@ def collect(tables: Iterable[pa.Table], fields: Sequence[str]) -> tuple[pa.Table
     coded: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in fields}
     others: dict[str, list[Array]] = {}
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        for batches in _slices(tables):
+        for batches in gathered(tables, len, _SLICE_ROWS):
             encoded = pool.map(partial(_encode, batches), fields)
             for name, part in zip(fields, encoded, strict=True):
                 coded[name].append(part)
@@ -52,18 +53,6 @@ def clicks_of(rows: Rows, key: str) -> pa.Array:
     labels = as_numbers(rows.table[key], key)
     refuse_where(~np.isin(labels, (0, 1)), rows, key, "is not a label (0 or 1)")
     return from_numpy(labels.astype(np.int8))
-
-
-def _slices(tables: Iterable[pa.Table]) -> Iterator[list[pa.Table]]:
-    batches, rows = [], 0
-    for table in tables:
-        batches.append(table)
-        rows += len(table)
-        if rows >= _SLICE_ROWS:
-            yield batches
-            batches, rows = [], 0
-    if batches:
-        yield batches
 
 
 def _encode(batches: Sequence[pa.Table], name: str) -> tuple[Array, pa.Array]:

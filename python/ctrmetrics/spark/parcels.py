@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
+from ..batching import gathered
 from ..kernels import get_num_threads, set_num_threads
 
 KEY = "key"
@@ -52,19 +53,6 @@ def context() -> TaskContext:
     task = TaskContext.get()
     assert task is not None, "only an executor runs this"
     return task
-
-
-def gathered(items: Iterable[Any], size: Callable[[Any], int], limit: int) -> Iterator[list[Any]]:
-    """Cut ``items`` into lists that each end as soon as their sizes reach ``limit``."""
-    held, total = [], 0
-    for item in items:
-        held.append(item)
-        total += size(item)
-        if total >= limit:
-            yield held
-            held, total = [], 0
-    if held:
-        yield held
 
 
 def parcels_in(batches: Batches) -> Iterator[Parcel]:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from ..batching import gathered
 from ..errors import InputError
 from ..inputs import Rows, as_numbers, bad_value
 from ..inputs.containers import Array
 from .columns import LABEL, SCORE, WEIGHT
-from .parcels import Batches, Parcel, context, gathered, pack, unpack
+from .parcels import Batches, Parcel, context, pack, unpack
 
 #: The key of receipts, which every later stage passes on.
 RECEIPTS = -1

@@ -9,7 +9,7 @@ from .grouping import group_rows, segment_auc, take
 from .logistic import hessian_product, logistic_derivatives, margins
 from .moments import census, moments
 from .probability import bin_sums, probabilities, probability_sums, row_losses
-from .ranking import count_pairs, rank, tallied_pairs
+from .ranking import count_pairs, rank
 from .sketch import Tally
 
 __all__ = [
@@ -29,5 +29,4 @@ __all__ = [
     "segment_auc",
     "survey",
     "take",
-    "tallied_pairs",
 ]
