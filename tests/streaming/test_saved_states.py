@@ -1,6 +1,7 @@
 """The byte format: its layout, the frozen files of version 1, and damaged bytes."""
 
 import contextlib
+import pickle
 import struct
 import tracemalloc
 import zlib
@@ -75,6 +76,17 @@ def test_version_1_is_read(name):
     if make is not StreamingAUC:
         loss = ctrmetrics.log_loss(labels, scores, sample_weight=weights, logits=restored.logits)
         assert restored.compute().log_loss == pytest.approx(loss, rel=1e-12)
+
+
+@pytest.mark.parametrize("name", ["exact_weighted", "probabilities"])
+def test_a_pickle_of_version_1_is_read(name):
+    pickled = (VERSION_1 / f"{name}.pickle").read_bytes()
+    make, (labels, scores, weights) = FROZEN[name]
+    restored = pickle.loads(pickled)
+    assert type(restored) is make
+    assert restored.to_bytes() in pickled
+    exact = ctrmetrics.auc(labels, scores, sample_weight=weights)
+    assert restored.bounds() == pytest.approx((exact, exact))
 
 
 @pytest.mark.parametrize("name", ["empty", "exact", "buckets"])
