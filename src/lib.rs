@@ -1,6 +1,6 @@
 //! The kernels of `ctrmetrics`, over plain slices. Only `python` knows about Python.
 //!
-//! The numpy reference in `python/ctrmetrics/kernels/reference` defines what each one returns.
+//! The numpy reference in `python/ctrmetrics/_kernels/reference` defines what each one returns.
 
 // Array lengths and offsets cross the binding as 64-bit integers.
 #[cfg(not(target_pointer_width = "64"))]

@@ -4,14 +4,16 @@ from importlib import import_module as _import_module
 
 # A module loads when one of its names is first used, so the command starts without numpy.
 _NAMES = {
-    "calibration": "calibration_curve calibration_error",
-    "curves": "pr_curve roc_curve",
+    "_metrics.calibration": "calibration_curve calibration_error",
+    "_metrics.curves": "pr_curve roc_curve",
     "errors": "InputError UndefinedMetricError UnstableMetricWarning",
     "evaluation": "evaluate",
-    "grouped": "auc_by_group gauc",
-    "kernels": "backend get_num_threads set_num_threads use_backend",
-    "probability": "brier_score calibration_ratio correct_downsampling log_loss normalized_entropy",
-    "ranking": "auc average_precision rela_impr",
+    "_metrics.grouped": "auc_by_group gauc",
+    "_kernels": "backend get_num_threads set_num_threads use_backend",
+    "_metrics.probability": (
+        "brier_score calibration_ratio correct_downsampling log_loss normalized_entropy"
+    ),
+    "_metrics.ranking": "auc average_precision rela_impr",
     "report": "Report",
     "results": "CalibrationCurve Comparison Difference GroupAUC Interval Metrics PrCurve RocCurve",
     "streaming": "StreamingAUC StreamingMetrics approx_auc",

@@ -1,6 +1,6 @@
 """The Rust kernels. Each has the signature and the meaning of its twin in `kernels.reference`."""
 
-from .kernels.reference import *  # noqa: F403
+from ctrmetrics._kernels.reference import *  # noqa: F403
 
 def get_num_threads() -> int: ...
 def set_num_threads(threads: int) -> None: ...

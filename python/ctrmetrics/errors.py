@@ -41,5 +41,5 @@ class UnstableMetricWarning(UserWarning):
 class Fault(Exception):
     """A kernel's unworded report of a bad value. Its ``args`` are the column, the kind and the row.
 
-    Users never see it: `ctrmetrics.inputs` turns it into an `InputError`.
+    Users never see it: `ctrmetrics._inputs` turns it into an `InputError`.
     """

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_expit
 
 import ctrmetrics as cm
-from ctrmetrics import kernels
+from ctrmetrics import _kernels
 from ctrmetrics.baseline import LogisticRegression
 from ctrmetrics.baseline.design import NOTHING, Design
 
@@ -31,7 +31,7 @@ def test_kernels_match_the_full_matrix(backend, rows, widths, fields):
     logits = X @ at
     curvature = weights * expit(logits) * expit(-logits)
 
-    active, close = kernels.active(), {"rtol": 1e-11, "atol": 1e-11}
+    active, close = _kernels.active(), {"rtol": 1e-11, "atol": 1e-11}
     loss, gradient, diagonal, hessian, by_row = active.logistic_derivatives(
         design, clicks, weights, at, head, True
     )

@@ -17,7 +17,7 @@ from definitions import pair_by_pair_auc
 from metric_table import METRICS
 
 import ctrmetrics as cm
-from ctrmetrics.inputs import as_ids, as_numbers
+from ctrmetrics._inputs import as_ids, as_numbers
 
 LABELS, SCORES, WEIGHTS = [0, 1, 0, 1, 1, 0], [1, 2, 3, 4, 3, 6], [1, 2, 3, 1, 5, 2]
 

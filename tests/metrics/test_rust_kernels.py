@@ -11,8 +11,8 @@ from definitions import exact_auc
 from metric_table import METRICS, name_of
 
 import ctrmetrics as cm
+from ctrmetrics._kernels import reference
 from ctrmetrics.errors import Fault
-from ctrmetrics.kernels import reference
 
 if cm.backend() == "numpy":
     pytest.skip("the Rust backend is not in use", allow_module_level=True)
@@ -153,7 +153,7 @@ def test_groups_of_a_large_log(shape, shuffled):
     ids, weights = workloads.groups(shape, LARGE, shuffled), workloads.weights(LARGE)
     names, sizes = np.unique(ids, return_counts=True)
     for coded in (workloads.as_text(ids), ids.astype("S19"), ids):
-        order, offsets = _core.group_rows(cm.inputs.as_ids(coded, "groups").keys)
+        order, offsets = _core.group_rows(cm._inputs.as_ids(coded, "groups").keys)
         firsts = ids[order[offsets[:-1]]]
         np.testing.assert_array_equal(np.sort(firsts), names)
         np.testing.assert_array_equal(ids[order], np.repeat(firsts, np.diff(offsets)))

@@ -11,9 +11,9 @@ from handmade import AWKWARD_NAMES, difference, metrics, named, pair, streamed
 from markdown_it import MarkdownIt
 
 from ctrmetrics import calibration_curve, pr_curve, roc_curve
+from ctrmetrics._text import label
 from ctrmetrics.report import Report
 from ctrmetrics.results import Comparison, Curves
-from ctrmetrics.text import label
 
 MEGABYTE = 1_000_000
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from handmade import AWKWARD_NAMES, difference, interval, metrics, named, pair, streamed
 
+from ctrmetrics._text import columns, printable
 from ctrmetrics.report import Report, digits
 from ctrmetrics.results import Comparison, Interval, Metrics
-from ctrmetrics.text import columns, printable
 
 
 def prose(report):

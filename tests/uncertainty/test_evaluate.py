@@ -17,7 +17,7 @@ from sklearn import metrics
 from textbook import close_to, flat, make_log
 
 import ctrmetrics
-from ctrmetrics import InputError, compare, evaluate, kernels
+from ctrmetrics import InputError, _kernels, compare, evaluate
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -201,11 +201,11 @@ def test_each_model_is_ordered_once_in_each_sample(monkeypatch):
     calls = Counter()
     for name in ("rank", "count_pairs", "segment_auc", "group_rows"):
 
-        def counted(*arguments, name=name, kernel=getattr(kernels.active(), name), **options):  # noqa: B008
+        def counted(*arguments, name=name, kernel=getattr(_kernels.active(), name), **options):  # noqa: B008
             calls[name] += 1
             return kernel(*arguments, **options)
 
-        monkeypatch.setattr(kernels.active(), name, counted)
+        monkeypatch.setattr(_kernels.active(), name, counted)
     evaluate(LOG.y, {**MODELS, "third": LOG.new**2}, groups=LOG.users, by=LOG.users % 2)
     assert calls == {"rank": 3 * 3, "segment_auc": 3 * 3, "group_rows": 2}
 

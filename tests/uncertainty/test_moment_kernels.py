@@ -5,8 +5,8 @@ import pytest
 import workloads
 
 import ctrmetrics
-from ctrmetrics import kernels
-from ctrmetrics.kernels import reference
+from ctrmetrics import _kernels
+from ctrmetrics._kernels import reference
 
 ROWS = 150_000
 
@@ -31,7 +31,7 @@ def test_sums_match_the_reference(shape, weighted, paired):
         offsets = reference.group_rows(workloads.groups(shape, ROWS))[1]
     layout = clicks, weights, offsets, reference.survey(clicks, clicks, weights)[:2]
     for name, more in (("census", ()), ("moments", (values, base, (0.1, -0.2, 0.3)))):
-        found, expected = (getattr(k, name)(*layout, *more) for k in (kernels.active(), reference))
+        found, expected = (getattr(k, name)(*layout, *more) for k in (_kernels.active(), reference))
         np.testing.assert_allclose(found, expected, rtol=1e-9, equal_nan=False)
 
 

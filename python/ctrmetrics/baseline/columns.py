@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..inputs import as_numbers, check_pairing
-from ..inputs.containers import Array, is_arrow_text, is_missing_object, library_of
+from ctrmetrics._inputs import as_numbers, check_pairing
+from ctrmetrics._inputs.containers import Array, is_arrow_text, is_missing_object, library_of
+from ctrmetrics.errors import InputError
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 

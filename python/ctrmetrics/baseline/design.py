@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import kernels
-from ..inputs.containers import Array
+from ctrmetrics import _kernels
+from ctrmetrics._inputs.containers import Array
 
 # The code of a value without a coefficient: a field's reference, or one unseen in training.
 NOTHING = np.iinfo(np.uint32).max
@@ -34,7 +34,7 @@ class Design(NamedTuple):
 
     def margins(self, coefficients: Array) -> Array:
         """Each row's logit."""
-        return np.asarray(kernels.active().margins(self, coefficients))
+        return np.asarray(_kernels.active().margins(self, coefficients))
 
     def take(self, rows: Array) -> "Design":
         """A copy of the rows at these positions."""

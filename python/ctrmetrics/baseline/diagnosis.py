@@ -4,11 +4,11 @@ from bisect import bisect_left
 
 import numpy as np
 
-from ..inputs.containers import Array
-from .design import NOTHING
-from .encoding import Encoding
-from .factoring import cholesky
-from .objective import Objective
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.baseline.design import NOTHING
+from ctrmetrics.baseline.encoding import Encoding
+from ctrmetrics.baseline.factoring import cholesky
+from ctrmetrics.baseline.objective import Objective
 
 # A coefficient takes part in a direction when it is at least this share of the largest.
 _INVOLVED = 1e-4

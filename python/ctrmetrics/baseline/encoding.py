@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs import ascending
-from ..inputs.containers import Array
-from .columns import Columns
-from .design import NOTHING, Design
-from .fields import Categories, find, read_categories
+from ctrmetrics._inputs import ascending
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.baseline.columns import Columns
+from ctrmetrics.baseline.design import NOTHING, Design
+from ctrmetrics.baseline.fields import Categories, find, read_categories
 
 # Centres and scales only keep rounding small, so those of a sample do.
 _SAMPLE_ROWS = 1001

@@ -8,17 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
-from ..errors import Fault
-from ..inputs import as_numbers, bad_value, check_pairing
-from ..inputs.containers import Array
-from .columns import Columns
-from .diagnosis import NotFinite, Separated, SingularHessian, refuse_one_class_values
-from .encoding import Encoding, learn_encoding
-from .factoring import unit_diagonal
-from .newton import Progress, minimise
-from .objective import Objective, Point
-from .steps import MAX_UNPENALISED_VALUES
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import as_numbers, bad_value, check_pairing
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.baseline.columns import Columns
+from ctrmetrics.baseline.diagnosis import (
+    NotFinite,
+    Separated,
+    SingularHessian,
+    refuse_one_class_values,
+)
+from ctrmetrics.baseline.encoding import Encoding, learn_encoding
+from ctrmetrics.baseline.factoring import unit_diagonal
+from ctrmetrics.baseline.newton import Progress, minimise
+from ctrmetrics.baseline.objective import Objective, Point
+from ctrmetrics.baseline.steps import MAX_UNPENALISED_VALUES
+from ctrmetrics.errors import Fault
 
 _DEFAULTS = {"l2": 1.0, "categorical": None, "tol": 1e-8, "max_iter": 100}
 
@@ -152,7 +157,7 @@ class LogisticRegression:
     def predict_proba(self, X: Any) -> Array:
         """The probabilities of a non-click and of a click, in two columns."""
         logits = self.decision_function(X)
-        probabilities = kernels.active().probabilities
+        probabilities = _kernels.active().probabilities
         return np.column_stack([probabilities(each, True, None) for each in (-logits, logits)])
 
     def predict(self, X: Any) -> Array:
@@ -268,7 +273,7 @@ def _read_labels(columns: Columns, y: Any, sample_weight: Any) -> tuple[Array, A
     weights = None if sample_weight is None else as_numbers(sample_weight, "sample_weight")
     check_pairing({"X": columns.columns[0], "y": y, "sample_weight": sample_weight})
     try:
-        kernels.active().survey(labels, labels, weights)
+        _kernels.active().survey(labels, labels, weights)
     except Fault as fault:
         column, kind, row = fault.args
         argument, values = ("sample_weight", weights) if column == "weights" else ("y", labels)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..inputs import Ids, as_ids, as_numbers
-from ..inputs.containers import Array, is_missing_object, library_of
+from ctrmetrics._inputs import Ids, as_ids, as_numbers
+from ctrmetrics._inputs.containers import Array, is_missing_object, library_of
+from ctrmetrics.errors import InputError
 
 # Keys below this, or below the number of rows, index a table, which is cheaper than hashing them.
 _SMALL_KEYS = 2**16

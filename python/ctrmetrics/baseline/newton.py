@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..inputs.containers import Array
-from .diagnosis import NotFinite, Separated, SingularHessian
-from .objective import Objective, Point, dot
-from .steps import ExactSteps, Steps, choose_steps
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.baseline.diagnosis import NotFinite, Separated, SingularHessian
+from ctrmetrics.baseline.objective import Objective, Point, dot
+from ctrmetrics.baseline.steps import ExactSteps, Steps, choose_steps
 
 # Told the number of each finished step, and the objective after it.
 Progress = Callable[[int, float], object]

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .. import kernels
-from ..inputs.containers import Array
-from .design import Design
+from ctrmetrics import _kernels
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.baseline.design import Design
 
 
 def dot(left: Array, right: Array) -> float:
@@ -60,7 +60,7 @@ class Objective:
 
     def at(self, coefficients: Array, head: int | None, *, by_row: bool = False) -> Point:
         """One pass over the rows. The Hessian is that of the ``head`` commonest values, if any."""
-        loss, gradient, diagonal, hessian, of_rows = kernels.active().logistic_derivatives(
+        loss, gradient, diagonal, hessian, of_rows = _kernels.active().logistic_derivatives(
             self.design, self.clicks, self.weights, coefficients, head, by_row
         )
         pull = self.penalties * coefficients
@@ -75,7 +75,9 @@ class Objective:
 
     def hessian_times(self, point: Point, vector: Array) -> Array:
         """One pass over the rows, at a point that has its ``row_curvatures``."""
-        product: Array = kernels.active().hessian_product(self.design, point.row_curvatures, vector)
+        product: Array = _kernels.active().hessian_product(
+            self.design, point.row_curvatures, vector
+        )
         product += self.penalties * vector
         return product
 

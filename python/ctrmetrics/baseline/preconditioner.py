@@ -14,10 +14,10 @@ import math
 
 import numpy as np
 
-from ..inputs.containers import Array
-from .factoring import NEGLIGIBLE, factor_with_ridge, unit_diagonal
-from .nesting import find_trades
-from .objective import Objective, Point, dot
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.baseline.factoring import NEGLIGIBLE, factor_with_ridge, unit_diagonal
+from ctrmetrics.baseline.nesting import find_trades
+from ctrmetrics.baseline.objective import Objective, Point, dot
 
 # The exact part needs only a sample: one row in up to this many, leaving at least this many rows.
 _MAX_THINNING = 8

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ..inputs.containers import Array
-from .diagnosis import SingularHessian
-from .factoring import cholesky, unit_diagonal
-from .objective import Objective, Point, dot
-from .preconditioner import Preconditioner
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.baseline.diagnosis import SingularHessian
+from ctrmetrics.baseline.factoring import cholesky, unit_diagonal
+from ctrmetrics.baseline.objective import Objective, Point, dot
+from ctrmetrics.baseline.preconditioner import Preconditioner
 
 # A dense block of the Hessian costs its side cubed to factor, so the side grows with the root of
 # the rows: from where it is free, up to where a factorisation takes about a second.

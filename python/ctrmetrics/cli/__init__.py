@@ -4,9 +4,9 @@ import os
 import sys
 from collections.abc import Sequence
 
+from ctrmetrics._extras import needs_extra
+from ctrmetrics._text import printable
 from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED
-from ctrmetrics.extras import needs_extra
-from ctrmetrics.text import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

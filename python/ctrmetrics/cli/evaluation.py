@@ -6,6 +6,7 @@ import click
 import pyarrow as pa
 
 from ctrmetrics import evaluate, get_num_threads
+from ctrmetrics._text import printable
 from ctrmetrics.cli.eval import Options
 from ctrmetrics.cli.faults import in_files, refuse_missing_ids
 from ctrmetrics.cli.output import check_destination, print_report, replacing
@@ -15,7 +16,6 @@ from ctrmetrics.cli.status import CONDITION_FAILED, SUCCESS
 from ctrmetrics.cli.streamed import evaluate_streamed
 from ctrmetrics.files.parts import natural_order
 from ctrmetrics.report import Report
-from ctrmetrics.text import printable
 
 
 def run(options: Options) -> int:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from ctrmetrics import evaluate, get_num_threads
+from ctrmetrics._inputs.containers import Array
 from ctrmetrics.baseline import LogisticRegression
 from ctrmetrics.cli.baseline import Options
 from ctrmetrics.cli.output import check_destination, print_report, replacing
@@ -17,7 +18,6 @@ from ctrmetrics.datasets import Dataset, load_avazu, load_criteo, load_movielens
 from ctrmetrics.files.arrays import from_numpy
 from ctrmetrics.files.parts import find_parts
 from ctrmetrics.files.streams import CODECS, is_file
-from ctrmetrics.inputs.containers import Array
 
 MODEL = "baseline"
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import click
 
+from ctrmetrics._text import printable
 from ctrmetrics.cli.baseline import baseline_command
 from ctrmetrics.cli.eval import eval_command
 from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED, SUCCESS
-from ctrmetrics.text import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

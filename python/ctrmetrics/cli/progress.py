@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from ctrmetrics.extras import needs_extra
+from ctrmetrics._extras import needs_extra
 
 if TYPE_CHECKING:
     from rich.progress import Progress

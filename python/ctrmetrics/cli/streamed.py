@@ -7,16 +7,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ctrmetrics import UndefinedMetricError, rela_impr
+from ctrmetrics._inputs import as_ids, as_numbers, plain_values
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics._text import as_text
 from ctrmetrics.cli.faults import in_files
 from ctrmetrics.cli.plan import LABELS, WEIGHTS, Model, Plan
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.cli.tally import Tally
 from ctrmetrics.files import Rows
-from ctrmetrics.inputs import as_ids, as_numbers, plain_values
-from ctrmetrics.inputs.containers import Array
 from ctrmetrics.report import Report
 from ctrmetrics.results import Comparison, Curves, Difference, Interval, Metrics
-from ctrmetrics.text import as_text
 
 # A state takes at most 4 MiB, so this many take at most 2 GiB.
 MAX_STATES = 512

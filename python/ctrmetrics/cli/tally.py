@@ -12,11 +12,11 @@ from ctrmetrics import (
     UndefinedMetricError,
     correct_downsampling,
 )
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics._metrics.undefined import missing_class
 from ctrmetrics.evaluation.measuring import CURVE_POINTS, NEEDS_BOTH_CLASSES
-from ctrmetrics.inputs.containers import Array
 from ctrmetrics.uncertainty.model import only_ranked as ranked_note
 from ctrmetrics.uncertainty.model import read_scale
-from ctrmetrics.undefined import missing_class
 
 
 class Tally:

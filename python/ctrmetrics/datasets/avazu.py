@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files import Column, Rows, Source
-from ..files.arrays import from_bytes, from_numpy
-from ..files.source import PathLike, Progress
-from ..inputs import as_numbers
-from ..inputs.containers import Array
-from .collecting import clicks_of, collect, refuse_where
-from .dataset import Dataset
+from ctrmetrics._inputs import as_numbers
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.datasets.collecting import clicks_of, collect, refuse_where
+from ctrmetrics.datasets.dataset import Dataset
+from ctrmetrics.files import Column, Rows, Source
+from ctrmetrics.files.arrays import from_bytes, from_numpy
+from ctrmetrics.files.source import PathLike, Progress
 
 FIELDS = (
     *("hour", "C1", "banner_pos", "site_id", "site_domain", "site_category"),

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..batching import gathered
-from ..files import FileError, Rows
-from ..files.arrays import from_numpy
-from ..files.common_type import as_one_type
-from ..files.places import shown
-from ..inputs import as_numbers
-from ..inputs.containers import Array
+from ctrmetrics._batching import gathered
+from ctrmetrics._inputs import as_numbers
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.files import FileError, Rows
+from ctrmetrics.files.arrays import from_numpy
+from ctrmetrics.files.common_type import as_one_type
+from ctrmetrics.files.places import shown
 
 # Long enough that few values are listed in many slices, and a few hundred megabytes of text.
 _SLICE_ROWS = 1 << 20

@@ -5,14 +5,14 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from ..files import Column, FileError, Place, Rows, Source
-from ..files.arrays import to_numpy
-from ..files.names import named
-from ..files.places import counted
-from ..files.source import PathLike, Progress
-from ..inputs import as_numbers
-from .collecting import clicks_of, collect, refuse_where
-from .dataset import Dataset
+from ctrmetrics._inputs import as_numbers
+from ctrmetrics.datasets.collecting import clicks_of, collect, refuse_where
+from ctrmetrics.datasets.dataset import Dataset
+from ctrmetrics.files import Column, FileError, Place, Rows, Source
+from ctrmetrics.files.arrays import to_numpy
+from ctrmetrics.files.names import named
+from ctrmetrics.files.places import counted
+from ctrmetrics.files.source import PathLike, Progress
 
 COUNTS = tuple(f"I{number}" for number in range(1, 14))
 HASHES = tuple(f"C{number}" for number in range(1, 27))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..files.arrays import from_numpy
-from ..inputs.containers import Array
-from .splits import Boundary, Request, choose_test_rows
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.datasets.splits import Boundary, Request, choose_test_rows
+from ctrmetrics.files.arrays import from_numpy
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ..files import Column, FileError, Place, Rows, Source
-from ..files.arrays import from_numpy
-from ..files.places import counted
-from ..files.source import PathLike, Progress
-from ..inputs import as_numbers
-from .collecting import collect, refuse_where
-from .dataset import Dataset
+from ctrmetrics._inputs import as_numbers
+from ctrmetrics.datasets.collecting import collect, refuse_where
+from ctrmetrics.datasets.dataset import Dataset
+from ctrmetrics.files import Column, FileError, Place, Rows, Source
+from ctrmetrics.files.arrays import from_numpy
+from ctrmetrics.files.places import counted
+from ctrmetrics.files.source import PathLike, Progress
 
 FIELDS = ("userId", "movieId")
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..inputs import as_ids
-from ..inputs.containers import Array
+from ctrmetrics._inputs import as_ids
+from ctrmetrics._inputs.containers import Array
 
 Boundary = np.datetime64 | int | None
 

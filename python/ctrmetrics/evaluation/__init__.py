@@ -1,5 +1,5 @@
 """Every metric of several models in one call, overall and slice by slice."""
 
-from .reporting import evaluate
+from ctrmetrics.evaluation.reporting import evaluate
 
 __all__ = ["evaluate"]

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..calibration import BINS, curve_from_edges, mean_gap
-from ..curves import pr_from_steps, resolution_for, roc_from_steps
-from ..grouped import NO_MIXED_GROUP
-from ..results import CalibrationCurve, Curves, Metrics
-from ..uncertainty.intervals import interval_of_auc, interval_of_ratio
-from ..uncertainty.model import Model, Scale, only_ranked
-from ..uncertainty.sample import Sample
-from ..undefined import NO_ROWS, missing_class
+from ctrmetrics._metrics.calibration import BINS, curve_from_edges, mean_gap
+from ctrmetrics._metrics.curves import pr_from_steps, resolution_for, roc_from_steps
+from ctrmetrics._metrics.grouped import NO_MIXED_GROUP
+from ctrmetrics._metrics.undefined import NO_ROWS, missing_class
+from ctrmetrics.results import CalibrationCurve, Curves, Metrics
+from ctrmetrics.uncertainty.intervals import interval_of_auc, interval_of_ratio
+from ctrmetrics.uncertainty.model import Model, Scale, only_ranked
+from ctrmetrics.uncertainty.sample import Sample
 
 # Smooth at the size of a plot, and a few kilobytes.
 CURVE_POINTS = 400

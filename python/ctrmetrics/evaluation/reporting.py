@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ..grouped import Weighting, check_weighting
-from ..inputs import as_ids, table_columns
-from ..report import Report
-from ..results import Comparison, Curves, Metrics
-from ..uncertainty.comparison import Contest
-from ..uncertainty.holm import holm
-from ..uncertainty.model import Scale, read_scale
-from ..uncertainty.sample import Sample, read_sample
-from ..uncertainty.significance import check_level
-from .measuring import measure, prepare
-from .slicing import slices
+from ctrmetrics._inputs import as_ids, table_columns
+from ctrmetrics._metrics.grouped import Weighting, check_weighting
+from ctrmetrics.evaluation.measuring import measure, prepare
+from ctrmetrics.evaluation.slicing import slices
+from ctrmetrics.report import Report
+from ctrmetrics.results import Comparison, Curves, Metrics
+from ctrmetrics.uncertainty.comparison import Contest
+from ctrmetrics.uncertainty.holm import holm
+from ctrmetrics.uncertainty.model import Scale, read_scale
+from ctrmetrics.uncertainty.sample import Sample, read_sample
+from ctrmetrics.uncertainty.significance import check_level
 
 
 def evaluate(

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
-from ..inputs import Grouping, Ids, plain_values
-from ..inputs.containers import Array
-from ..uncertainty.sample import Sample
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import Grouping, Ids, plain_values
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.uncertainty.sample import Sample
 
 
 def slices(sample: Sample, origin: Array | None, ids: Ids) -> Iterator[tuple[Any, Sample]]:
@@ -24,7 +24,7 @@ def slices(sample: Sample, origin: Array | None, ids: Ids) -> Iterator[tuple[Any
     group_of = None
     if sample.offsets is not None:
         runs = np.arange(len(sample.offsets) - 1, dtype=np.uint32)
-        group_of = kernels.active().take(np.repeat(runs, np.diff(sample.offsets)), cut.order)
+        group_of = _kernels.active().take(np.repeat(runs, np.diff(sample.offsets)), cut.order)
     bounds = cut.offsets.tolist()
     del cut
     for index in order.tolist():
@@ -39,7 +39,7 @@ def _grouping(ids: Ids, origin: Array | None) -> Grouping:
         return ids.group()
     is_numeric = isinstance(ids.keys, np.ndarray) and ids.keys.ndim == 1
     keys = ids.keys if is_numeric else ids.group().codes()
-    return Grouping(*kernels.active().group_rows(kernels.active().take(keys, origin)))
+    return Grouping(*_kernels.active().group_rows(_kernels.active().take(keys, origin)))
 
 
 def _run_offsets(codes: Array) -> Array:

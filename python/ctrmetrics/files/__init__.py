@@ -3,7 +3,7 @@
 A damaged file raises `FileError` with the file, the column and the line. No row is dropped.
 """
 
-from ctrmetrics.extras import needs_extra
+from ctrmetrics._extras import needs_extra
 
 with needs_extra("files", "Reading files"):
     from ctrmetrics.files.cells import Column

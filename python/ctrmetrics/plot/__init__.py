@@ -4,7 +4,7 @@ Each function takes a `Report`, one curve, or a mapping of model name to curve. 
 or else on a new figure, and returns the axes.
 """
 
-from ctrmetrics.extras import needs_extra
+from ctrmetrics._extras import needs_extra
 
 with needs_extra("plot", "ctrmetrics.plot"):
     from ctrmetrics.plot.curves import calibration, pr, roc

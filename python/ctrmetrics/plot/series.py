@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from ctrmetrics._text import label, wrap
 from ctrmetrics.report import Report
 from ctrmetrics.results import CalibrationCurve, PrCurve, RocCurve
-from ctrmetrics.text import label, wrap
 
 Curve = TypeVar("Curve", RocCurve, PrCurve, CalibrationCurve)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ctrmetrics._text import as_text
 from ctrmetrics.results import Comparison, Metrics
-from ctrmetrics.text import as_text
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report

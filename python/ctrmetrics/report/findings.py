@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.results import Comparison, Difference, Metrics, Verdict
-from ctrmetrics.text import label
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report

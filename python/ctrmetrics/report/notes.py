@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from ctrmetrics._text import label
 from ctrmetrics.results import Comparison, Interval, Metrics
-from ctrmetrics.text import label
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report

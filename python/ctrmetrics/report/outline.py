@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.report.findings import Finding, differences, findings
 from ctrmetrics.report.notes import cause, model_notes, reasons
 from ctrmetrics.report.slices import MOST_TABLES, slice_tables
 from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
 from ctrmetrics.results import Metrics
-from ctrmetrics.text import label
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report

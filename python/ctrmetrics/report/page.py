@@ -15,11 +15,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ctrmetrics import plot
+from ctrmetrics._text import label
 from ctrmetrics.plot.series import PALETTE
 from ctrmetrics.report import html
 from ctrmetrics.report.outline import outline
 from ctrmetrics.results import RocCurve
-from ctrmetrics.text import label
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctrmetrics.extras import needs_extra
+from ctrmetrics._extras import needs_extra
 from ctrmetrics.report import export, html, markdown, terminal
 from ctrmetrics.report.outline import outline
 from ctrmetrics.results import Comparison, Curves, Metrics

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.report.findings import differences, metrics_with, overall_verdict
 from ctrmetrics.report.notes import by_reason, reasons
 from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
 from ctrmetrics.results import Comparison, Metrics, Verdict
-from ctrmetrics.text import label
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report

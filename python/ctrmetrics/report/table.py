@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from ctrmetrics._text import label
 from ctrmetrics.report.digits import EMPTY
 from ctrmetrics.results import Difference, Verdict
-from ctrmetrics.text import label
 
 # A note is a sentence or two, but may quote a name of any length.
 _LONGEST_NOTE = 400

@@ -2,9 +2,9 @@
 
 from itertools import zip_longest
 
+from ctrmetrics._text import columns, wrap
 from ctrmetrics.report.outline import Outline
 from ctrmetrics.report.table import Table
-from ctrmetrics.text import columns, wrap
 
 # Below this, a name and one interval do not fit side by side.
 NARROWEST = 40

@@ -4,10 +4,10 @@ Spark schedules and shuffles, and the kernels work inside ``mapInArrow``. Only t
 used, so everything runs over Spark Connect too.
 """
 
-from ..extras import needs_extra
+from ctrmetrics._extras import needs_extra
 
 with needs_extra("spark", "ctrmetrics.spark"):
-    from .exact import auc, gauc
-    from .streamed import metrics
+    from ctrmetrics.spark.exact import auc, gauc
+    from ctrmetrics.spark.streamed import metrics
 
 __all__ = ["auc", "gauc", "metrics"]

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 from pyspark.sql import DataFrame
 
-from ..grouped import NO_MIXED_GROUP, Weighting, check_weighting, mean_auc
-from ..undefined import NO_ROWS, missing_class, undefined
-from . import reading
-from .columns import select
-from .parcels import KEY, collect, run, unpack
-from .pieces import Mean, Span, deal, judge
-from .plan import make_plan
+from ctrmetrics._metrics.grouped import NO_MIXED_GROUP, Weighting, check_weighting, mean_auc
+from ctrmetrics._metrics.undefined import NO_ROWS, missing_class, undefined
+from ctrmetrics.spark import reading
+from ctrmetrics.spark.columns import select
+from ctrmetrics.spark.parcels import KEY, collect, run, unpack
+from ctrmetrics.spark.pieces import Mean, Span, deal, judge
+from ctrmetrics.spark.plan import make_plan
 
 
 def auc(

@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
-from ..batching import gathered
-from ..kernels import get_num_threads, set_num_threads
+from ctrmetrics._batching import gathered
+from ctrmetrics._kernels import get_num_threads, set_num_threads
 
 KEY = "key"
 _SCHEMA = f"{KEY} long, content binary"

@@ -8,14 +8,22 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..grouped import group_weights, mean_auc
-from ..inputs import Rows, as_ids, as_numbers
-from ..inputs.containers import Array
-from . import reading
-from .columns import GROUP, LABEL, SCORE, WEIGHT
-from .parcels import Batches, Parcel, pack, pack_rows, parcels_in, unpack, unpack_rows
-from .plan import Plan
-from .scores import rankable, sort_keys
+from ctrmetrics._inputs import Rows, as_ids, as_numbers
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics._metrics.grouped import group_weights, mean_auc
+from ctrmetrics.spark import reading
+from ctrmetrics.spark.columns import GROUP, LABEL, SCORE, WEIGHT
+from ctrmetrics.spark.parcels import (
+    Batches,
+    Parcel,
+    pack,
+    pack_rows,
+    parcels_in,
+    unpack,
+    unpack_rows,
+)
+from ctrmetrics.spark.plan import Plan
+from ctrmetrics.spark.scores import rankable, sort_keys
 
 # A parcel is one row to the JVM, which copies it whole. This keeps it near a megabyte.
 _PARCEL_ROWS = 1 << 16

@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, functions
 
-from ..inputs import as_ids
-from ..inputs.containers import Array
-from .columns import GROUP, SCORE
-from .scores import sort_keys
+from ctrmetrics._inputs import as_ids
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.spark.columns import GROUP, SCORE
+from ctrmetrics.spark.scores import sort_keys
 
 BUCKET = "bucket"
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ..batching import gathered
-from ..errors import InputError
-from ..inputs import Rows, as_numbers, bad_value
-from ..inputs.containers import Array
-from .columns import LABEL, SCORE, WEIGHT
-from .parcels import Batches, Parcel, context, pack, unpack
+from ctrmetrics._batching import gathered
+from ctrmetrics._inputs import Rows, as_numbers, bad_value
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.errors import InputError
+from ctrmetrics.spark.columns import LABEL, SCORE, WEIGHT
+from ctrmetrics.spark.parcels import Batches, Parcel, context, pack, unpack
 
 #: The key of receipts, which every later stage passes on.
 RECEIPTS = -1

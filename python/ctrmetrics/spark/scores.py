@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from ..inputs import as_numbers
-from ..inputs.containers import Array, single_column
-from .columns import SCORE
+from ctrmetrics._inputs import as_numbers
+from ctrmetrics._inputs.containers import Array, single_column
+from ctrmetrics.spark.columns import SCORE
 
 _DECIMAL_BYTES = 16
 _SIGN_BIT = 0x80

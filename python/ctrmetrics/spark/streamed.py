@@ -6,13 +6,13 @@ from functools import partial
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from ..inputs import as_numbers
-from ..inputs.containers import Array
-from ..results import Metrics
-from ..streaming import StreamingMetrics
-from . import reading
-from .columns import SCORE, select
-from .parcels import KEY, Batches, Parcel, collect, context, parcels_in, run
+from ctrmetrics._inputs import as_numbers
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics.results import Metrics
+from ctrmetrics.spark import reading
+from ctrmetrics.spark.columns import SCORE, select
+from ctrmetrics.spark.parcels import KEY, Batches, Parcel, collect, context, parcels_in, run
+from ctrmetrics.streaming import StreamingMetrics
 
 # Executors merge the partitions' states down to this many, at most 4 MiB each, for the driver.
 LANES = 32

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .. import kernels
-from ..curves import resolution_for, roc_from_steps
-from ..errors import UndefinedMetricError
-from ..kernels.reference.sketch import Histogram, Tally, tied_pairs
-from ..results import RocCurve
-from ..undefined import missing_class
-from . import buckets, saved
+from ctrmetrics import _kernels
+from ctrmetrics._kernels.reference.sketch import Histogram, Tally, tied_pairs
+from ctrmetrics._metrics.curves import resolution_for, roc_from_steps
+from ctrmetrics._metrics.undefined import missing_class
+from ctrmetrics.errors import UndefinedMetricError
+from ctrmetrics.results import RocCurve
+from ctrmetrics.streaming import buckets, saved
 
 Self = TypeVar("Self", bound="Accumulator")
 
@@ -54,7 +54,7 @@ class Accumulator(ABC):
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._tally: Tally = kernels.active().Tally()
+        self._tally: Tally = _kernels.active().Tally()
 
     @abstractmethod
     def _state(self) -> saved.State:

@@ -2,10 +2,10 @@
 
 from numpy.typing import ArrayLike
 
-from ..errors import InputError
-from ..inputs import read_rows
-from ..ranking import auc
-from .auc import StreamingAUC
+from ctrmetrics._inputs import read_rows
+from ctrmetrics._metrics.ranking import auc
+from ctrmetrics.errors import InputError
+from ctrmetrics.streaming.auc import StreamingAUC
 
 TOLERANCE = 1e-4
 # With fewer rows, the exact AUC takes less time than setting up the buckets.

@@ -2,11 +2,11 @@
 
 from numpy.typing import ArrayLike
 
-from ..errors import Fault
-from ..inputs import read_rows
-from ..undefined import undefined
-from .accumulator import Accumulator
-from .saved import Kind, State
+from ctrmetrics._inputs import read_rows
+from ctrmetrics._metrics.undefined import undefined
+from ctrmetrics.errors import Fault
+from ctrmetrics.streaming.accumulator import Accumulator
+from ctrmetrics.streaming.saved import Kind, State
 
 
 class StreamingAUC(Accumulator):

@@ -5,8 +5,8 @@ Floats are handled here as ordinals: a float64's bits as an integer, with the fl
 
 import numpy as np
 
-from ..kernels.reference.checks import Array
-from ..kernels.reference.sketch import FRACTION_BITS, HALF, OCTAVE, Histogram, keys_of
+from ctrmetrics._kernels.reference.checks import Array
+from ctrmetrics._kernels.reference.sketch import FRACTION_BITS, HALF, OCTAVE, Histogram, keys_of
 
 # With more bits dropped than this, every float lies in one of fewer than `MAX_PAGES` pages.
 MAX_SHIFT = 46

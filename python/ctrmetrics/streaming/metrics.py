@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ..errors import Fault
-from ..inputs import read_rows
-from ..probability import EPS, ProbabilitySums
-from ..results import Metrics
-from .accumulator import Accumulator
-from .auc import StreamingAUC
-from .saved import Kind, State
+from ctrmetrics._inputs import read_rows
+from ctrmetrics._metrics.probability import EPS, ProbabilitySums
+from ctrmetrics.errors import Fault
+from ctrmetrics.results import Metrics
+from ctrmetrics.streaming.accumulator import Accumulator
+from ctrmetrics.streaming.auc import StreamingAUC
+from ctrmetrics.streaming.saved import Kind, State
 
 #: Predicted clicks, squared error and log loss.
 Sums = tuple[float, ...]

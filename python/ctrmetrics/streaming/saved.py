@@ -19,7 +19,7 @@ Version 1, little-endian::
     ...    non-clicks likewise
     4      CRC-32 of all the bytes before it
 
-Varints are unsigned LEB128, in their shortest form. `ctrmetrics.kernels.reference.sketch` defines
+Varints are unsigned LEB128, in their shortest form. `ctrmetrics._kernels.reference.sketch` defines
 keys and buckets.
 """
 
@@ -30,8 +30,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.reference.checks import MAX_WEIGHT, Array
-from ..kernels.reference.sketch import (
+from ctrmetrics._kernels.reference.checks import MAX_WEIGHT, Array
+from ctrmetrics._kernels.reference.sketch import (
     FRACTION_BITS,
     MAX_PAGES,
     MAX_SCORES,
@@ -40,7 +40,7 @@ from ..kernels.reference.sketch import (
     pages_in,
     precision_of,
 )
-from . import buckets, varints
+from ctrmetrics.streaming import buckets, varints
 
 VERSION = 1
 # Only merges can come near this, and they stop here. Later batches have room, also when saved.

@@ -6,15 +6,22 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ..grouped import NO_MIXED_GROUP, Weighting, check_weighting
-from ..results import Comparison, Difference, Interval
-from ..undefined import NO_ROWS, missing_class
-from .fieller import ratio_bounds, ratio_stderr
-from .intervals import OVERFLOW, OVERTURNED, WIDENED, unknown_noise
-from .model import Model, only_ranked, read_scale
-from .sample import read_sample
-from .significance import Tested, check_level, overturned, tested, untested, verdict
-from .variances import Covariance
+from ctrmetrics._metrics.grouped import NO_MIXED_GROUP, Weighting, check_weighting
+from ctrmetrics._metrics.undefined import NO_ROWS, missing_class
+from ctrmetrics.results import Comparison, Difference, Interval
+from ctrmetrics.uncertainty.fieller import ratio_bounds, ratio_stderr
+from ctrmetrics.uncertainty.intervals import OVERFLOW, OVERTURNED, WIDENED, unknown_noise
+from ctrmetrics.uncertainty.model import Model, only_ranked, read_scale
+from ctrmetrics.uncertainty.sample import read_sample
+from ctrmetrics.uncertainty.significance import (
+    Tested,
+    check_level,
+    overturned,
+    tested,
+    untested,
+    verdict,
+)
+from ctrmetrics.uncertainty.variances import Covariance
 
 _CHANCE = 0.5
 _PERCENT = 100

@@ -2,7 +2,7 @@
 
 import math
 
-from .variances import Covariance
+from ctrmetrics.uncertainty.variances import Covariance
 
 
 def ratio_stderr(ratio: float, denominator: float, covariance: Covariance) -> float:

@@ -4,15 +4,15 @@ import math
 
 from numpy.typing import ArrayLike
 
-from .. import kernels
-from ..errors import UndefinedMetricError
-from ..inputs import Rows
-from ..results import Interval
-from ..undefined import missing_class
-from .model import Model
-from .sample import read_sample
-from .significance import FEW, check_level, normal_reach, unseen_share
-from .variances import Clusters
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import Rows
+from ctrmetrics._metrics.undefined import missing_class
+from ctrmetrics.errors import UndefinedMetricError
+from ctrmetrics.results import Interval
+from ctrmetrics.uncertainty.model import Model
+from ctrmetrics.uncertainty.sample import read_sample
+from ctrmetrics.uncertainty.significance import FEW, check_level, normal_reach, unseen_share
+from ctrmetrics.uncertainty.variances import Clusters
 
 WIDENED = "intervals are widened, because few clicks, non-clicks or groups carry the evidence"
 OVERTURNED = "intervals are widened where the number of slices explains a difference"
@@ -87,7 +87,7 @@ def interval_of_ratio(
     """For the calibration ratio. It is even on the log scale, as the noise of a count nearly is."""
     if clusters.obstacle:
         return Interval(ratio, notes=(unknown_noise(clusters.obstacle),))
-    probabilities = kernels.active().probabilities(predictions.scores, logits, None)
+    probabilities = _kernels.active().probabilities(predictions.scores, logits, None)
     stderr = math.sqrt(clusters.ratio_variance(probabilities, ratio))
     if not math.isfinite(stderr):
         return Interval(ratio, notes=(unknown_noise(OVERFLOW),))

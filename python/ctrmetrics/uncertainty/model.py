@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import kernels
-from ..inputs import Rows
-from ..inputs.containers import Array
-from ..probability import EPS, ProbabilitySums, check_keep_rate
-from ..ranking import Ranking, rank
-from .lazy import lazy
-from .sample import Sample
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import Rows
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics._metrics.probability import EPS, ProbabilitySums, check_keep_rate
+from ctrmetrics._metrics.ranking import Ranking, rank
+from ctrmetrics.uncertainty.lazy import lazy
+from ctrmetrics.uncertainty.sample import Sample
 
 
 class Scale(NamedTuple):
@@ -28,7 +28,9 @@ class Scale(NamedTuple):
             return scores
         if self.logits:
             return np.asarray(np.add(scores, math.log(self.keep_rate), dtype=np.float64))
-        return np.asarray(kernels.active().probabilities(scores, False, np.array([self.keep_rate])))
+        return np.asarray(
+            _kernels.active().probabilities(scores, False, np.array([self.keep_rate]))
+        )
 
 
 def read_scale(logits: object, keep_rate: object) -> Scale:
@@ -84,7 +86,7 @@ class Model:
     def losses(self) -> Array:
         assert self.scale
         rows = self.predictions()
-        losses: Array = kernels.active().row_losses(
+        losses: Array = _kernels.active().row_losses(
             rows.labels, rows.scores, self.scale.logits, EPS
         )
         return losses

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import kernels
-from ..grouped import group_weights, mean_auc
-from ..inputs import Ids, Rows, as_ids, as_numbers, check_pairing
-from ..inputs.containers import Array
-from .lazy import lazy
-from .variances import Clusters
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import Ids, Rows, as_ids, as_numbers, check_pairing
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics._metrics.grouped import group_weights, mean_auc
+from ctrmetrics.uncertainty.lazy import lazy
+from ctrmetrics.uncertainty.variances import Clusters
 
 # Ranking this many groups at a time takes little memory, even if each is a single row.
 _GROUPS_AT_ONCE = 1 << 19
@@ -51,7 +51,7 @@ class Sample:
         return Sample(pick(self.clicks), scores, weights, self.weighting, offsets)
 
     def take(self, order: Array, offsets: Array | None = None) -> "Sample":
-        return self.select(lambda column: kernels.active().take(column, order), offsets)
+        return self.select(lambda column: _kernels.active().take(column, order), offsets)
 
     @lazy
     def totals(self) -> tuple[float, float]:

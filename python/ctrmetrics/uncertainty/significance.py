@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..results import Difference, Verdict
+from ctrmetrics.results import Difference, Verdict
 
 # From this many effective clicks up, a normal 95% interval covers about 93% or more.
 FEW = 20

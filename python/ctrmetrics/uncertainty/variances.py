@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from .. import kernels
-from ..inputs.containers import Array
+from ctrmetrics import _kernels
+from ctrmetrics._inputs.containers import Array
 
 # With fewer, clustered variances fail: where one user held 87% of the rows, a 95% interval
 # covered the truth in 62% of runs.
@@ -67,7 +67,7 @@ class Clusters:
         else:
             spreads = [
                 Spread(count, round(1 / squares, _COUNT_DECIMALS) if count else 0.0, largest)
-                for count, squares, largest in kernels.active().census(*self._layout)
+                for count, squares, largest in _kernels.active().census(*self._layout)
             ]
         self.positives, self.negatives, self.rows = spreads
         #: The effective number of independent looks at the rarer class.
@@ -120,7 +120,7 @@ class Clusters:
         centres: tuple[float, float, float],
     ) -> Covariance:
         # The gap is squared row by row: var + var - 2 cov loses every digit on close models.
-        sums = kernels.active().moments(*self._layout, values, base, centres)
+        sums = _kernels.active().moments(*self._layout, values, base, centres)
         gap, mixed, own = (
             factors[0] * click + factors[1] * other + factors[2] * both
             for click, other, both in zip(*sums, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .checks import Array, checked
+from ctrmetrics._kernels.reference.checks import Array, checked
 
 # Keeps a step that lies exactly on a bin's edge in one bin, however its weights were rounded.
 _EDGE_SLACK = 1e-9
@@ -64,7 +64,7 @@ def rank(
     resolution: float | None = None,
     bins: int | None = None,
 ) -> dict[str, Any]:
-    """Order the rows once, and return the fields of a `ctrmetrics.ranking.Ranking`."""
+    """Order the rows once, and return the fields of a `ctrmetrics._metrics.ranking.Ranking`."""
     scores, positive, negative = checked(labels, scores, weights)
     thresholds, clicks, others, step = _steps(scores, positive, negative)
     found: dict[str, Any] = {"positives": clicks.sum().item(), "negatives": others.sum().item()}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import UndefinedMetricError, UnstableMetricWarning
-from .inputs import Rows, check_pairing, read_rows
-from .results import Floats
-from .undefined import missing_class, undefined
+from ctrmetrics._inputs import Rows, check_pairing, read_rows
+from ctrmetrics._metrics.undefined import missing_class, undefined
+from ctrmetrics.errors import UndefinedMetricError, UnstableMetricWarning
+from ctrmetrics.results import Floats
 
 # Below this, noise of 0.001 in the base's AUC moves RelaImpr by a tenth of its size or more.
 _STABLE_BASE = 0.51

@@ -5,9 +5,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .inputs import Grouping, Ids, as_ids, check_pairing, read_rows
-from .results import Floats, GroupAUC
-from .undefined import NO_ROWS, undefined
+from ctrmetrics._inputs import Grouping, Ids, as_ids, check_pairing, read_rows
+from ctrmetrics._metrics.undefined import NO_ROWS, undefined
+from ctrmetrics.results import Floats, GroupAUC
 
 Weighting = Literal["impressions", "clicks", "uniform"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.ma  # numpy would load it in a first call, where a fork can catch the import half done
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ctrmetrics.errors import InputError
 
 Array = NDArray[Any]
 

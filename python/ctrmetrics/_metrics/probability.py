@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import kernels
-from .errors import Fault, InputError
-from .inputs import as_numbers, bad_value, check_pairing, read_rows
-from .results import Floats
-from .undefined import NO_ROWS, missing_class, undefined
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import as_numbers, bad_value, check_pairing, read_rows
+from ctrmetrics._metrics.undefined import NO_ROWS, missing_class, undefined
+from ctrmetrics.errors import Fault, InputError
+from ctrmetrics.results import Floats
 
 EPS = 1e-15
 
@@ -196,7 +196,7 @@ def correct_downsampling(
             row = int(bad.argmax())
             raise InputError("keep_rate", "probability", row, f"is {rates[row]}, outside (0, 1]")
     try:
-        corrected: Floats = kernels.active().probabilities(scores, bool(logits), rates)
+        corrected: Floats = _kernels.active().probabilities(scores, bool(logits), rates)
     except Fault as fault:
         _, kind, row = fault.args
         raise bad_value("y_prob", kind, row, scores[row]) from None

@@ -7,7 +7,7 @@ before, and a row without weight is absent whatever it holds.
 
 import numpy as np
 
-from .checks import Array
+from ctrmetrics._kernels.reference.checks import Array
 
 Triple = tuple[float, float, float]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .checks import Array
-from .ranking import count_pairs
+from ctrmetrics._kernels.reference.checks import Array
+from ctrmetrics._kernels.reference.ranking import count_pairs
 
 
 def group_rows(ids: Any) -> tuple[Array, Array]:

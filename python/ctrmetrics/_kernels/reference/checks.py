@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import Fault
+from ctrmetrics.errors import Fault
 
 Array = NDArray[Any]
 

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
-from ..errors import InputError
-from .containers import (
+from ctrmetrics import _kernels
+from ctrmetrics._inputs.containers import (
     Array,
     as_container,
     is_arrow_text,
@@ -22,7 +21,8 @@ from .containers import (
     single_column,
     to_numpy,
 )
-from .plain import clock_time
+from ctrmetrics._inputs.plain import clock_time
+from ctrmetrics.errors import InputError
 
 # Row numbers are 32 bits wide, which halves the memory of grouping.
 _MAX_ROWS = 2**32 - 1
@@ -65,7 +65,7 @@ class Ids:
     def group(self) -> Grouping:
         if len(self.keys) > _MAX_ROWS:
             raise ValueError(f"one machine groups at most {_MAX_ROWS:,} rows; use ctrmetrics.spark")
-        return Grouping(*kernels.active().group_rows(self.keys))
+        return Grouping(*_kernels.active().group_rows(self.keys))
 
 
 def ascending(values: Array) -> Array:

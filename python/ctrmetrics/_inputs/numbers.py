@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from .containers import (
+from ctrmetrics._inputs.containers import (
     Array,
     as_container,
     is_missing_object,
@@ -17,6 +16,7 @@ from .containers import (
     single_column,
     to_numpy,
 )
+from ctrmetrics.errors import InputError
 
 _KERNEL_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 _CONTIGUOUS_AND_ALIGNED = 0x101

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .containers import Array
+from ctrmetrics._inputs.containers import Array
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)

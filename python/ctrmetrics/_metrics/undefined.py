@@ -1,6 +1,6 @@
 """When a metric has no value: the reasons, and what the caller gets instead."""
 
-from .errors import UndefinedMetricError
+from ctrmetrics.errors import UndefinedMetricError
 
 NO_ROWS = "there are no rows"
 

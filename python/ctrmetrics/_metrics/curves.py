@@ -6,11 +6,11 @@ import operator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import UndefinedMetricError
-from .inputs import read_rows
-from .ranking import rank
-from .results import Floats, PrCurve, RocCurve
-from .undefined import missing_class
+from ctrmetrics._inputs import read_rows
+from ctrmetrics._metrics.ranking import rank
+from ctrmetrics._metrics.undefined import missing_class
+from ctrmetrics.errors import UndefinedMetricError
+from ctrmetrics.results import Floats, PrCurve, RocCurve
 
 Steps = tuple[Floats, Floats, Floats]
 

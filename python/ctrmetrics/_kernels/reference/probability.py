@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .checks import Array, checked
+from ctrmetrics._kernels.reference.checks import Array, checked
 
 
 def probabilities(scores: Array, logits: bool, keep_rates: Array | None) -> Array:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
-from ..errors import Fault, InputError
-from .containers import Array
-from .numbers import as_numbers
-from .pairing import check_pairing
+from ctrmetrics import _kernels
+from ctrmetrics._inputs.containers import Array
+from ctrmetrics._inputs.numbers import as_numbers
+from ctrmetrics._inputs.pairing import check_pairing
+from ctrmetrics.errors import Fault, InputError
 
 # Enough rows to tell labels from scores at a glance.
 _GLANCE = 1000
@@ -33,7 +33,7 @@ class Rows:
     def run(self, kernel: str, *arguments: Any, **options: Any) -> Any:
         """Call a kernel on the three columns, and put any fault that it finds into words."""
         try:
-            return getattr(kernels.active(), kernel)(
+            return getattr(_kernels.active(), kernel)(
                 self.labels, self.scores, self.weights, *arguments, **options
             )
         except Fault as fault:
@@ -41,7 +41,7 @@ class Rows:
 
     def take(self, order: Array) -> "Rows":
         """Reorder rows that are known to be good, so that no fault has to be traced back."""
-        take = kernels.active().take
+        take = _kernels.active().take
         clicks = self.labels if self.labels.itemsize == 1 else self.labels > 0
         weights = None if self.weights is None else take(self.weights, order)
         return Rows(take(clicks, order), take(self.scores, order), weights, self.score_name)

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
 
-_MODULES = {"rust": "ctrmetrics._core", "numpy": "ctrmetrics.kernels.reference"}
+_MODULES = {"rust": "ctrmetrics._core", "numpy": "ctrmetrics._kernels.reference"}
 # Far above any machine's cores, and low enough that a typing slip does not exhaust its threads.
 _MAX_THREADS = 4096
 

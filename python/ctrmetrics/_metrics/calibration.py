@@ -5,11 +5,11 @@ import operator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import UndefinedMetricError
-from .inputs import Rows, read_rows
-from .ranking import rank
-from .results import CalibrationCurve, Floats
-from .undefined import NO_ROWS, undefined
+from ctrmetrics._inputs import Rows, read_rows
+from ctrmetrics._metrics.ranking import rank
+from ctrmetrics._metrics.undefined import NO_ROWS, undefined
+from ctrmetrics.errors import UndefinedMetricError
+from ctrmetrics.results import CalibrationCurve, Floats
 
 BINS = 10
 # Past this, rounding could move a row to the next bin.

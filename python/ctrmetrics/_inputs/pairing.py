@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
-from .containers import library_of
+from ctrmetrics._inputs.containers import library_of
 
 
 def check_pairing(arguments: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .checks import Array
+from ctrmetrics._kernels.reference.checks import Array
 
 Design = tuple[Sequence[Array], Array, Array, Array]
 

@@ -4,13 +4,18 @@ The extension has the same names and signatures. Arrays are one-dimensional, con
 native-endian and of one length. ``weights`` may be ``None``. A bad value raises `Fault`.
 """
 
-from .checks import survey
-from .grouping import group_rows, segment_auc, take
-from .logistic import hessian_product, logistic_derivatives, margins
-from .moments import census, moments
-from .probability import bin_sums, probabilities, probability_sums, row_losses
-from .ranking import count_pairs, rank
-from .sketch import Tally
+from ctrmetrics._kernels.reference.checks import survey
+from ctrmetrics._kernels.reference.grouping import group_rows, segment_auc, take
+from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
+from ctrmetrics._kernels.reference.moments import census, moments
+from ctrmetrics._kernels.reference.probability import (
+    bin_sums,
+    probabilities,
+    probability_sums,
+    row_losses,
+)
+from ctrmetrics._kernels.reference.ranking import count_pairs, rank
+from ctrmetrics._kernels.reference.sketch import Tally
 
 __all__ = [
     "Tally",

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import Fault
-from .checks import Array, checked
-from .ranking import tallied_pairs
+from ctrmetrics._kernels.reference.checks import Array, checked
+from ctrmetrics._kernels.reference.ranking import tallied_pairs
+from ctrmetrics.errors import Fault
 
 MAX_SCORES = 16_384
 # 1,024 pages of 256 buckets of two 64-bit counters are 4 MiB.
