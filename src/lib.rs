@@ -13,12 +13,13 @@ pub mod error;
 pub mod grouping;
 pub mod key;
 pub mod logistic;
-pub mod moments;
 pub mod partition;
 pub mod probability;
 #[cfg(feature = "python")]
 mod python;
 pub mod ranking;
 pub mod rows;
+pub mod segments;
 pub mod sketch;
+pub mod variance;
 pub mod workers;

@@ -311,8 +311,12 @@ impl Layout {
     }
 
     /// Puts the payload back in the order of the rows, by dealing them again.
-    pub fn restore<T: Pod + Send + Sync>(&self, workers: &Workers, dealt: &[T]) -> Result<Vec<T>> {
-        let mut by_row = zeroed(self.row_lanes.len())?;
+    pub fn restore<T: Pod + Send + Sync>(
+        &self,
+        workers: &Workers,
+        dealt: &[T],
+        by_row: &mut [T],
+    ) -> Result<()> {
         let chunks = self.row_lanes.chunks(self.chunk_rows).zip(dealt.chunks(self.chunk_room));
         workers.map(by_row.chunks_mut(self.chunk_rows).zip(chunks), |(out, (lanes, dealt))| {
             let page = self.page;
@@ -331,7 +335,7 @@ impl Layout {
             }
             Ok(())
         })?;
-        Ok(by_row)
+        Ok(())
     }
 }
 
@@ -383,7 +387,9 @@ mod tests {
                     let expected = (0..rows).filter(|&row| lane_of(row) == lane);
                     assert!(expected.eq(found.iter().copied()));
                 }
-                assert!(layout.restore(workers, &keys).unwrap().into_iter().eq(0..rows));
+                let mut restored = vec![0; rows];
+                layout.restore(workers, &keys, &mut restored).unwrap();
+                assert!(restored.into_iter().eq(0..rows));
             });
         }
     }

@@ -7,7 +7,9 @@ _NAMES = {
     "_metrics.calibration": "calibration_curve calibration_error",
     "_metrics.curves": "pr_curve roc_curve",
     "errors": "InputError UndefinedMetricError UnstableMetricWarning",
-    "evaluation": "evaluate",
+    "_engine.compare": "auc_interval compare",
+    "_engine.evaluate": "evaluate",
+    "_tables": "evaluate_table",
     "_metrics.grouped": "auc_by_group gauc",
     "_kernels": "backend get_num_threads set_num_threads use_backend",
     "_metrics.probability": (
@@ -15,12 +17,14 @@ _NAMES = {
     ),
     "_metrics.ranking": "auc average_precision rela_impr",
     "report": "Report",
-    "results": "CalibrationCurve Comparison Difference GroupAUC Interval Metrics PrCurve RocCurve",
+    "results": (
+        "CalibrationCurve Check Comparison Difference GroupAUC Interval Metrics Note PrCurve "
+        "RocCurve"
+    ),
     "streaming": "StreamingAUC StreamingMetrics approx_auc",
-    "uncertainty": "auc_interval compare",
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
-_SUBPACKAGES = ("baseline", "datasets", "plot", "spark")
+_SUBPACKAGES = ("baseline", "datasets", "files", "plot", "spark")
 
 __all__ = sorted(_MODULE_OF)
 

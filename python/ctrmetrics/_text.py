@@ -9,6 +9,7 @@ _UNPRINTABLE = frozenset({"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"})
 # The two joiners are spelling in Persian, in the Indic scripts and in emoji.
 _JOINERS = "\u200c\u200d"
 _ELLIPSIS = "..."
+MISSING = "(missing)"
 # Room for any name that a person would choose, and a bound on the size of a report.
 LONGEST_LABEL = 80
 
@@ -33,6 +34,10 @@ def printable(text: str) -> str:
 
 def as_text(value: object) -> str:
     """A slice's value as a string: bytes are read as UTF-8, and dates are ISO 8601."""
+    if value is None:
+        return MISSING
+    if isinstance(value, tuple):
+        return ", ".join(map(as_text, value))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, datetime.date | datetime.time):

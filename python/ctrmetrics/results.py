@@ -1,18 +1,43 @@
 """The small frozen objects that ctrmetrics returns.
 
-A value that is undefined is ``None``, and the object's ``notes`` say why. With weights, every
-count of rows or clicks is a sum of weights.
+A value that is undefined is ``None``, and the object's ``notes`` say why.
 """
 
 import math
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Verdict = Literal["better", "worse", "inconclusive"]
+Named = TypeVar("Named", bound="_ByName")
+
+
+class Note(str):
+    """A remark for people, which reads ``effect: cause``, with a ``code`` for programs."""
+
+    code: str
+    effect: str
+    cause: str | None
+
+    def __new__(cls, code: str, effect: str, cause: str | None = None) -> "Note":
+        note = super().__new__(cls, effect if cause is None else f"{effect}: {cause}")
+        note.code, note.effect, note.cause = code, effect, cause
+        return note
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Note, (self.code, self.effect, self.cause)
+
+
+def as_note(text: str) -> Note:
+    return text if isinstance(text, Note) else Note("other", text)
+
+
+def notes_as_json(notes: tuple[str, ...]) -> dict[str, list[str]]:
+    return {"notes": list(map(str, notes)), "note_codes": [as_note(each).code for each in notes]}
 
 
 class RocCurve(NamedTuple):
@@ -59,20 +84,52 @@ class GroupAUC:
 
 
 class _Record:
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """Each key of `to_dict` but the notes, with its value as it is held here."""
+        for name in self.__dataclass_fields__:
+            if name == "others":
+                yield from getattr(self, name).items()
+            elif name != "notes" and not name.startswith("__"):
+                yield name, getattr(self, name)
+
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON: an infinite number becomes ``None``."""
-        assert is_dataclass(self)
-        return {field.name: _as_json(getattr(self, field.name)) for field in fields(self)}
+        found = {name: _as_json(value) for name, value in self.items()}
+        return found | notes_as_json(self.notes) if hasattr(self, "notes") else found
 
 
 def _as_json(value: object) -> object:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if isinstance(value, _Record):
         return value.to_dict()
-    if isinstance(value, tuple):
-        return [_as_json(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value
+    return [_as_json(item) for item in value] if isinstance(value, tuple) else value
+
+
+class _ByName(_Record):
+    """Holds any metric of the table. One that has no attribute of its own is among ``others``."""
+
+    others: Mapping[str, Any]
+
+    @classmethod
+    def from_items(cls: type[Named], items: Mapping[str, Any]) -> Named:
+        own = {each.name for each in fields(cls)}
+        others = {name: value for name, value in items.items() if name not in own}
+        known = {name: value for name, value in items.items() if name in own}
+        return cls(**known, others=others)  # type: ignore[call-arg]
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.others:
+            return self.others[name]
+        if name not in self.__dataclass_fields__:
+            raise KeyError(f"{name!r} is not among the metrics that were computed")
+        return getattr(self, name)
+
+    def get(self, name: str) -> Any:
+        """``self[name]``, or ``None`` for a metric that was not computed."""
+        return getattr(self, name) if name in self.__dataclass_fields__ else self.others.get(name)
 
 
 @dataclass(frozen=True)
@@ -90,7 +147,9 @@ class Interval(_Record):
 class Difference(_Record):
     """One metric of two models on the same rows. ``delta`` is model minus base.
 
-    ``low`` and ``high`` bound ``delta``, and ``verdict`` is in the metric's own direction.
+    ``low`` and ``high`` bound ``delta`` at the confidence ``level``, which is raised to allow for
+    the other tests of its family, as ``p_value`` is. ``verdict`` is in the metric's own direction.
+    ``detectable`` is the gain that this test set would find 80% of the time.
     """
 
     model: float
@@ -101,11 +160,28 @@ class Difference(_Record):
     high: float | None = None
     p_value: float | None = None
     verdict: Verdict | None = None
+    level: float | None = None
+    detectable: float | None = None
+
+    def data_needed(self, gain: float) -> float | None:
+        """How many times as many users, or independent rows, find ``gain`` 80% of the time.
+
+        Examples
+        --------
+        >>> Difference(0.75, 0.749, 0.001, detectable=0.002).data_needed(0.001)
+        4.0
+        """
+        if not gain > 0:
+            raise ValueError(f"gain must be above 0, not {gain}")
+        return None if self.detectable is None else (self.detectable / gain) ** 2
 
 
 @dataclass(frozen=True)
-class Comparison(_Record):
-    """A model against its base. RelaImpr is in percent."""
+class Comparison(_ByName):
+    """A model against its base. ``comparison[name]`` is any metric's `Difference`.
+
+    RelaImpr is in percent.
+    """
 
     auc: Difference | None = None
     gauc: Difference | None = None
@@ -113,16 +189,20 @@ class Comparison(_Record):
     rela_impr: Interval | None = None
     gauc_rela_impr: Interval | None = None
     notes: tuple[str, ...] = ()
+    brier_score: Difference | None = None
+    others: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
-class Metrics(_Record):
-    """One model's metrics.
+class Metrics(_ByName):
+    """One model's metrics. ``metrics[name]`` is the value of any of them.
 
-    ``auc_bounds`` comes from streaming alone. It is certain, and is no confidence interval.
+    ``rows`` counts the impressions that have weight, and ``weight`` adds up their weights.
+    ``positives`` and ``ctr`` are by weight. ``auc_bounds`` comes from streaming alone. It is
+    certain, and is no confidence interval.
     """
 
-    rows: float
+    rows: int
     positives: float
     ctr: float | None = None
     auc: float | None = None
@@ -140,3 +220,15 @@ class Metrics(_Record):
     calibration_ratio_interval: Interval | None = None
     calibration_error: float | None = None
     notes: tuple[str, ...] = ()
+    weight: float | None = None
+    others: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class Check(_Record):
+    """Whether one model meets one condition, and why."""
+
+    condition: str
+    model: str
+    passed: bool
+    reason: str

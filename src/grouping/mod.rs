@@ -4,11 +4,15 @@
 //! groups each bucket. An id that fills much of a sample gets a lane to itself, which is a group
 //! as it stands, so one huge user is still spread over every thread.
 
+mod codes;
+mod fingerprints;
 mod text;
 
 use std::collections::HashMap;
 
 use bytemuck::Pod;
+pub use codes::{CodeSort, Scattered, number_integers, number_text, segment_codes};
+pub use fingerprints::fingerprints;
 use foldhash::fast::FixedState;
 pub use text::{Text, group_text};
 

@@ -84,14 +84,14 @@ impl<'a> Text<'a> {
     }
 
     #[inline(always)]
-    fn get(&self, row: usize) -> &[u8] {
+    pub fn get(&self, row: usize) -> &[u8] {
         let chunk = self.chunk_of(row);
         self.chunks[chunk].get(row - self.starts[chunk])
     }
 
     /// Visits the texts of consecutive rows, with their positions among those rows.
     #[inline(always)]
-    fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u8])) {
+    pub fn for_each<'t>(&'t self, rows: Range<usize>, mut visit: impl FnMut(usize, &'t [u8])) {
         let mut start = rows.start;
         while start < rows.end {
             let index = self.chunk_of(start);

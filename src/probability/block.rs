@@ -13,7 +13,7 @@ use crate::workers::ranges;
 
 /// A block of this many rows fits the first-level cache.
 pub const ROWS: usize = 512;
-const LANES: usize = 8;
+pub const LANES: usize = 8;
 /// This many probabilities of at least [`PRODUCT_FLOOR`] multiply without underflow.
 const PRODUCT_DEPTH: usize = 16;
 const PRODUCT_FLOOR: f64 = 1e-18;
@@ -72,9 +72,11 @@ impl Block {
         }
     }
 
-    /// Only the last block that is read may be short.
     pub fn read(&mut self, reader: &mut Reader, rows: Range<usize>, logits: bool, needs: Needs) {
         let (start, len) = (rows.start, rows.len());
+        // The last block's padding may be rows of this one.
+        let padding = self.len..self.padded();
+        self.weights[padding].fill(1.0);
         self.len = len;
         reader.clicks(start, &mut self.clicks[..len]);
         reader.scores(start, Domain::of_predictions(logits), &mut self.scores[..len]);
@@ -107,7 +109,7 @@ impl Block {
         });
     }
 
-    fn padded(&self) -> usize {
+    pub fn padded(&self) -> usize {
         self.len.next_multiple_of(LANES)
     }
 
@@ -218,6 +220,27 @@ impl Block {
                 *loss = (-if other == 0.0 { p.ln() } else { (-p).ln_1p() }).min(-eps.ln());
             }
         }
+    }
+
+    /// Writes each row's log odds to `spare`, within what a loss clipped at `eps` could be.
+    pub fn find_logits(&mut self, Loss { logits, eps }: Loss) {
+        let len = self.padded();
+        let (out, exponents) = (&mut self.spare[..len], &mut self.exponents[..len]);
+        dispatch!(self.level, simd => if logits {
+            let limit = -eps.ln();
+            for (out, &logit) in out.iter_mut().zip(&self.scores) {
+                *out = if logit.abs() < limit { logit } else { limit.copysign(logit) };
+            }
+        } else {
+            let floor = eps;
+            let clipped = |p: f64| if p > floor { p } else { floor };
+            for ((ratio, exponent), &p) in out.iter_mut().zip(&mut *exponents).zip(&self.scores) {
+                (*ratio, *exponent) = begin_ln(clipped(p) / clipped(1.0 - p), 0.0);
+            }
+            for (logit, &exponent) in out.iter_mut().zip(&*exponents) {
+                *logit = finish_ln(simd, (*logit, exponent));
+            }
+        });
     }
 
     /// The unweighted loss from a single logarithm, if that is accurate enough.

@@ -2,64 +2,52 @@
 
 mod block;
 
-pub use block::Loss;
-use block::{Block, Needs, ROWS};
+pub use block::{Block, LANES, Loss, Needs, ROWS};
 use fearless_simd::dispatch;
 
 use crate::buffer::{collect, zeroed};
 use crate::column::Column;
 use crate::elementary::{exp_of_negative, sigmoids_from_odds};
 use crate::error::{Error, Result};
-use crate::rows::{CHUNK, Domain, Rows};
+use crate::rows::{CHUNK, Domain, Reader, Rows};
+use crate::segments::{PieceSums, Segments, add_to};
 use crate::workers::{Workers, ranges};
 
 /// Below this many edges, comparing each row with all of them beats a search.
 const FEW_EDGES: usize = 32;
 
-fn add_to(totals: &mut [f64], more: &[f64]) {
-    totals.iter_mut().zip(more).for_each(|(total, more)| *total += more);
-}
-
-/// Runs `add` on each block with its chunk's `count` sums, and adds those up.
+/// Runs `add` on each block with its slice and `count` sums, and adds those up for each slice.
 fn sum_blocks(
     workers: &Workers,
     rows: &Rows,
+    slices: Segments,
     logits: bool,
     needs: Needs,
     count: usize,
-    add: impl Fn(&mut Block, &mut [f64]) + Sync,
+    add: impl Fn(&mut Block, usize, &mut [f64]) + Sync,
 ) -> Result<Vec<f64>> {
-    // A chunk's sums must stay small beside its rows.
-    let chunks = ranges(0..rows.len(), CHUNK.max(16 * count));
-    let (by_chunk, _) =
-        rows.read(workers, Domain::of_predictions(logits), chunks, |reader, chunk| {
-            let (mut block, mut sums) =
-                (Block::new(reader.level, rows.weights.is_some()), zeroed(count)?);
-            for range in ranges(chunk, ROWS) {
+    // A piece's sums must stay small beside its rows.
+    let mut sums = PieceSums::even(slices, CHUNK.max(16 * count), count)?;
+    rows.read(workers, Domain::of_predictions(logits), sums.tasks(), |reader, pieces| {
+        let mut block = Block::new(reader.level, rows.weights.is_some());
+        for (piece, sums) in pieces {
+            for range in ranges(piece.rows.clone(), ROWS) {
                 block.read(reader, range, logits, needs);
-                add(&mut block, &mut sums);
+                add(&mut block, piece.segment, sums);
             }
-            Ok(sums)
-        })?;
-    let mut totals = zeroed(count)?;
-    by_chunk.iter().for_each(|sums| add_to(&mut totals, sums));
-    Ok(totals)
+        }
+        Ok(())
+    })?;
+    sums.by_segment(slices.count())
 }
 
-/// Checks every value. Returns the clicks, the non-clicks, and whether all scores lie in [0, 1].
-pub fn survey(workers: &Workers, rows: &Rows) -> Result<(f64, f64, bool)> {
-    let sums = sum_blocks(
-        workers,
-        rows,
-        true,
-        Needs { classes: false, odds: false },
-        3,
-        |block, sums| {
-            let (clicks, others) = block.totals();
-            add_to(sums, &[clicks, others, block.count_outside_unit_range() as f64]);
-        },
-    )?;
-    Ok((sums[0], sums[1], sums[2] == 0.0))
+/// Checks every value. For each slice: its non-clicks, its clicks, and its scores outside [0, 1].
+pub fn survey(workers: &Workers, rows: &Rows, slices: Segments) -> Result<Vec<f64>> {
+    let needs = Needs { classes: false, odds: false };
+    sum_blocks(workers, rows, slices, true, needs, 3, |block, _, sums| {
+        let (clicks, others) = block.totals();
+        add_to(sums, &[others, clicks, block.count_outside_unit_range() as f64]);
+    })
 }
 
 /// Which sums to take.
@@ -71,15 +59,16 @@ pub struct Terms {
     pub eps: Option<f64>,
 }
 
-/// The clicks, non-clicks, predicted clicks, squared error and log loss. Those not wanted are 0.
+/// Each slice's clicks, non-clicks, predicted clicks, squared error and log loss, or 0 if unwanted.
 pub fn probability_sums(
     workers: &Workers,
     rows: &Rows,
+    slices: Segments,
     logits: bool,
     terms: Terms,
-) -> Result<[f64; 5]> {
+) -> Result<Vec<f64>> {
     let needs = Needs { classes: terms.squared_error || terms.eps.is_some(), odds: true };
-    let sums = sum_blocks(workers, rows, logits, needs, 5, |block, sums| {
+    sum_blocks(workers, rows, slices, logits, needs, 5, |block, _, sums| {
         let (clicks, others) = block.totals();
         let loss = terms.eps.map(|eps| block.loss(Loss { logits, eps }));
         let of_logits =
@@ -88,25 +77,31 @@ pub fn probability_sums(
         let predicted = terms.predicted.then(|| block.predicted());
         let [predicted, error, loss] = [predicted, error, loss].map(Option::unwrap_or_default);
         add_to(sums, &[clicks, others, predicted, error, loss]);
-    })?;
-    Ok(std::array::from_fn(|index| sums[index]))
+    })
 }
 
-/// The rows, clicks and predicted clicks of the bins that start at the rising `edges`.
+/// The rows, clicks and predicted clicks of each slice's bins, which start at its row of `edges`.
 pub fn bin_sums(
     workers: &Workers,
     rows: &Rows,
+    slices: Segments,
     logits: bool,
     edges: &[f64],
 ) -> Result<[Vec<f64>; 3]> {
-    let (level, inner) = (workers.level, edges.get(1..).unwrap_or_default());
+    let (level, count) = (workers.level, edges.len() / slices.count().max(1));
+    if count * slices.count() != edges.len() {
+        return Err(Error::Misuse("each slice has a row of edges"));
+    }
+    let needs = Needs { classes: false, odds: true };
     let sums = sum_blocks(
         workers,
         rows,
+        slices,
         logits,
-        Needs { classes: false, odds: true },
-        4 * (inner.len() + 1),
-        |block, sums| {
+        needs,
+        4 * count.max(1),
+        |block, slice, sums| {
+            let inner = edges[slice * count..][..count].get(1..).unwrap_or_default();
             let mut bins = [0_u64; ROWS];
             let scores = &block.scores[..block.len];
             if inner.len() < FEW_EDGES {
@@ -136,19 +131,14 @@ pub fn bin_sums(
     Ok([column(|bin| bin[0] + bin[2])?, column(|bin| bin[2])?, column(|bin| bin[1] + bin[3])?])
 }
 
-pub fn row_losses(workers: &Workers, rows: &Rows, loss: Loss) -> Result<Vec<f64>> {
-    let mut losses = zeroed(rows.len())?;
-    let tasks = losses.chunks_mut(CHUNK).zip(ranges(0..rows.len(), CHUNK));
-    rows.read(workers, Domain::of_predictions(loss.logits), tasks, |reader, (out, chunk)| {
-        let mut block = Block::new(reader.level, false);
-        for (out, range) in out.chunks_mut(ROWS).zip(ranges(chunk, ROWS)) {
-            block.read(reader, range, loss.logits, Needs { classes: true, odds: true });
-            block.find_losses(loss);
-            out.copy_from_slice(&block.spare[..out.len()]);
-        }
-        Ok(())
-    })?;
-    Ok(losses)
+/// Fills `out` with the probabilities from row `start` on, whatever form the scores have.
+pub fn read_probabilities(reader: &mut Reader, start: usize, logits: bool, out: &mut [f64]) {
+    reader.scores(start, Domain::of_predictions(logits), out);
+    if logits {
+        dispatch!(reader.level, simd => for score in out {
+            *score = sigmoids_from_odds(*score, exp_of_negative(simd, -score.abs())).0;
+        });
+    }
 }
 
 /// Turns scores into probabilities, and undoes downsampling at one rate, or one for each row.

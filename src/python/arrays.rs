@@ -3,7 +3,9 @@
 //! The Python layer hands over contiguous, aligned, native arrays; anything else is refused here.
 #![allow(unsafe_code)]
 
+use arrow_buffer::Buffer;
 use bytemuck::Pod;
+use numpy::ndarray::ArrayView1;
 use numpy::npyffi::_PyArray_GET_ITEM_DATA;
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods,
@@ -14,9 +16,11 @@ use pyo3::prelude::*;
 
 use crate::column::Column;
 use crate::rows::Rows;
+use crate::segments::Segments;
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
-pub type Floats<'py> = Bound<'py, PyArray1<f64>>;
+pub type Vector<'py, T> = Bound<'py, PyArray1<T>>;
+pub type Floats<'py> = Vector<'py, f64>;
 
 fn unreadable() -> PyErr {
     PyTypeError::new_err("kernels read contiguous, aligned, native-endian arrays of numbers")
@@ -73,6 +77,38 @@ pub fn rows<'a>(
     Ok(Rows::new(column(labels)?, column(scores)?, weights.map(column).transpose()?)?)
 }
 
+fn positions<'a>(array: &'a Array) -> PyResult<&'a [usize]> {
+    slice::<i64>(array).map(bytemuck::cast_slice)
+}
+
+pub fn segments<'a>(starts: &'a Array, ends: &'a Array, rows: usize) -> PyResult<Segments<'a>> {
+    Ok(Segments::new(positions(starts)?, positions(ends)?, rows)?)
+}
+
+pub fn between<'a>(offsets: &'a Array, rows: usize) -> PyResult<Segments<'a>> {
+    Ok(Segments::between(positions(offsets)?, rows)?)
+}
+
+/// Hands rows of `width` values to numpy without copying them.
+pub fn matrix(py: Python, values: Vec<f64>, width: usize) -> PyResult<Bound<PyAny>> {
+    let shape = [values.len() / width.max(1), width];
+    Ok(values.into_pyarray(py).reshape(shape)?.into_any())
+}
+
+/// Keeps an Arrow buffer alive for as long as numpy reads it.
+#[pyclass(frozen, module = "ctrmetrics._core")]
+struct SharedBuffer(Buffer);
+
+/// Hands an Arrow buffer to numpy, read-only and without copying it.
+pub fn share(py: Python, buffer: Buffer) -> PyResult<Vector<u8>> {
+    let owner = Bound::new(py, SharedBuffer(buffer))?;
+    let view = ArrayView1::from(owner.get().0.as_slice());
+    // SAFETY: the array holds `owner`, whose bytes never move or change.
+    let array = unsafe { PyArray1::borrow_from_array(&view, owner.clone().into_any()) };
+    array.readwrite().make_nonwriteable();
+    Ok(array)
+}
+
 /// Hands three columns to numpy without copying them.
 pub fn three(py: Python, columns: [Vec<f64>; 3]) -> (Floats, Floats, Floats) {
     columns.map(|column| column.into_pyarray(py)).into()
@@ -84,5 +120,6 @@ pub fn prepare(py: Python) -> PyResult<()> {
     py.import("numpy")?;
     let array = vec![0.0].into_pyarray(py).into_any().cast_into::<PyUntypedArray>()?;
     column(&array)?;
+    share(py, Buffer::default())?;
     slice::<f64>(&array).map(drop)
 }

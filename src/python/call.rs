@@ -61,9 +61,9 @@ pub fn call<R: Send>(
             }
             let is_first = last_look.replace(Some(now)).is_none();
             !is_first
-                && Python::attach(|py| py.check_signals())
-                    .map_err(|error| signal.set(Some(error)))
-                    .is_err()
+                && // A daemon thread cannot attach once the interpreter is on its way out.
+                Python::try_attach(|py| py.check_signals())
+                    .is_some_and(|looked| looked.map_err(|error| signal.set(Some(error))).is_err())
         };
         let result = kernel(&Workers::new(level, pool.as_deref(), &interrupted));
         signal.take().map_or_else(|| Ok(result?), Err)

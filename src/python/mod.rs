@@ -1,25 +1,27 @@
 //! The extension module. Each function converts its arguments, calls one kernel, and converts back.
 
 mod arrays;
+mod arrow;
 mod call;
 mod grouping;
 mod logistic;
-mod moments;
 mod probability;
 mod ranking;
 mod sketch;
+mod variance;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     arrays::prepare(module.py())?;
+    arrow::register(module)?;
     call::register(module)?;
     grouping::register(module)?;
     probability::register(module)?;
     ranking::register(module)?;
     logistic::register(module)?;
-    moments::register(module)?;
+    variance::register(module)?;
     sketch::register(module)?;
     Ok(())
 }

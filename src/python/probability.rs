@@ -1,80 +1,79 @@
 //! Bindings for the sums over probabilities.
 
 use numpy::IntoPyArray;
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::arrays::{self, Array, Floats};
 use super::call::call;
-use crate::probability::{self, Loss, Terms};
-use crate::rows::Rows;
+use crate::probability::{self, Terms};
+use crate::segments::Segments;
 
-/// Without weights, a total is a count.
-fn total(py: Python, rows: &Rows, total: f64) -> PyResult<Py<PyAny>> {
-    if rows.weights.is_some() { total.into_py_any(py) } else { (total as u64).into_py_any(py) }
+/// Runs `kernel` on the slices between `offsets`, or on all the rows as one.
+fn on_slices<R>(
+    offsets: Option<&Array>,
+    rows: usize,
+    kernel: impl FnOnce(Segments) -> PyResult<R>,
+) -> PyResult<R> {
+    match offsets {
+        Some(offsets) => kernel(arrays::between(offsets, rows)?),
+        None => kernel(Segments::between(&[0, rows], rows)?),
+    }
 }
 
 #[pyfunction]
-fn survey(
-    py: Python,
-    labels: &Array,
+#[pyo3(signature = (labels, scores, weights, offsets=None))]
+fn survey<'py>(
+    labels: &Array<'py>,
     scores: &Array,
     weights: Option<&Array>,
-) -> PyResult<Py<PyAny>> {
-    let rows = arrays::rows(labels, scores, weights)?;
-    let (clicks, others, in_unit_range) =
-        call(py, rows.len(), |workers| probability::survey(workers, &rows))?;
-    (total(py, &rows, clicks)?, total(py, &rows, others)?, in_unit_range).into_py_any(py)
+    offsets: Option<&Array>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
+    let sums = on_slices(offsets, rows.len(), |slices| {
+        call(py, rows.len(), |workers| probability::survey(workers, &rows, slices))
+    })?;
+    arrays::matrix(py, sums, 3)
 }
 
 #[pyfunction]
-#[pyo3(signature = (labels, scores, weights, logits, eps, predicted=true, squared_error=true))]
+#[pyo3(signature = (labels, scores, weights, logits, eps, predicted=true, squared_error=true, offsets=None))]
 #[allow(clippy::too_many_arguments)]
-fn probability_sums(
-    py: Python,
-    labels: &Array,
+fn probability_sums<'py>(
+    labels: &Array<'py>,
     scores: &Array,
     weights: Option<&Array>,
     logits: bool,
     eps: Option<f64>,
     predicted: bool,
     squared_error: bool,
-) -> PyResult<Py<PyAny>> {
+    offsets: Option<&Array>,
+) -> PyResult<Floats<'py>> {
     let terms = Terms { predicted, squared_error, eps };
-    let rows = arrays::rows(labels, scores, weights)?;
-    let [clicks, others, predicted, squared_error, loss] = call(py, rows.len(), |workers| {
-        probability::probability_sums(workers, &rows, logits, terms)
+    let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
+    let sums = on_slices(offsets, rows.len(), |slices| {
+        call(py, rows.len(), |workers| {
+            probability::probability_sums(workers, &rows, slices, logits, terms)
+        })
     })?;
-    (total(py, &rows, clicks)?, total(py, &rows, others)?, predicted, squared_error, loss)
-        .into_py_any(py)
+    Ok(sums.into_pyarray(py))
 }
 
 #[pyfunction]
+#[pyo3(signature = (labels, scores, weights, logits, edges, offsets=None))]
 fn bin_sums<'py>(
-    py: Python<'py>,
-    labels: &Array,
+    labels: &Array<'py>,
     scores: &Array,
     weights: Option<&Array>,
     logits: bool,
     edges: &Array,
+    offsets: Option<&Array>,
 ) -> PyResult<(Floats<'py>, Floats<'py>, Floats<'py>)> {
-    let (rows, edges) = (arrays::rows(labels, scores, weights)?, arrays::slice(edges)?);
-    let sums =
-        call(py, rows.len(), |workers| probability::bin_sums(workers, &rows, logits, edges))?;
+    let (py, rows, edges) =
+        (labels.py(), arrays::rows(labels, scores, weights)?, arrays::slice(edges)?);
+    let sums = on_slices(offsets, rows.len(), |slices| {
+        call(py, rows.len(), |workers| probability::bin_sums(workers, &rows, slices, logits, edges))
+    })?;
     Ok(arrays::three(py, sums))
-}
-
-#[pyfunction]
-fn row_losses<'py>(
-    py: Python<'py>,
-    labels: &Array,
-    scores: &Array,
-    logits: bool,
-    eps: f64,
-) -> PyResult<Floats<'py>> {
-    let (rows, loss) = (arrays::rows(labels, scores, None)?, Loss { logits, eps });
-    Ok(call(py, rows.len(), |workers| probability::row_losses(workers, &rows, loss))?
-        .into_pyarray(py))
 }
 
 #[pyfunction]
@@ -95,6 +94,5 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(survey, module)?)?;
     module.add_function(wrap_pyfunction!(probability_sums, module)?)?;
     module.add_function(wrap_pyfunction!(bin_sums, module)?)?;
-    module.add_function(wrap_pyfunction!(row_losses, module)?)?;
     module.add_function(wrap_pyfunction!(probabilities, module)?)
 }

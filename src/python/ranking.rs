@@ -1,11 +1,13 @@
 //! Bindings for the ranking engine.
 
-use numpy::IntoPyArray;
+use numpy::{IntoPyArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::arrays::{self, Array, Floats};
+use super::arrays::{self, Array, Floats, Vector};
 use super::call::call;
+use crate::buffer::zeroed;
+use crate::error::Error;
 use crate::ranking::{self, Outcome, Pairs, Wanted};
 
 /// Won, lost, clicks and non-clicks.
@@ -35,35 +37,27 @@ fn count_pairs<'py>(
 }
 
 #[pyfunction]
-#[pyo3(signature = (labels, scores, weights, *, pairs=false, precision=false, placements=false, max_fpr=None, resolution=None, bins=None))]
+#[pyo3(signature = (labels, scores, weights, *, precision=false, max_fpr=None, resolution=None, bins=None))]
 #[allow(clippy::too_many_arguments)]
 fn rank<'py>(
     py: Python<'py>,
     labels: &Array,
     scores: &Array,
     weights: Option<&Array>,
-    pairs: bool,
     precision: bool,
-    placements: bool,
     max_fpr: Option<f64>,
     resolution: Option<f64>,
     bins: Option<usize>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let rows = arrays::rows(labels, scores, weights)?;
-    let wanted = Wanted { pairs, precision, placements, max_fpr, resolution, bins };
-    let ranking = call(py, rows.len(), |workers| ranking::rank(workers, &rows, wanted))?;
+    let wanted = Wanted { pairs: false, precision, max_fpr, resolution, bins };
+    let ranking = call(py, rows.len(), |workers| ranking::rank(workers, &rows, wanted, &mut []))?;
 
     let (found, outcome) = (PyDict::new(py), outcome_to_tuple(py, ranking.outcome)?);
     found.set_item("positives", outcome.get_item(2)?)?;
     found.set_item("negatives", outcome.get_item(3)?)?;
-    if pairs {
-        found.set_item("pairs", outcome.get_slice(0, 2))?;
-    }
     if precision {
         found.set_item("average_precision", ranking.average_precision)?;
-    }
-    if placements {
-        found.set_item("placements", ranking.placements.into_pyarray(py))?;
     }
     if max_fpr.is_some() {
         found.set_item("partial_area", ranking.partial_area)?;
@@ -77,22 +71,76 @@ fn rank<'py>(
     Ok(found)
 }
 
+type Steps<'py> = (Floats<'py>, Floats<'py>, Floats<'py>);
+
 #[pyfunction]
-fn segment_auc<'py>(
-    py: Python<'py>,
-    labels: &Array,
+#[pyo3(signature = (labels, scores, weights, offsets, *, precision=false, placements=false, resolution=None, bins=None))]
+#[allow(clippy::too_many_arguments)]
+fn rank_slices<'py>(
+    labels: &Array<'py>,
     scores: &Array,
     weights: Option<&Array>,
     offsets: &Array,
-) -> PyResult<(Floats<'py>, Floats<'py>, Floats<'py>)> {
-    let rows = arrays::rows(labels, scores, weights)?;
-    let offsets = bytemuck::cast_slice(arrays::slice::<i64>(offsets)?);
-    let found = call(py, rows.len(), |workers| ranking::segment_auc(workers, &rows, offsets))?;
-    Ok(arrays::three(py, found))
+    precision: bool,
+    placements: bool,
+    resolution: Option<f64>,
+    bins: Option<usize>,
+) -> PyResult<(Bound<'py, PyAny>, Vector<'py, u64>, Steps<'py>)> {
+    let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
+    let slices = arrays::between(offsets, rows.len())?;
+    let wanted = Wanted { pairs: true, precision, max_fpr: None, resolution, bins };
+    let mut words = zeroed(if placements { rows.len() } else { 0 })?;
+    let found = call(py, rows.len(), |workers| {
+        ranking::rank_slices(workers, &rows, slices, wanted, &mut words)
+    })?;
+    let summaries = arrays::matrix(py, found.summaries, 2 + bins.unwrap_or(0))?;
+    Ok((summaries, words.into_pyarray(py), arrays::three(py, found.steps)))
+}
+
+#[pyfunction]
+#[pyo3(signature = (labels, scores, weights, starts, ends, *, midranks=false))]
+fn rank_groups<'py>(
+    labels: &Array<'py>,
+    scores: &Array,
+    weights: Option<&Array>,
+    starts: &Array,
+    ends: &Array,
+    midranks: bool,
+) -> PyResult<(Floats<'py>, Floats<'py>, Floats<'py>, Vector<'py, f32>)> {
+    let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
+    let groups = arrays::segments(starts, ends, rows.len())?;
+    let mut by_row = zeroed(if midranks { rows.len() } else { 0 })?;
+    let found =
+        call(py, rows.len(), |workers| ranking::rank_groups(workers, &rows, groups, &mut by_row))?;
+    let (aucs, clicks, others) = arrays::three(py, found);
+    Ok((aucs, clicks, others, by_row.into_pyarray(py)))
+}
+
+#[pyfunction]
+fn find_cells<'py>(
+    labels: &Array<'py>,
+    scores: &Array,
+    offsets: &Array,
+    pivots: &Array,
+    pivot_offsets: &Array,
+) -> PyResult<Vector<'py, u32>> {
+    if !scores.dtype().eq(pivots.dtype())? {
+        return Err(Error::Misuse("the pivots must have the type of the scores").into());
+    }
+    let (py, rows, pivots) =
+        (labels.py(), arrays::rows(labels, scores, None)?, arrays::column(pivots)?);
+    let slices = arrays::between(offsets, rows.len())?;
+    let by_slice = arrays::between(pivot_offsets, pivots.len())?;
+    let cells = call(py, rows.len(), |workers| {
+        ranking::find_cells(workers, &rows, slices, pivots, by_slice)
+    })?;
+    Ok(cells.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(count_pairs, module)?)?;
     module.add_function(wrap_pyfunction!(rank, module)?)?;
-    module.add_function(wrap_pyfunction!(segment_auc, module)?)
+    module.add_function(wrap_pyfunction!(rank_slices, module)?)?;
+    module.add_function(wrap_pyfunction!(rank_groups, module)?)?;
+    module.add_function(wrap_pyfunction!(find_cells, module)?)
 }

@@ -1,4 +1,4 @@
-//! The `Tally` class. Its callers hold a lock, so its borrows never meet.
+//! The `Sketch` class. Its callers hold a lock, so its borrows never meet.
 
 use bytemuck::{Pod, cast_vec};
 use numpy::{Element, IntoPyArray, PyArrayDescrMethods, PyUntypedArrayMethods};
@@ -14,13 +14,13 @@ use crate::sketch::{self, Amounts, Histogram, Places};
 type Fields<A> = (A, A, A, Option<u32>, u32, u64, Option<i8>);
 
 #[pyclass(module = "ctrmetrics._core")]
-struct Tally(sketch::Tally);
+struct Sketch(sketch::Sketch);
 
 #[pymethods]
-impl Tally {
+impl Sketch {
     #[new]
     fn new() -> Self {
-        Self(sketch::Tally::default())
+        Self(sketch::Sketch::default())
     }
 
     #[getter]
@@ -101,5 +101,5 @@ fn into_fields<T: Element + Pod, A: Pod>(
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_class::<Tally>()
+    module.add_class::<Sketch>()
 }

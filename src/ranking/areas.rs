@@ -1,6 +1,7 @@
 //! What a walk down one bucket's tally gives, knowing the weight `above` the bucket.
 
 use super::pairs::{ByClass, Shares, add};
+use super::placement::pack;
 
 /// Precision summed over shares of the clicks, and those shares, which round the same way.
 pub type Precision = [f64; 2];
@@ -43,12 +44,12 @@ pub fn partial_area(
     area
 }
 
-/// Replaces each place's weights with DeLong's placement of a non-click and of a click there.
+/// Replaces each place's weights with the bits of a non-click's placement there, and a click's.
 pub fn into_placements(tally: &mut [ByClass<f64>], above: ByClass<f64>, shares: Shares) {
     let mut within = [0.0; 2];
     for place in tally {
         let [fpr, tpr] = shares.scale(add(above, add(within, place.map(|weight| weight / 2.0))));
         within = add(within, *place);
-        *place = [tpr, 1.0 - fpr];
+        *place = [tpr, 1.0 - fpr].map(|placement| f64::from_bits(pack(placement, 1.0 - fpr)));
     }
 }

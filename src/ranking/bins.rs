@@ -1,7 +1,10 @@
 //! The edges of equal-count bins. A distinct score goes, whole, to the bin that holds its middle.
 
+use super::leaf::Tally;
 use super::pairs::ByClass;
+use crate::column::Column;
 use crate::error::Result;
+use crate::key::Key;
 
 /// Keeps a score that lies exactly on an edge in one bin, however its weights were rounded.
 const EDGE_SLACK: f64 = 1e-9;
@@ -41,20 +44,27 @@ impl Bins {
         self.below[bucket].is_some()
     }
 
-    /// The bins of one bucket's distinct scores, which come from the highest down.
-    pub fn starts(
+    /// The bins of one bucket's distinct scores. `scores` tells what type they have.
+    pub fn starts<K: Key>(
         &self,
         bucket: usize,
-        tally: impl DoubleEndedIterator<Item = (f64, ByClass<f64>)>,
+        tally: &Tally<K>,
+        scores: Column,
     ) -> Result<Vec<Start>> {
         let mut starts: Vec<Start> = Vec::new();
         let Some(mut below) = self.below[bucket] else { return Ok(starts) };
-        for (score, [others, clicks]) in tally.rev() {
+        // A little short of the next bin, so that most places need no division.
+        let mut near_next = f64::NEG_INFINITY;
+        for (&key, [others, clicks]) in tally.keys.iter().zip(&*tally.weights).rev() {
             let weight = others + clicks;
-            let bin = self.bin_at(below + weight / 2.0);
-            if starts.last().is_none_or(|&(last, _)| last < bin) && weight > 0.0 {
-                starts.try_reserve(1)?;
-                starts.push((bin, score));
+            let middle = below + weight / 2.0;
+            if middle >= near_next && weight > 0.0 {
+                let bin = self.bin_at(middle);
+                if starts.last().is_none_or(|&(last, _)| last < bin) {
+                    starts.try_reserve(1)?;
+                    starts.push((bin, scores.score_of(key.into())));
+                    near_next = (bin as f64 + 0.999) / self.count * self.total;
+                }
             }
             below += weight;
         }

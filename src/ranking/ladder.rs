@@ -299,6 +299,22 @@ pub fn rank_sum_among_few<K: Key, S: Simd>(
     sum as u64
 }
 
+/// Writes the doubled rank of each of `len` keys among them all, a window of them at a time.
+/// `padded` and `out` run on to a whole window.
+#[inline(always)]
+pub fn ranks_among_few<K: Key, S: Simd>(simd: S, padded: &[K], len: usize, out: &mut [u32]) {
+    for start in (0..len).step_by(K::WINDOW) {
+        let mut ranks = K::Window::splat(simd, K::truncate(len as i64));
+        for &key in &padded[..len] {
+            let (before, after) = compare(simd, &padded[start..], key);
+            ranks += before.to_vector() - after.to_vector();
+        }
+        for (out, &rank) in out[start..][..K::WINDOW].iter_mut().zip(ranks.as_slice()) {
+            *out = rank.into() as u32;
+        }
+    }
+}
+
 /// Which of the first window of `pivots` are before `key`, and which after. As vectors, true is -1.
 #[inline(always)]
 fn compare<K: Key, S: Simd>(simd: S, pivots: &[K], key: K) -> (K::WindowMask<S>, K::WindowMask<S>) {

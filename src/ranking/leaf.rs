@@ -55,6 +55,10 @@ impl<K: Key> Leaf<K> {
         Ok((keys, scratch(&mut self.weights, if is_weighted { len } else { 0 })?))
     }
 
+    pub fn is_weighted(&self) -> bool {
+        self.is_weighted
+    }
+
     /// Takes decoded rows.
     #[inline]
     pub fn load(&mut self, keys: &[K], clicks: &[u8], weights: Option<&[f64]>) -> Result<()> {

@@ -8,45 +8,82 @@ mod areas;
 mod bins;
 mod buckets;
 mod counting;
+mod groups;
 mod ladder;
 mod leaf;
 mod pairs;
-mod segments;
+mod pivots;
+pub mod placement;
+mod slices;
 mod splitter;
 mod steps;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub use pairs::{Outcome, Pairs};
+pub use pairs::{ByClass, Outcome, Pairs, Shares};
+pub use slices::SliceRanking;
 pub use splitter::sample_rows;
 pub use sweep::{Ranking, Wanted};
 
+use crate::column::Column;
 use crate::error::Result;
 use crate::rows::{Domain, Rows};
+use crate::segments::Segments;
 use crate::with_key;
 use crate::workers::Workers;
-use segments::Batch;
+use groups::Batch;
 
 pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Outcome> {
     with_key!(rows.scores, K => {
-        if rows.len() <= segments::max_rows(rows) {
+        if rows.len() <= groups::max_rows(rows) {
             let mut batch = Batch::<K>::default();
             rows.verify(workers, Domain::Real, batch.read(workers.level, rows)?)?;
             batch.outcome(workers.level, 0..rows.len())
         } else if rows.weights.is_some() {
-            Ok(rank(workers, rows, Wanted { pairs: true, ..Wanted::default() })?.outcome)
+            Ok(rank(workers, rows, Wanted { pairs: true, ..Wanted::default() }, &mut [])?.outcome)
         } else {
             counting::count_pairs::<K>(workers, rows).map(Outcome::Counted)
         }
     })
 }
 
-pub fn rank(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ranking> {
-    with_key!(rows.scores, K => sweep::rank::<K>(workers, rows, wanted))
+/// Unless `placements` is empty, each row's [`placement`] goes there.
+pub fn rank(
+    workers: &Workers,
+    rows: &Rows,
+    wanted: Wanted,
+    placements: &mut [u64],
+) -> Result<Ranking> {
+    with_key!(rows.scores, K => sweep::rank::<K>(workers, rows, wanted, placements))
 }
 
-/// The AUC, clicks and non-clicks of each run of rows between `offsets`.
-pub fn segment_auc(workers: &Workers, rows: &Rows, offsets: &[usize]) -> Result<[Vec<f64>; 3]> {
-    with_key!(rows.scores, K => segments::segment_auc::<K>(workers, rows, offsets))
+pub fn rank_slices(
+    workers: &Workers,
+    rows: &Rows,
+    slices: Segments,
+    wanted: Wanted,
+    placements: &mut [u64],
+) -> Result<SliceRanking> {
+    with_key!(rows.scores, K => slices::rank_slices::<K>(workers, rows, slices, wanted, placements))
+}
+
+pub fn rank_groups(
+    workers: &Workers,
+    rows: &Rows,
+    groups: Segments,
+    midranks: &mut [f32],
+) -> Result<[Vec<f64>; 3]> {
+    with_key!(rows.scores, K => groups::rank_groups::<K>(workers, rows, groups, midranks))
+}
+
+/// The pivots have the type of the scores.
+pub fn find_cells(
+    workers: &Workers,
+    rows: &Rows,
+    slices: Segments,
+    pivots: Column,
+    pivots_by_slice: Segments,
+) -> Result<Vec<u32>> {
+    with_key!(rows.scores, K => pivots::find_cells::<K>(workers, rows, slices, pivots, pivots_by_slice))
 }

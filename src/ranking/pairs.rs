@@ -37,6 +37,17 @@ impl<T: Copy + Default + Add<Output = T> + Mul<Output = T>> Pairs<T> {
 }
 
 impl Pairs<u128> {
+    /// From the counts at each place of one leaf, the highest first.
+    pub fn of_counts(places: &[ByClass<f64>]) -> Self {
+        let (mut sizes, mut sum) = ([0; 2], 0);
+        for place in places {
+            let [others, clicks] = place.map(|count| count as i64 as usize);
+            sum += others * (2 * sizes[1] + clicks);
+            sizes = [sizes[0] + others, sizes[1] + clicks];
+        }
+        Self::from_rank_sum(sum as u128, 1, sizes)
+    }
+
     /// From the doubled ranks of one class's rows among those of the class `pivots`.
     pub fn from_rank_sum(sum: u128, pivots: usize, sizes: ByClass<usize>) -> Self {
         let totals = sizes.map(|size| size as u128);

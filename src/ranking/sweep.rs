@@ -22,7 +22,6 @@ const FINENESS: f64 = 0.08;
 pub struct Wanted {
     pub pairs: bool,
     pub precision: bool,
-    pub placements: bool,
     pub max_fpr: Option<f64>,
     /// Infinity keeps every step.
     pub resolution: Option<f64>,
@@ -34,9 +33,15 @@ pub struct Ranking {
     pub outcome: Outcome,
     pub average_precision: f64,
     pub partial_area: f64,
-    pub placements: Vec<f64>,
     pub steps: Steps<Vec<f64>>,
     pub edges: Vec<f64>,
+}
+
+impl Ranking {
+    pub fn of(outcome: Outcome) -> Self {
+        let (steps, edges) = Default::default();
+        Self { outcome, average_precision: 0.0, partial_area: 0.0, steps, edges }
+    }
 }
 
 /// One bucket's part of a [`Ranking`].
@@ -55,6 +60,7 @@ struct Sweep<'a, K> {
     level: Level,
     rows: &'a Rows<'a>,
     wanted: Wanted,
+    wants_placements: bool,
     buckets: Buckets<K>,
     weights: Vec<ByClass<f64>>,
     /// The weight above each bucket, and then the total.
@@ -70,8 +76,14 @@ struct Room<'a> {
     steps: Steps<&'a mut [f64]>,
 }
 
-pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ranking> {
-    let mut buckets = Buckets::<K>::new(workers, rows, FINENESS, wanted.placements)?;
+pub fn rank<K: Key>(
+    workers: &Workers,
+    rows: &Rows,
+    wanted: Wanted,
+    placements: &mut [u64],
+) -> Result<Ranking> {
+    let wants_placements = !placements.is_empty();
+    let mut buckets = Buckets::<K>::new(workers, rows, FINENESS, wants_placements)?;
     let weights = buckets.weights(workers)?;
     let mut payload = buckets.take_payload();
     let mut above = vec![[0.0; 2]];
@@ -79,7 +91,17 @@ pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ra
     let totals = above[weights.len()];
     let bins = wanted.bins.map(|count| Bins::new(count, &weights));
     let shares = Shares::of(totals);
-    let sweep = Sweep { level: workers.level, rows, wanted, buckets, weights, above, shares, bins };
+    let sweep = Sweep {
+        level: workers.level,
+        rows,
+        wanted,
+        wants_placements,
+        buckets,
+        weights,
+        above,
+        shares,
+        bins,
+    };
 
     let step_rooms: Vec<_> =
         (0..sweep.buckets.count()).map(|bucket| sweep.most_steps(bucket)).collect();
@@ -101,8 +123,9 @@ pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ra
         Some(resolution) => steps = join_thinned(&parts, distinct.iter().sum(), resolution)?,
         None => {}
     }
-    let layout = sweep.buckets.into_layout();
-    let placements = if wanted.placements { layout.restore(workers, &payload)? } else { vec![] };
+    if wants_placements {
+        sweep.buckets.into_layout().restore(workers, bytemuck::cast_slice(&payload), placements)?;
+    }
     Ok(Ranking {
         outcome: match rows.weights {
             Some(_) => {
@@ -113,7 +136,6 @@ pub fn rank<K: Key>(workers: &Workers, rows: &Rows, wanted: Wanted) -> Result<Ra
         average_precision: areas::average_precision(parts.iter().map(|part| part.precision)),
         partial_area: parts.iter().map(|part| part.partial_area).sum(),
         edges: bins::edges(parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied()))?,
-        placements,
         steps,
     })
 }
@@ -146,13 +168,15 @@ impl<K: Key> Sweep<'_, K> {
 
     /// How finely a bucket must be ordered, if at all.
     fn places_for(&self, bucket: usize) -> Option<Places> {
-        let Wanted { pairs, precision, placements, max_fpr, resolution, .. } = self.wanted;
+        let Wanted { pairs, precision, max_fpr, resolution, .. } = self.wanted;
         let in_area = max_fpr.is_some_and(|max| self.shares.scale(self.above[bucket])[0] < max);
-        if resolution.is_some() || self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket))
+        if self.wants_placements
+            || resolution.is_some()
+            || self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket))
         {
             Some(Places::EveryScore)
         } else {
-            (pairs || precision || placements || in_area).then_some(Places::AroundClicks)
+            (pairs || precision || in_area).then_some(Places::AroundClicks)
         }
     }
 
@@ -194,7 +218,7 @@ impl<K: Key> Sweep<'_, K> {
         let scores = tally.keys.iter().map(|&key| self.rows.scores.score_of(key.into()));
         let scored = scores.zip(tally.weights.iter().copied());
         if let Some(bins) = &self.bins {
-            part.bin_starts = bins.starts(bucket, scored.clone())?;
+            part.bin_starts = bins.starts(bucket, &tally, self.rows.scores)?;
         }
         let through = self.above[bucket + 1];
         if wanted.resolution == Some(f64::INFINITY) {
@@ -217,7 +241,7 @@ impl<K: Key> Sweep<'_, K> {
             }
         }
 
-        if wanted.placements {
+        if self.wants_placements {
             areas::into_placements(tally.weights, above, shares);
             for (class, pages) in room.payload.iter_mut().enumerate() {
                 let mut slots = tally.slots[class];
@@ -243,11 +267,6 @@ fn count_pairs<K>(tally: &Tally<K>, places: Places, sizes: ByClass<usize>) -> Pa
             1,
             sizes,
         ),
-        Places::EveryScore => Pairs::chain(
-            tally
-                .weights
-                .iter()
-                .map(|place| Pairs::tied(place.map(|count| u128::from(count as i64 as u64)))),
-        ),
+        Places::EveryScore => Pairs::of_counts(tally.weights),
     }
 }

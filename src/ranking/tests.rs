@@ -72,7 +72,7 @@ fn buckets_count_the_same_pairs() {
 fn a_sweep_finds_every_step() {
     let wanted = Wanted { pairs: true, resolution: Some(f64::INFINITY), ..Wanted::default() };
     on_all_inputs(|workers, rows, steps| {
-        let ranking = rank(workers, rows, wanted).unwrap();
+        let ranking = rank(workers, rows, wanted, &mut []).unwrap();
         assert_eq!(ranking.outcome, outcome_of(steps));
         for (class, found) in [&ranking.steps[2], &ranking.steps[1]].into_iter().enumerate() {
             let expected = steps.iter().scan(0, |sum, step| {
@@ -88,10 +88,10 @@ fn a_sweep_finds_every_step() {
 fn each_class_has_the_auc_as_its_mean_placement() {
     on_all_inputs(|workers, rows, steps| {
         let (auc, totals) = outcome_of(steps).to_floats();
-        let ranking =
-            rank(workers, rows, Wanted { placements: true, ..Wanted::default() }).unwrap();
+        let mut words = vec![0; rows.len()];
+        rank(workers, rows, Wanted::default(), &mut words).unwrap();
         let mut means = [0.0; 2];
-        for (row, placement) in ranking.placements.iter().enumerate() {
+        for (row, (placement, _)) in words.into_iter().map(placement::unpack).enumerate() {
             let class = rows.labels.value(row) as usize;
             means[class] += placement / totals[class];
         }

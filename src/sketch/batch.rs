@@ -26,9 +26,11 @@ const WEIGHT_WAVE: usize = 16 * WEIGHT_TASK;
 /// Spares sorted scores, whose range keeps growing, a long series of coarsenings.
 const SAMPLE: usize = 4 * MAX_PAGES;
 
-/// The label of the first non-click, which must be the `known` one, if any.
-pub fn non_click(labels: Column, known: Option<i8>) -> Result<Option<i8>> {
-    let Some(row) = with_values!(labels, labels => labels.iter().position(|label| !label.is(1)))
+/// The label of the first non-click that has weight, which must be the `known` one, if any.
+pub fn non_click(rows: &Rows, known: Option<i8>) -> Result<Option<i8>> {
+    let (labels, is_present) =
+        (rows.labels, |row| rows.weights.is_none_or(|w| w.value(row) != 0.0));
+    let Some(row) = with_values!(labels, labels => (0..labels.len()).find(|&row| !labels[row].is(1) && is_present(row)))
     else {
         return Ok(known);
     };

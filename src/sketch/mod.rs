@@ -33,18 +33,18 @@ pub enum Amounts<C, W> {
 pub type AnyHistogram = Amounts<Histogram<u64>, Histogram<f64>>;
 
 /// Each change is made whole or not at all.
-pub struct Tally {
+pub struct Sketch {
     table: Amounts<Table<Counts>, Table<Weights>>,
     non_click: Option<i8>,
 }
 
-impl Default for Tally {
+impl Default for Sketch {
     fn default() -> Self {
         Self { table: Amounts::Counts(Table::default()), non_click: None }
     }
 }
 
-impl Tally {
+impl Sketch {
     /// The rows that went in, leaving out those of weight 0.
     pub fn size(&self) -> u64 {
         match &self.table {
@@ -66,7 +66,7 @@ impl Tally {
         if rows.is_empty() {
             return Ok(());
         }
-        let non_click = batch::non_click(rows.labels, self.non_click)?;
+        let non_click = batch::non_click(rows, self.non_click)?;
         match &mut self.table {
             Amounts::Counts(table) if rows.weights.is_none() => batch::add(table, workers, rows)?,
             _ => self.change_weights(workers.level, |table| batch::add(table, workers, rows))?,
@@ -75,7 +75,7 @@ impl Tally {
         Ok(())
     }
 
-    /// Adds what another tally holds. The caller has checked that their labels agree.
+    /// Adds what another sketch holds. The caller has checked that their labels agree.
     pub fn absorb(
         &mut self,
         level: Level,
@@ -148,7 +148,7 @@ mod tests {
     fn one_large_batch_equals_many_small_ones() {
         let (labels, scores) = sample();
         on_all_workers(|workers| {
-            let (mut whole, mut pieces) = (Tally::default(), Tally::default());
+            let (mut whole, mut pieces) = (Sketch::default(), Sketch::default());
             whole.add(workers, &rows(&labels, &scores)).unwrap();
             for (labels, scores) in labels.chunks(5000).zip(scores.chunks(5000)).rev() {
                 pieces.add(workers, &rows(labels, scores)).unwrap();
@@ -161,16 +161,16 @@ mod tests {
     #[test]
     fn an_interrupted_batch_adds_nothing() {
         let ((labels, scores), level) = (sample(), Level::new());
-        let mut tally = Tally::default();
-        tally.add(&Workers::serial(level), &rows(&labels[..99], &scores[..99])).unwrap();
-        let before = tally.histogram(level);
+        let mut sketch = Sketch::default();
+        sketch.add(&Workers::serial(level), &rows(&labels[..99], &scores[..99])).unwrap();
+        let before = sketch.histogram(level);
         for patience in 0..5 {
             let asked = std::cell::Cell::new(0);
             let interrupted = || asked.replace(asked.get() + 1) >= patience;
             let added =
-                tally.add(&Workers::new(level, None, &interrupted), &rows(&labels, &scores));
+                sketch.add(&Workers::new(level, None, &interrupted), &rows(&labels, &scores));
             assert_eq!(added, Err(Error::Interrupted));
-            assert_eq!(tally.histogram(level), before);
+            assert_eq!(sketch.histogram(level), before);
         }
     }
 }

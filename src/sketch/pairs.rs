@@ -9,7 +9,7 @@ use super::counters::{Counters, Counts, PAGE, Weights};
 use super::table::Table;
 use crate::error::Result;
 
-/// As the reference's `Tally.pairs` returns them: won, lost, tied, clicks and non-clicks.
+/// As the reference's `Sketch.pairs` returns them: won, lost, tied, clicks and non-clicks.
 pub type Pairs<P, A> = (P, P, P, A, A);
 
 /// Visits the non-clicks and clicks of each place, from the lowest score up.

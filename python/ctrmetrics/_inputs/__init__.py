@@ -1,22 +1,27 @@
 """The one door for input: anything array-like goes in, and arrays for the kernels come out."""
 
-from ctrmetrics._inputs.containers import table_columns
-from ctrmetrics._inputs.ids import Grouping, Ids, as_ids, ascending
-from ctrmetrics._inputs.numbers import as_numbers
+from ctrmetrics._inputs.absent import skips_absent_rows
+from ctrmetrics._inputs.containers import among_rows, as_column, select_rows, table_columns
+from ctrmetrics._inputs.ids import Grouping, Ids, as_ids, as_ids_or_missing, ascending
+from ctrmetrics._inputs.numbers import as_flag, as_numbers
 from ctrmetrics._inputs.pairing import check_pairing
-from ctrmetrics._inputs.plain import plain_values
 from ctrmetrics._inputs.rows import Rows, bad_value, read_rows
 
 __all__ = [
     "Grouping",
     "Ids",
     "Rows",
+    "among_rows",
+    "as_column",
+    "as_flag",
     "as_ids",
+    "as_ids_or_missing",
     "as_numbers",
     "ascending",
     "bad_value",
     "check_pairing",
-    "plain_values",
     "read_rows",
+    "select_rows",
+    "skips_absent_rows",
     "table_columns",
 ]

@@ -1,171 +1,223 @@
-"""Takes one column out of another library's container, without importing that library."""
+"""Takes one column out of another library's container, without importing that library.
+
+A column is a numpy array, a sequence, a pandas Series or Index, a tensor or an `ArrowColumn`.
+"""
 
 import sys
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import numpy.ma  # numpy would load it in a first call, where a fork can catch the import half done
-from numpy.typing import NDArray
 
+from ctrmetrics._inputs.arrow import (
+    ArrowColumn,
+    arrow_to_numpy,
+    dictionary_parts,
+    exports_arrow,
+    import_arrow,
+    null_rows,
+    type_of,
+)
+from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
-Array = NDArray[Any]
-
-_KINDS = {
-    "pandas": ("Series", "DataFrame", "Index"),
-    "polars": ("Series", "DataFrame"),
-    "pyarrow": ("Array", "ChunkedArray", "Table", "RecordBatch"),
-    "torch": ("Tensor",),
-}
+# These hold numpy's own memory, so they need no Arrow, and pandas has its index besides.
+_KINDS = {"pandas": ("Series", "DataFrame", "Index"), "torch": ("Tensor",)}
 _LIKENESS = ("shape", "dtype", "device")
 
 
 def library_of(values: object) -> str | None:
-    """Name the library that ``values`` comes from. One that is not loaded made nothing."""
-    if not isinstance(values, np.ndarray | list):
-        for name, kinds in _KINDS.items():
-            module = sys.modules.get(name)
-            if module and isinstance(values, tuple(getattr(module, kind, ()) for kind in kinds)):
-                return name
-    return None
+    """``"pandas"``, ``"torch"``, ``"arrow"`` or ``None``. One that is not loaded made nothing."""
+    if isinstance(values, np.ndarray | list):
+        return None
+    for name, kinds in _KINDS.items():
+        module = sys.modules.get(name)
+        if module and isinstance(values, tuple(getattr(module, kind, ()) for kind in kinds)):
+            return name
+    return "arrow" if isinstance(values, ArrowColumn) or exports_arrow(values) else None
+
+
+def imported(values: Any) -> Any:
+    is_foreign = library_of(values) == "arrow" and not isinstance(values, ArrowColumn)
+    return import_arrow(values) if is_foreign else values
+
+
+def is_series(values: Any) -> bool:
+    """Arrow gives a column of records the type of a table, but a table has no one dtype."""
+    return hasattr(type(values), "dtype")
+
+
+def table_columns(values: Any) -> list[tuple[Any, Any]] | None:
+    """The names and columns of a mapping or of any kind of table, or ``None`` for anything else."""
+    if library_of(values) == "pandas":
+        return list(values.items()) if values.ndim == 2 else None
+    if is_series(values):
+        return None
+    table = imported(values)
+    if isinstance(table, ArrowColumn) and type_of(table).kind == "struct":
+        return [(column.name, column) for column in table.fields()]
+    return list(table.items()) if isinstance(table, Mapping) else None
+
+
+def as_column(values: Any, argument: str) -> Any:
+    """One column in a form that the rest of the door reads. A stream is read to its end."""
+    library = library_of(values)
+    if library == "arrow":
+        return _from_arrow(values, argument)
+    if isinstance(values, str | bytes | Mapping | Set | Iterator) or values is None:
+        raise TypeError(f"{argument} must be an array or a list, not {type(values).__name__}")
+    if library is None and not isinstance(values, Sequence | np.ndarray):
+        pandas: Any = sys.modules.get("pandas")
+        # Another thread may be half-way through importing it.
+        if hasattr(pandas, "api") and isinstance(values, pandas.api.extensions.ExtensionArray):
+            return as_column(pandas.Series(values, copy=False), argument)
+        values = np.asarray(values)
+    if isinstance(values, Sequence):
+        return as_column(_stacked(values), argument) if _are_like_tensors(values) else values
+
+    check_one_column(values.shape, argument)
+    if library != "pandas":
+        return (
+            np.asarray(values).reshape(-1) if isinstance(values, np.matrix) else values.reshape(-1)
+        )
+    values = values.iloc[:, 0] if values.ndim == 2 else values
+    if hasattr(values.array, "_pa_array"):
+        return _from_arrow(values.array.__arrow_array__(), argument)
+    return values
+
+
+def _from_arrow(values: Any, argument: str) -> Any:
+    try:
+        column = imported(values)
+    except ValueError as error:
+        raise ValueError(f"{argument}: {error}") from None
+    is_column = isinstance(values, ArrowColumn) or is_series(values)
+    if is_column or (fields := table_columns(column)) is None:
+        return column
+    check_one_column((len(fields[0][1]) if fields else 0, len(fields)), argument)
+    return as_column(fields[0][1], argument)
+
+
+def _are_like_tensors(values: Sequence[Any]) -> bool:
+    if not len(values) or library_of(values[0]) != "torch":
+        return False
+    return len({(type(x), *(getattr(x, key, None) for key in _LIKENESS)) for x in values}) == 1
+
+
+def _stacked(tensors: Sequence[Any]) -> Any:
+    return sys.modules["torch"].stack(list(tensors))
+
+
+def check_one_column(shape: tuple[int, ...], argument: str) -> None:
+    if tuple(shape[1:]) in ((), (1,)):
+        return
+    hint = f"; for the probability of a click, pass {argument}[:, 1]" if shape[1:] == (2,) else ""
+    raise ValueError(f"{argument} must have one value a row, but has shape {tuple(shape)}{hint}")
 
 
 def missing(argument: str, row: int) -> InputError:
     return InputError(argument, "missing", int(row), "is missing")
 
 
-def refuse_missing(is_missing: Any, argument: str) -> None:
-    if is_missing.any():
-        raise missing(argument, int(np.asarray(is_missing).argmax()))
+def refuse_missing(is_missing: Array | None, argument: str) -> None:
+    if is_missing is not None and is_missing.any():
+        raise missing(argument, int(is_missing.argmax()))
 
 
 def is_missing_object(value: Any) -> bool:
     """Whether a Python object stands for no value: None, NaN, NaT, pandas' NA or a masked entry."""
     if value is None or value is np.ma.masked or type(value).__name__ == "NAType":
         return True
-    return np.ndim(value) == 0 and bool(value != value)
+    return not isinstance(value, str | tuple) and np.ndim(value) == 0 and bool(value != value)
 
 
-def check_one_column(shape: tuple[int, ...], argument: str) -> None:
-    if len(shape) == 1 or shape[1:] == (1,):
-        return
-    hint = f"; for the probability of a click, pass {argument}[:, 1]" if shape[1:] == (2,) else ""
-    raise ValueError(f"{argument} must have one value a row, but has shape {tuple(shape)}{hint}")
+def marked_missing(column: Any) -> Array | None:
+    """The rows that the container itself marks as missing. NaN is left for the kernels to find."""
+    if isinstance(column, ArrowColumn):
+        return null_rows(column)
+    if isinstance(column, np.ma.MaskedArray):
+        return np.ma.getmaskarray(column)
+    if library_of(column) == "pandas" and not isinstance(column.dtype, np.dtype):
+        return np.asarray(column.array.isna())
+    return None
 
 
-def single_column(values: Any, library: str | None, argument: str) -> Any:
-    """Return ``values``, or a one-column table's column, once it is known to have no nulls."""
-    if library is None:
-        if isinstance(values, str | bytes | Mapping | Set | Iterator) or values is None:
-            raise TypeError(f"{argument} must be an array or a list, not {type(values).__name__}")
-        if isinstance(values, np.ma.MaskedArray):
-            check_one_column(values.shape, argument)
-            refuse_missing(np.ma.getmaskarray(values), argument)
-        return values
-    if (columns := table_columns(values)) is not None:
-        check_one_column(values.shape, argument)
-        ((_, values),) = columns
-    if library == "polars" and values.null_count():
-        raise missing(argument, values.is_null().arg_max())
-    if library == "pyarrow":
-        values = _with_nulls_in_sight(values)
-        if values.null_count:
-            raise missing(argument, values.is_null().index(True).as_py())
-    # The kernels find the NaN of plain numpy columns in their own pass.
-    if library == "pandas" and not isinstance(values.dtype, np.dtype):
-        refuse_missing(values.array.isna(), argument)
-    return values
+def missing_rows(column: Any) -> Array:
+    """Every row of a column that has no value, in whichever way it says so."""
+    if library_of(column) == "pandas":
+        return np.asarray(column.isna())
+    marked = marked_missing(column)
+    marked = np.zeros(len(column), bool) if marked is None else marked
+    if isinstance(column, ArrowColumn):
+        if type_of(column).kind.endswith("dictionary") and not marked.all():
+            positions, entries = dictionary_parts(column)
+            return np.asarray(marked | missing_rows(entries).take(positions, mode="clip"))
+        if type_of(column).kind != "float":
+            return marked
+    values = column if isinstance(column, Sequence) else to_numpy(column, "")
+    if isinstance(values, Sequence) or values.dtype.kind in "OT":
+        return np.asarray(marked | np.fromiter(map(is_missing_object, values), bool, len(values)))
+    return np.asarray(marked | (values != values))
 
 
-def _with_nulls_in_sight(column: Any) -> Any:
-    """Arrow's ``null_count`` leaves out the nulls that a dictionary lists as values."""
-    if sys.modules["pyarrow"].types.is_dictionary(column.type):
-        chunks = getattr(column, "chunks", [column])
-        if any(chunk.dictionary.null_count for chunk in chunks):
-            return column.cast(column.type.value_type)
-    return column
+def select_rows(values: Any, kept: Array) -> Any:
+    """The rows of a column, a matrix or a table for which ``kept`` is true."""
+    values = imported(values)
+    if isinstance(values, ArrowColumn):
+        return values.filter(kept)
+    if isinstance(values, Mapping):
+        return {name: select_rows(column, kept) for name, column in values.items()}
+    if isinstance(values, Sequence):
+        return list(compress(values, kept.tolist()))
+    return values[kept]
 
 
-def is_arrow_text(column: Any) -> bool:
-    return str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+@contextmanager
+def among_rows(kept: Array | None) -> Iterator[None]:
+    """Number a bad value among all the rows, when the block reads only those that are ``kept``."""
+    try:
+        yield
+    except InputError as error:
+        if kept is None:
+            raise
+        row = int(np.flatnonzero(kept)[error.row])
+        raise InputError(error.argument, error.kind, row, error.problem) from None
 
 
-def table_columns(values: Any) -> list[tuple[Any, Any]] | None:
-    """The names and columns of a data frame or an Arrow table, or ``None`` for anything else."""
-    library = library_of(values)
-    if library in (None, "torch") or len(getattr(values, "shape", ())) != 2:
-        return None
-    if library == "pandas":
-        return list(values.items())
-    if library == "polars":
-        return list(values.to_dict().items())
-    return list(zip(values.column_names, values.columns, strict=True))
-
-
-def as_container(values: Any) -> Any:
-    """Make a Series of pandas' bare array, and one tensor of a list of like tensors."""
-    pandas: Any = sys.modules.get("pandas")
-    # Another thread may be half-way through importing it.
-    if hasattr(pandas, "api") and isinstance(values, pandas.api.extensions.ExtensionArray):
-        return pandas.Series(values, copy=False)
-    if isinstance(values, list | tuple) and values and library_of(values[0]) == "torch":
-        kinds = {(type(item), *(getattr(item, key, None) for key in _LIKENESS)) for item in values}
-        if len(kinds) == 1:
-            return sys.modules["torch"].stack(values)
-    return values
-
-
-def to_numpy(column: Any, library: str | None, argument: str) -> Array:
-    """Return the values of a `single_column`, all exact, sharing its memory where possible."""
+def to_numpy(column: Any, argument: str) -> Array:
+    """The values of a column, all exact, sharing its memory where possible."""
+    library = library_of(column)
+    if library == "arrow":
+        try:
+            return arrow_to_numpy(column)
+        except ValueError as error:
+            raise ValueError(f"{argument} {error}") from None
     if library == "torch":
         tensor = column.detach()
         if tensor.is_floating_point() and tensor.element_size() < 4:
             tensor = tensor.float()  # numpy has no bfloat16 or float8
-        array = tensor.numpy(force=True)
-    elif library == "pyarrow":
-        array = _from_arrow(column)
-    elif library == "polars":
-        is_wide = str(column.dtype) in ("Int128", "UInt128")
-        array = np.array(column.to_list(), dtype=object) if is_wide else column.to_numpy()
-    elif library == "pandas" and _holds_arrow_numbers(column):
-        array = _from_arrow(column.array.__arrow_array__())
-    elif library == "pandas":
-        array = column.to_numpy(dtype=getattr(column.dtype, "numpy_dtype", None))
-    else:
-        try:
-            array = np.asarray(column)
-        except ValueError:
-            raise ValueError(f"{argument} must have one value a row, but holds lists") from None
+        return np.asarray(tensor.numpy(force=True))
+    if library == "pandas":
+        return np.asarray(column.to_numpy(dtype=getattr(column.dtype, "numpy_dtype", None)))
+    try:
+        array = np.asarray(column)
+    except ValueError:
+        raise ValueError(f"{argument} must have one value a row, but holds lists") from None
     check_one_column(array.shape, argument)
-    return np.asarray(array.reshape(-1))
+    return array.reshape(-1).astype(np.float32) if narrow_precision(array) else array.reshape(-1)
 
 
-def _from_arrow(column: Any) -> Array:
-    """Arrow's own ``to_numpy`` imports pandas, which costs a short program much of its time."""
-    types = sys.modules["pyarrow"].types
-    if types.is_dictionary(column.type):
-        return _from_arrow(column.cast(column.type.value_type))
-    if not len(column) or not _is_number(column.type):
-        return np.asarray(column.to_numpy(zero_copy_only=False))
-    parts = [_numbers_in(chunk) for chunk in getattr(column, "chunks", [column]) if len(chunk)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _holds_arrow_numbers(series: Any) -> bool:
-    return hasattr(series.dtype, "pyarrow_dtype") and _is_number(series.dtype.pyarrow_dtype)
-
-
-def _is_number(kind: Any) -> bool:
-    types = sys.modules["pyarrow"].types
-    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind))
-
-
-def _numbers_in(chunk: Any) -> Array:
-    name, values, start = str(chunk.type), chunk.buffers()[1], chunk.offset
-    if name == "bool":
-        packed = np.frombuffer(values, np.uint8, offset=start // 8)
-        bits = np.unpackbits(packed, count=start % 8 + len(chunk), bitorder="little")
-        return bits[start % 8 :].view(bool)
-    dtype = np.dtype(f"{name[0] if 'int' in name else 'f'}{chunk.type.byte_width}")
-    return np.frombuffer(values, dtype, len(chunk), start * dtype.itemsize)
+def narrow_precision(column: Any) -> Any:
+    """The ``finfo`` of a float type that `to_numpy` widens, or ``None``."""
+    if library_of(column) == "torch":
+        is_narrow = column.is_floating_point() and column.element_size() < 4
+        return sys.modules["torch"].finfo(column.dtype) if is_narrow else None
+    # JAX's and TensorFlow's bfloat16 and float8 are types that this package adds to numpy.
+    if isinstance(column, np.ndarray) and column.dtype.type.__module__ == "ml_dtypes":
+        return (
+            sys.modules["ml_dtypes"].finfo(column.dtype) if "float" in column.dtype.name else None
+        )
+    return None

@@ -1,6 +1,5 @@
 """Turns group ids and slice values of any type into keys that are equal exactly when they are."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,18 +9,29 @@ from typing import Any
 import numpy as np
 
 from ctrmetrics import _kernels
+from ctrmetrics._inputs.arrow import (
+    ArrowColumn,
+    as_objects,
+    dictionary_parts,
+    from_fixed_bytes,
+    stored_values,
+    type_of,
+)
 from ctrmetrics._inputs.containers import (
-    Array,
-    as_container,
-    is_arrow_text,
+    among_rows,
+    as_column,
     is_missing_object,
     library_of,
+    marked_missing,
     missing,
+    missing_rows,
+    narrow_precision,
     refuse_missing,
-    single_column,
+    select_rows,
     to_numpy,
 )
-from ctrmetrics._inputs.plain import clock_time
+from ctrmetrics._inputs.plain import clock_time, plain_values
+from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
 # Row numbers are 32 bits wide, which halves the memory of grouping.
@@ -44,7 +54,7 @@ class Grouping:
     def codes(self) -> Array:
         """Each row's group."""
         codes = np.empty(len(self.order), np.uint32)
-        codes[self.order] = np.repeat(np.arange(len(self), dtype=np.uint32), np.diff(self.offsets))
+        codes[self.order] = _kernels.active().segment_codes(self.offsets, len(codes))
         return codes
 
 
@@ -62,10 +72,20 @@ class Ids:
         values = self.values_at(rows)
         return values, ascending(self.keys[rows] if self.keys_are_ordered else values)
 
+    def __len__(self) -> int:
+        return len(self.keys)
+
     def group(self) -> Grouping:
-        if len(self.keys) > _MAX_ROWS:
-            raise ValueError(f"one machine groups at most {_MAX_ROWS:,} rows; use ctrmetrics.spark")
-        return Grouping(*_kernels.active().group_rows(self.keys))
+        return Grouping(*_kernels.active().group_rows(self._checked_keys()))
+
+    def number(self) -> tuple[Array, Array]:
+        """Each row's code, from 0, and each code's first row."""
+        return _kernels.active().number_ids(self._checked_keys())
+
+    def _checked_keys(self) -> Any:
+        if len(self) > _MAX_ROWS:
+            raise ValueError(f"at most {_MAX_ROWS:,} rows are grouped in memory; stream them")
+        return self.keys
 
 
 def ascending(values: Array) -> Array:
@@ -78,78 +98,68 @@ def ascending(values: Array) -> Array:
 
 def as_ids(values: Any, argument: str) -> Ids:
     """Read a column of ids. Text and categoricals stay as they are stored."""
-    values = as_container(values)
-    if (shape := tuple(getattr(values, "shape", ())))[1:] not in ((), (1,)):
-        raise ValueError(f"{argument} must have one id a row, but has shape {shape}")
-    library = library_of(values)
-    column = single_column(values, library, argument)
-    if library and (ids := _OWN_TYPES[library](column, argument)):
+    if library_of(values) != "arrow" and tuple(getattr(values, "shape", ()))[1:] not in ((), (1,)):
+        raise ValueError(f"{argument} must have one id a row, but has shape {tuple(values.shape)}")
+    column = as_column(values, argument)
+    refuse_missing(marked_missing(column), argument)
+    if isinstance(column, ArrowColumn) and (ids := _from_arrow(column, argument)) is not None:
+        return ids
+    if library_of(column) == "pandas" and (ids := _from_pandas(column)) is not None:
         return ids
     # numpy would turn [1, "1"] into two equal strings, and [-1, 2**63] into floats.
     if isinstance(column, Sequence) and not _are_all(int, column):
         return _from_objects(column, argument)
-    array = to_numpy(column, library, argument)
+    array = to_numpy(column, argument)
     if isinstance(column, Sequence) and array.dtype.kind == "f":
         return _from_objects(column, argument)
+    if precision := narrow_precision(column):
+        _refuse_rounded(array, precision, argument)
     return _from_array(array, argument)
+
+
+def as_ids_or_missing(values: Any, argument: str) -> tuple[Ids, Array | None]:
+    """The ids of the rows that have one, and which rows those are, unless it is all of them."""
+    column = as_column(values, argument)
+    try:
+        return as_ids(column, argument), None
+    except InputError as error:
+        if error.kind != "missing":
+            raise
+    present = ~missing_rows(column)
+    with among_rows(present):
+        return as_ids(select_rows(column, present), argument), present
 
 
 def _are_all(kind: type, items: Sequence[Any]) -> bool:
     return len(items) > 0 and type(items[0]) is kind and set(map(type, items)) == {kind}
 
 
-def _from_pandas(column: Any, argument: str) -> Ids | None:
+def _from_pandas(column: Any) -> Ids | None:
+    """For the types that a numpy array would not hold well."""
     dtype = column.dtype
     if hasattr(dtype, "categories") and dtype.categories.dtype.kind != "f":
         return _coded(column.array.codes, dtype.categories.to_numpy(), ordered=dtype.ordered)
     if hasattr(dtype, "tz"):
         return _from_ticks(column.array.view("i8"), dtype.unit, dtype.tz)
-    if not isinstance(dtype, np.dtype) and hasattr(column.array, "_pa_array"):
-        return as_ids(column.array.__arrow_array__(), argument)
     return None
 
 
-def _from_polars(column: Any, argument: str) -> Ids | None:
-    kind, zone = str(column.dtype.base_type()), getattr(column.dtype, "time_zone", None)
-    if kind in ("String", "Binary", "Categorical", "Enum"):
-        keys = column if kind in ("String", "Binary") else column.to_physical().to_numpy()
-        return Ids(keys, lambda rows: _objects(column.gather(rows).to_list()), kind == "Enum")
-    if kind == "Time" or zone:
-        unit = column.dtype.time_unit if zone else "ns"
-        return _from_ticks(column.to_physical().to_numpy(), unit, zone)
-    return _from_objects(column.struct.unnest().rows(), argument) if kind == "Struct" else None
-
-
-def _from_arrow(column: Any, argument: str) -> Ids | None:
-    types, zone = sys.modules["pyarrow"].types, getattr(column.type, "tz", None)
-    if types.is_dictionary(column.type):
+def _from_arrow(column: ArrowColumn, argument: str) -> Ids | None:
+    """Likewise."""
+    kind, width, unit, zone, scale = type_of(column)
+    if kind in ("text", "bytes"):
+        return Ids(column, lambda rows: as_objects(column.texts(rows.astype(np.int64))))
+    if kind.endswith("dictionary"):
         return _from_dictionary(column, argument)
-    if is_arrow_text(column):
-        return Ids(column, lambda rows: _arrow_text_at(column, rows))
-    if types.is_time(column.type) or zone:
-        ticks = to_numpy(column.cast(f"int{column.type.bit_width}"), "pyarrow", argument)
-        return _from_ticks(ticks, column.type.unit, zone)
+    if kind in ("decimal", "fixed bytes"):
+        stored, digits = stored_values(column, "V"), scale if kind == "decimal" else None
+        keys = stored.view(np.uint8).reshape(-1, width)
+        return Ids(keys, lambda rows: from_fixed_bytes(stored[rows], digits))
+    if kind == "struct":
+        return _from_parts(column.fields(), argument)
+    if unit and (zone or kind == "time"):
+        return _from_ticks(stored_values(column, "i"), unit, zone)
     return None
-
-
-def _from_torch(column: Any, argument: str) -> None:
-    """numpy gets the narrowest floats widened, and would not know how coarse they were."""
-    if column.is_floating_point() and column.element_size() < 4:
-        precision = sys.modules["torch"].finfo(column.dtype)
-        _refuse_rounded(to_numpy(column, "torch", argument), precision, argument)
-
-
-# Each reads the types that a numpy array would not hold well, and gives `None` for the others.
-_OWN_TYPES: dict[str, Callable[[Any, str], Ids | None]] = {
-    "pandas": _from_pandas,
-    "polars": _from_polars,
-    "pyarrow": _from_arrow,
-    "torch": _from_torch,
-}
-
-
-def _objects(items: Sequence[Any]) -> Array:
-    return np.fromiter(items, dtype=object, count=len(items))
 
 
 def _coded(codes: Array, values: Array, *, ordered: bool = False) -> Ids:
@@ -161,31 +171,34 @@ def _from_ticks(ticks: Array, unit: str, zone: Any) -> Ids:
     """For times of day, and moments in a time zone, neither of which numpy has."""
 
     def values_at(rows: Array) -> Array:
-        return _objects([clock_time(each, unit, zone) for each in ticks[rows].tolist()])
+        return as_objects([clock_time(each, unit, zone) for each in ticks[rows].tolist()])
 
     return Ids(np.require(ticks, requirements=["C", "A"]), values_at, keys_are_ordered=True)
 
 
-def _arrow_text_at(column: Any, rows: Array) -> Array:
-    arrow = sys.modules["pyarrow"]
-    if str(column.type).endswith("_view"):  # pyarrow cannot take from views
-        column = column.cast("large_" + str(column.type).removesuffix("_view"))
-    # From a buffer, because converting a numpy array imports pandas.
-    buffer = arrow.py_buffer(np.ascontiguousarray(rows, np.int64))
-    positions = arrow.Array.from_buffers(arrow.int64(), len(rows), [None, buffer])
-    return _objects(column.take(positions).to_pylist())
-
-
-def _from_dictionary(column: Any, argument: str) -> Ids:
-    if hasattr(column, "chunks"):
-        column = column.combine_chunks()
+def _from_dictionary(column: ArrowColumn, argument: str) -> Ids:
+    positions, entries = dictionary_parts(column)
+    ids, present = as_ids_or_missing(entries, argument)
+    if present is not None:
+        refuse_missing(~present[positions], argument)
+        positions = (np.cumsum(present) - 1)[positions]
     # A dictionary may list one value twice.
-    entries = as_ids(column.dictionary, argument)
-    distinct = entries.group()
-    codes = to_numpy(column.indices, "pyarrow", argument)
-    if len(distinct) < len(column.dictionary):
-        return Ids(distinct.codes()[codes], lambda rows: entries.values_at(codes[rows]))
-    return Ids(codes, lambda rows: entries.values_at(codes[rows]), column.type.ordered)
+    codes, distinct = ids.number()
+    keys = positions if len(distinct) == len(codes) else codes[positions]
+    is_ordered = type_of(column).kind == "ordered dictionary"
+    return Ids(keys, lambda rows: ids.values_at(positions[rows]), is_ordered)
+
+
+def _from_parts(columns: Sequence[Any], argument: str) -> Ids:
+    """For ids that are tuples, from a column for each of their parts."""
+    parts = [as_ids(column, argument) for column in columns]
+
+    def values_at(rows: Array) -> Array:
+        return as_objects(
+            list(zip(*(plain_values(part.values_at(rows)) for part in parts), strict=True))
+        )
+
+    return Ids(np.column_stack([part.number()[0] for part in parts]).view(np.uint8), values_at)
 
 
 def _from_array(array: Array, argument: str) -> Ids:
@@ -227,10 +240,11 @@ def _from_objects(items: Sequence[Any], argument: str) -> Ids:
     kinds = set(map(type, items))
     if kinds == {str}:
         texts = list(items)
-        return Ids(texts, lambda rows: _objects([texts[row] for row in rows.tolist()]))
-    tensor = getattr(sys.modules.get("torch"), "Tensor", ())
-    if any(issubclass(kind, tensor) for kind in kinds):  # tensors hash by identity
-        return as_ids([i.tolist() if isinstance(i, tensor) else i for i in items], argument)
+        return Ids(texts, lambda rows: as_objects([texts[row] for row in rows.tolist()]))
+    if any(map(_is_array, kinds)):
+        return as_ids(
+            [item.tolist() if _is_array(type(item)) else item for item in items], argument
+        )
     if kinds <= {float, np.float64}:
         return _from_array(np.array(items), argument)
     code_of: dict[Any, int] = defaultdict(count().__next__)
@@ -242,10 +256,27 @@ def _from_objects(items: Sequence[Any], argument: str) -> Ids:
         for part in value if isinstance(value, tuple) else (value,):
             if type(part) in (str, int):
                 continue
+            if _holds_array(part):
+                return _from_tuples_of_arrays(items, argument)
             if is_missing_object(part):
                 raise missing(argument, (codes == code).argmax())
             if isinstance(part, float | np.floating):
                 precision = np.finfo(np.result_type(part))
                 if _may_be_rounded(part, precision):
                     raise _rounded(argument, (codes == code).argmax(), part, precision)
-    return _coded(codes, _objects(list(code_of)))
+    return _coded(codes, as_objects(list(code_of)))
+
+
+def _is_array(kind: type) -> bool:
+    """A tensor of one number hashes by its identity, so it would be a group of its own."""
+    return hasattr(kind, "__dlpack__") and not issubclass(kind, np.generic)
+
+
+def _holds_array(item: Any) -> bool:
+    return any(map(_holds_array, item)) if isinstance(item, tuple) else _is_array(type(item))
+
+
+def _from_tuples_of_arrays(items: Sequence[Any], argument: str) -> Ids:
+    if not _are_all(tuple, items) or len(set(map(len, items))) > 1:
+        raise TypeError(f"{argument} holds tuples of tensors, which must be all of one length")
+    return _from_parts([list(part) for part in zip(*items, strict=True)], argument)

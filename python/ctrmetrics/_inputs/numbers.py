@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ctrmetrics._inputs.containers import (
-    Array,
-    as_container,
+    as_column,
     is_missing_object,
-    library_of,
+    marked_missing,
     missing,
-    single_column,
+    refuse_missing,
     to_numpy,
 )
+from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
 _KERNEL_DTYPES = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
@@ -33,14 +33,21 @@ def as_numbers(values: Any, argument: str) -> Array:
         and values.flags.num & _CONTIGUOUS_AND_ALIGNED == _CONTIGUOUS_AND_ALIGNED
     ):
         return values
-    values = as_container(values)
-    library = library_of(values)
-    array = to_numpy(single_column(values, library, argument), library, argument)
+    values = as_column(values, argument)
+    refuse_missing(marked_missing(values), argument)
+    array = to_numpy(values, argument)
     if isinstance(values, Sequence) and _may_be_coerced(array):
         array = np.array(values, dtype=object).reshape(-1)
     if array.dtype.newbyteorder("=") not in _KERNEL_DTYPES:
         array = _from_objects(array, argument)
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def as_flag(value: object, argument: str) -> bool:
+    """Anything has a truth value, so that ``"false"`` or a list of names would pass for true."""
+    if not isinstance(value, int | np.bool_ | np.integer):
+        raise TypeError(f"{argument} must be True or False, not {value!r:.60}")
+    return bool(value)
 
 
 def _may_be_coerced(array: Array) -> bool:

@@ -7,10 +7,14 @@ from typing import Any
 from ctrmetrics._inputs.containers import library_of
 
 
-def check_pairing(arguments: Mapping[str, Any]) -> None:
-    """Check the arguments as the user gave them, by name. Those that are ``None`` are left out."""
+def check_pairing(arguments: Mapping[str, Any], read: Mapping[str, Any] | None = None) -> None:
+    """Check the arguments as the user gave them, by name. Those that are ``None`` are left out.
+
+    What has been ``read`` from an argument gives its length, which a stream does not have.
+    """
     given = {name: values for name, values in arguments.items() if values is not None}
-    (first, rows), *others = ((name, len(values)) for name, values in given.items())
+    lengths = ((name, len((read or {}).get(name, values))) for name, values in given.items())
+    (first, rows), *others = lengths
     for name, length in others:
         if length != rows:
             raise ValueError(f"{first} has {rows:,} rows, but {name} has {length:,}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
@@ -37,10 +37,15 @@ def _plain_time(value: Any) -> Any:
 
 
 def clock_time(ticks: int, unit: str, zone: dt.tzinfo | str | None) -> dt.datetime | dt.time | str:
-    """A moment in its ``zone``, or without one a time of day. It is text if it has nanoseconds."""
+    """A moment in its ``zone``, or without one a time of day. Text, if Python has no such value."""
     microseconds, nanoseconds = divmod(ticks * _NANOSECONDS[unit], 1000)
-    moment = _EPOCH + dt.timedelta(microseconds=microseconds)
-    value = moment.time() if zone is None else _at_fixed_offset(moment.astimezone(_tzinfo(zone)))
+    try:
+        moment = _EPOCH + dt.timedelta(microseconds=microseconds)
+        value = (
+            moment.time() if zone is None else _at_fixed_offset(moment.astimezone(_tzinfo(zone)))
+        )
+    except OverflowError:  # Python's years end at 9999, a common stand-in for "never"
+        return f"{np.datetime64(microseconds, 'us')}+00:00"
     if not nanoseconds:
         return value
     return re.sub(r"\.\d{6}", rf"\g<0>{nanoseconds:03}", value.isoformat(timespec="microseconds"))

@@ -1,15 +1,21 @@
 """Labels, scores and weights side by side, and the words for a bad value among them."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._inputs.containers import Array
 from ctrmetrics._inputs.numbers import as_numbers
 from ctrmetrics._inputs.pairing import check_pairing
+from ctrmetrics._kernels import Array
 from ctrmetrics.errors import Fault, InputError
 
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
+
+# A probability may stray this far out of [0, 1] by rounding or by a bug. Logits go further.
+_STRAY = 0.05
 # Enough rows to tell labels from scores at a glance.
 _GLANCE = 1000
 
@@ -30,12 +36,15 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def run(self, kernel: str, *arguments: Any, **options: Any) -> Any:
+    def run(
+        self,
+        kernel: Callable[Concatenate[Array, Array, Array | None, Options], Result],
+        *arguments: Options.args,
+        **options: Options.kwargs,
+    ) -> Result:
         """Call a kernel on the three columns, and put any fault that it finds into words."""
         try:
-            return getattr(_kernels.active(), kernel)(
-                self.labels, self.scores, self.weights, *arguments, **options
-            )
+            return kernel(self.labels, self.scores, self.weights, *arguments, **options)
         except Fault as fault:
             raise self.explain(*fault.args) from None
 
@@ -61,15 +70,21 @@ class Rows:
         return bool(np.isin(scores, (-1, 0, 1)).all() and not np.isin(labels, (0, 1, 2)).all())
 
 
+def could_be_logit(value: float) -> bool:
+    return not -_STRAY <= value <= 1 + _STRAY
+
+
 def bad_value(argument: str, kind: str, row: int, value: Any) -> InputError:
     problem = {
         "missing": "is NaN",
         "label": f"is {value!s}, but labels must be 0/1, -1/+1 or booleans",
         "mixed_labels": f"is {value!s}, but non-clicks must be all 0 or all -1, not both",
-        "probability": f"is {value!s}, outside [0, 1]; if the scores are logits, say logits=True",
+        "probability": f"is {value!s}, outside [0, 1]",
         "weight": f"is {value!s}, but a weight must be finite, from 0 to 1e280",
         "inexact": f"is {value!s}, which a float64 cannot hold",
     }
+    if kind == "probability" and could_be_logit(value):
+        problem[kind] += "; if the scores are logits, say logits=True"
     return InputError(argument, kind, row, problem[kind])
 
 
@@ -80,5 +95,6 @@ def read_rows(y_true: Any, y_score: Any, sample_weight: Any, score_name: str = "
     weights = None if sample_weight is None else as_numbers(sample_weight, "sample_weight")
     is_plain = labels is y_true and weights is sample_weight and len(labels) == len(scores)
     if not is_plain or (weights is not None and len(weights) != len(labels)):
-        check_pairing({"y_true": y_true, score_name: y_score, "sample_weight": sample_weight})
+        given = {"y_true": y_true, score_name: y_score, "sample_weight": sample_weight}
+        check_pairing(given, dict(zip(given, (labels, scores, weights), strict=True)))
     return Rows(labels, scores, weights, score_name)

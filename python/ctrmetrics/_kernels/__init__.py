@@ -6,41 +6,51 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from importlib import import_module
-from types import ModuleType
 
-_MODULES = {"rust": "ctrmetrics._core", "numpy": "ctrmetrics._kernels.reference"}
+from ctrmetrics._kernels.interface import Array as Array
+from ctrmetrics._kernels.interface import Kernels
+
 # Far above any machine's cores, and low enough that a typing slip does not exhaust its threads.
 _MAX_THREADS = 4096
 
 
-def _load(name: str, setting: str) -> ModuleType:
-    if name not in _MODULES:
-        raise ValueError(f"{setting} must be 'rust' or 'numpy', not {name!r}")
-    return import_module(_MODULES[name])
+def _load(name: str, setting: str) -> Kernels:
+    if name == "rust":
+        import ctrmetrics._core
+
+        return ctrmetrics._core
+    if name == "numpy":
+        from ctrmetrics._kernels import reference
+
+        return reference
+    raise ValueError(f"{setting} must be 'rust' or 'numpy', not {name!r}")
 
 
-def _default() -> ModuleType:
-    if name := os.environ.get("CTRMETRICS_BACKEND"):
-        return _load(name, "CTRMETRICS_BACKEND")
+def _default() -> tuple[str, Kernels]:
+    name = os.environ.get("CTRMETRICS_BACKEND")
     try:
-        return import_module(_MODULES["rust"])
+        return name or "rust", _load(name or "rust", "CTRMETRICS_BACKEND")
     except ImportError as error:
+        if name:
+            raise
         warnings.warn(
             f"ctrmetrics runs on its slower numpy backend: the extension did not load ({error})",
             RuntimeWarning,
             stacklevel=2,
         )
-        return import_module(_MODULES["numpy"])
+        return "numpy", _load("numpy", "the backend")
 
 
 _active = ContextVar("ctrmetrics_kernels", default=_default())  # noqa: B039
-active = _active.get
+
+
+def active() -> Kernels:
+    return _active.get()[1]
 
 
 def backend() -> str:
     """Name the kernels in use: ``"rust"`` or ``"numpy"``."""
-    return "rust" if active().__name__ == _MODULES["rust"] else "numpy"
+    return _active.get()[0]
 
 
 @contextmanager
@@ -53,7 +63,7 @@ def use_backend(name: str) -> Iterator[None]:
     ...     backend()
     'numpy'
     """
-    token = _active.set(_load(name, "the backend"))
+    token = _active.set((name, _load(name, "the backend")))
     try:
         yield
     finally:
@@ -62,7 +72,11 @@ def use_backend(name: str) -> Iterator[None]:
 
 def get_num_threads() -> int:
     """The number of threads that a large call uses. The numpy backend always uses one."""
-    return int(active().get_num_threads()) if backend() == "rust" else 1
+    if backend() != "rust":
+        return 1
+    import ctrmetrics._core
+
+    return ctrmetrics._core.get_num_threads()
 
 
 def set_num_threads(n: int) -> None:
@@ -70,7 +84,9 @@ def set_num_threads(n: int) -> None:
     if not 1 <= operator.index(n) <= _MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {_MAX_THREADS}, not {n}")
     with suppress(ImportError):  # without the extension there are no threads to set
-        import_module(_MODULES["rust"]).set_num_threads(n)
+        import ctrmetrics._core
+
+        ctrmetrics._core.set_num_threads(n)
 
 
 if _threads := os.environ.get("CTRMETRICS_NUM_THREADS"):

@@ -1,11 +1,13 @@
 """Predicted against observed click rates, in bins of equal size."""
 
 import operator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctrmetrics._inputs import Rows, read_rows
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import as_flag, read_rows, skips_absent_rows
 from ctrmetrics._metrics.ranking import rank
 from ctrmetrics._metrics.undefined import NO_ROWS, undefined
 from ctrmetrics.errors import UndefinedMetricError
@@ -16,30 +18,31 @@ BINS = 10
 _MAX_BINS = 1_000_000
 
 
-def curve_from_edges(rows: Rows, edges: Floats, logits: bool) -> CalibrationCurve:
-    """Sum up the bins that `Ranking.edges` marks. Without rows there are none."""
-    # Two integer scores can share one float64 edge.
-    sizes, clicks, predicted = rows.run("bin_sums", bool(logits), np.unique(edges))
+def mean_gap(sizes: Floats, clicks: Floats, predicted: Floats) -> Any:
+    """The calibration error, from the sums of the bins along the last axis. Some may be empty."""
+    divisors = np.where(sizes > 0, sizes, 1)
+    shares = sizes / sizes.sum(axis=-1, keepdims=True)
+    return (shares * np.abs(predicted / divisors - clicks / divisors)).sum(axis=-1)
+
+
+def curve_of_bins(sizes: Floats, clicks: Floats, predicted: Floats) -> CalibrationCurve:
     return CalibrationCurve(predicted / sizes, clicks / sizes, sizes)
 
 
-def mean_gap(curve: CalibrationCurve) -> float:
-    """The calibration error of a curve that has a bin."""
-    shares = curve.rows / curve.rows.sum()
-    return float((shares * np.abs(curve.predicted - curve.observed)).sum())
-
-
-def _curve(
+def _bin_sums(
     y_true: ArrayLike, y_prob: ArrayLike, weights: ArrayLike | None, bins: int, logits: bool
-) -> CalibrationCurve:
+) -> tuple[Floats, Floats, Floats]:
+    logits = as_flag(logits, "logits")
     if not 1 <= operator.index(bins) <= _MAX_BINS:
         raise ValueError(f"bins must be from 1 to {_MAX_BINS:,}, not {bins}")
     rows = read_rows(y_true, y_prob, weights, "y_prob")
     edges = rank(rows, bins=operator.index(bins)).edges
     assert edges is not None
-    return curve_from_edges(rows, edges, logits)
+    # Two integer scores can share one float64 edge.
+    return rows.run(_kernels.active().bin_sums, logits, np.unique(edges))
 
 
+@skips_absent_rows
 def calibration_curve(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -58,12 +61,13 @@ def calibration_curve(
     >>> calibration_curve([0, 0, 1, 0], [0.1, 0.2, 0.5, 0.7], bins=2).observed
     array([0. , 0.5])
     """
-    curve = _curve(y_true, y_prob, sample_weight, bins, logits)
+    curve = curve_of_bins(*_bin_sums(y_true, y_prob, sample_weight, bins, logits))
     if not len(curve.rows):
         raise UndefinedMetricError(f"the calibration curve is undefined: {NO_ROWS}")
     return curve
 
 
+@skips_absent_rows
 def calibration_error(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -80,7 +84,7 @@ def calibration_error(
     >>> calibration_error([1, 0, 0, 0], [0.5] * 4)
     0.25
     """
-    curve = _curve(y_true, y_prob, sample_weight, bins, logits)
-    if not len(curve.rows):
+    sums = _bin_sums(y_true, y_prob, sample_weight, bins, logits)
+    if not len(sums[0]):
         return undefined("the calibration error", NO_ROWS, if_undefined)
-    return mean_gap(curve)
+    return float(mean_gap(*sums))

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctrmetrics._inputs import read_rows
+from ctrmetrics._inputs import read_rows, skips_absent_rows
 from ctrmetrics._metrics.ranking import rank
 from ctrmetrics._metrics.undefined import missing_class
 from ctrmetrics.errors import UndefinedMetricError
@@ -62,6 +62,7 @@ def pr_from_steps(steps: Steps, max_points: int | None) -> PrCurve:
     return PrCurve(precision[kept], recall[kept], thresholds[kept])
 
 
+@skips_absent_rows
 def roc_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -87,6 +88,7 @@ def roc_curve(
     return roc_from_steps(ranking.steps, max_points)
 
 
+@skips_absent_rows
 def pr_curve(
     y_true: ArrayLike,
     y_score: ArrayLike,

@@ -5,7 +5,17 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctrmetrics._inputs import Grouping, Ids, as_ids, check_pairing, read_rows
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import (
+    Grouping,
+    Ids,
+    Rows,
+    as_ids,
+    check_pairing,
+    read_rows,
+    skips_absent_rows,
+)
+from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.undefined import NO_ROWS, undefined
 from ctrmetrics.results import Floats, GroupAUC
 
@@ -31,20 +41,37 @@ def group_weights(positives: Floats, negatives: Floats, weighting: str) -> Float
 
 def mean_auc(aucs: Floats, weights: Floats) -> float:
     """GAUC, from the groups' AUCs and their `group_weights`, of which one must be above 0."""
-    weights = weights / weights.max()  # the product with a tiny weight would lose digits
-    return _sum_of_shares(np.fmax(aucs, 0) * weights) / _sum_of_shares(weights)
+    return float(means_by_run(np.fmax(aucs, 0), weights, np.array([0, len(aucs)]))[0])
 
 
-def _sum_of_shares(shares: Floats) -> float:
-    """Add up numbers in [0, 1] so closely that their order does not show, and overwrite them.
+def means_by_run(shares: Floats, weights: Floats, offsets: Array) -> Floats:
+    """The weighted mean of numbers in [0, 1] between each two offsets, where none is empty.
 
-    Their leading digits lie on a grid so coarse that they add up exactly.
+    It is taken so closely that the order of the groups does not show.
     """
-    pivot = 2.0 ** len(shares).bit_length()
-    leading = shares + pivot
-    leading -= pivot
-    shares -= leading
-    return float(leading.sum() + shares.sum())
+    starts, sizes = offsets[:-1], np.diff(offsets)
+
+    def of_run(values: Floats) -> Floats:
+        return values if len(sizes) == 1 else np.repeat(values, sizes)
+
+    # The product with a tiny weight would lose digits.
+    weights = weights / of_run(np.maximum.reduceat(weights, starts))
+    pivots = of_run(np.ldexp(1.0, np.frexp(sizes)[1]))
+
+    def add_up(terms: Floats) -> Floats:
+        # The leading digits lie on a grid so coarse that they add up exactly.
+        leading = terms + pivots
+        leading -= pivots
+        terms -= leading
+        return np.asarray(np.add.reduceat(leading, starts) + np.add.reduceat(terms, starts))
+
+    return add_up(shares * weights) / add_up(weights)
+
+
+def rank_by_group(rows: Rows, grouping: Grouping) -> tuple[Floats, Floats, Floats]:
+    """Each group's AUC, clicks and non-clicks, for rows that are known to be good."""
+    ends = grouping.offsets
+    return rows.take(grouping.order).run(_kernels.active().rank_groups, ends[:-1], ends[1:])[:3]
 
 
 def _by_group(
@@ -52,14 +79,14 @@ def _by_group(
 ) -> tuple[Ids, Grouping, tuple[Floats, Floats, Floats]]:
     rows = read_rows(y_true, y_score, sample_weight)
     ids = as_ids(groups, "groups")
-    check_pairing(
-        {"y_true": y_true, "y_score": y_score, "groups": groups, "sample_weight": sample_weight}
-    )
-    rows.run("survey")
+    given = {"y_true": y_true, "y_score": y_score, "groups": groups, "sample_weight": sample_weight}
+    check_pairing(given, dict.fromkeys(given, rows) | {"groups": ids})
+    rows.run(_kernels.active().survey)
     grouping = ids.group()
-    return ids, grouping, rows.take(grouping.order).run("segment_auc", grouping.offsets)
+    return ids, grouping, rank_by_group(rows, grouping)
 
 
+@skips_absent_rows
 def gauc(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -94,6 +121,7 @@ def gauc(
     return mean_auc(aucs, weights)
 
 
+@skips_absent_rows
 def auc_by_group(
     y_true: ArrayLike,
     y_score: ArrayLike,

@@ -1,13 +1,19 @@
 """Metrics of predicted probabilities that are sums over rows."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ctrmetrics import _kernels
-from ctrmetrics._inputs import as_numbers, bad_value, check_pairing, read_rows
+from ctrmetrics._inputs import (
+    as_flag,
+    as_numbers,
+    bad_value,
+    check_pairing,
+    read_rows,
+    skips_absent_rows,
+)
 from ctrmetrics._metrics.undefined import NO_ROWS, missing_class, undefined
 from ctrmetrics.errors import Fault, InputError
 from ctrmetrics.results import Floats
@@ -43,11 +49,13 @@ class ProbabilitySums(NamedTuple):
     def normalized_entropy(self, base_rate: float | None = None) -> float | None:
         if not self.rows:
             return None
-        # Entropy is symmetric, and the rarer class's rate is the one that has all its digits.
         rate = min(self.positives, self.negatives) / self.rows if base_rate is None else base_rate
-        if not rate:
-            return None
-        return self.loss / self.rows / -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
+        return self.loss / self.rows / float(entropy(rate)) if rate else None
+
+
+def entropy(rate: Any) -> Any:
+    """It is symmetric, and the rarer class's rate is the one that has all its digits."""
+    return -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
 
 
 def _sums(
@@ -62,11 +70,11 @@ def _sums(
 ) -> ProbabilitySums:
     """Take only the sums that one metric needs."""
     rows = read_rows(y_true, y_prob, weights, "y_prob")
-    return ProbabilitySums(
-        *rows.run("probability_sums", bool(logits), eps, predicted, squared_error)
-    )
+    kernel, logits = _kernels.active().probability_sums, as_flag(logits, "logits")
+    return ProbabilitySums(*rows.run(kernel, logits, eps, predicted, squared_error).tolist())
 
 
+@skips_absent_rows
 def log_loss(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -104,6 +112,7 @@ def log_loss(
     return undefined("log loss", NO_ROWS, if_undefined) if value is None else value
 
 
+@skips_absent_rows
 def normalized_entropy(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -132,6 +141,7 @@ def normalized_entropy(
     return value
 
 
+@skips_absent_rows
 def brier_score(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -151,6 +161,7 @@ def brier_score(
     return undefined("the Brier score", NO_ROWS, if_undefined) if value is None else value
 
 
+@skips_absent_rows
 def calibration_ratio(
     y_true: ArrayLike,
     y_prob: ArrayLike,
@@ -196,7 +207,9 @@ def correct_downsampling(
             row = int(bad.argmax())
             raise InputError("keep_rate", "probability", row, f"is {rates[row]}, outside (0, 1]")
     try:
-        corrected: Floats = _kernels.active().probabilities(scores, bool(logits), rates)
+        corrected: Floats = _kernels.active().probabilities(
+            scores, as_flag(logits, "logits"), rates
+        )
     except Fault as fault:
         _, kind, row = fault.args
         raise bad_value("y_prob", kind, row, scores[row]) from None

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctrmetrics._inputs import Rows, check_pairing, read_rows
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import Rows, check_pairing, read_rows, skips_absent_rows
 from ctrmetrics._metrics.undefined import missing_class, undefined
 from ctrmetrics.errors import UndefinedMetricError, UnstableMetricWarning
 from ctrmetrics.results import Floats
@@ -22,12 +23,8 @@ class Ranking:
 
     positives: float
     negatives: float
-    #: ``pairs=True``: the pairs of a click and a non-click that are won, and those lost.
-    pairs: tuple[float, float] = (0, 0)
     #: ``precision=True``.
     average_precision: float = 0.0
-    #: ``placements=True``: each row's share of the other class that it is rightly ordered with.
-    placements: Floats | None = None
     #: ``max_fpr=``: the area under the ROC curve up to that rate.
     partial_area: float = 0.0
     #: ``resolution=``: falling thresholds, with the clicks and the non-clicks from each one up.
@@ -36,17 +33,13 @@ class Ranking:
     #: ``bins=``: the lowest score of each equal-count bin, rising.
     edges: Floats | None = None
 
-    @property
-    def auc(self) -> float:
-        won, lost = self.pairs
-        return won / (won + lost)
-
 
 def rank(rows: Rows, **wanted: Any) -> Ranking:
     """Order the rows once, for everything that is ``wanted``."""
-    return Ranking(**rows.run("rank", **wanted))
+    return Ranking(**rows.run(_kernels.active().rank, **wanted))
 
 
+@skips_absent_rows
 def auc(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -80,7 +73,7 @@ def auc(
     rows = read_rows(y_true, y_score, sample_weight)
     if max_fpr is not None and max_fpr != 1:
         return _partial_auc(rows, float(max_fpr), if_undefined)
-    won, lost, positives, negatives = rows.run("count_pairs")
+    won, lost, positives, negatives = rows.run(_kernels.active().count_pairs)
     if positives and negatives:
         return float(won / (won + lost))
     return undefined("AUC", missing_class(positives, negatives), if_undefined)
@@ -96,6 +89,7 @@ def _partial_auc(rows: Rows, max_fpr: float, if_undefined: float | None) -> floa
     return min((1 + (ranking.partial_area - chance) / (max_fpr - chance)) / 2, 1.0)
 
 
+@skips_absent_rows
 def average_precision(
     y_true: ArrayLike,
     y_score: ArrayLike,

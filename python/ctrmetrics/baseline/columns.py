@@ -1,14 +1,15 @@
 """Takes a matrix or a data frame apart into columns, and tells fields from numbers."""
 
-import sys
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ctrmetrics._inputs import as_numbers, check_pairing
-from ctrmetrics._inputs.containers import Array, is_arrow_text, is_missing_object, library_of
+from ctrmetrics._inputs import as_column, as_numbers, check_pairing, table_columns
+from ctrmetrics._inputs.arrow import ArrowColumn, type_of
+from ctrmetrics._inputs.containers import is_missing_object, library_of
+from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -31,16 +32,11 @@ class Columns:
             for at, column in enumerate(self.columns):
                 if column is None or np.isscalar(column):
                     raise TypeError(f"{self.argument(at)} must be a column, such as [{column!r}]")
-        elif library in (None, "torch") or len(getattr(table, "shape", ())) != 2:
+        elif (named := table_columns(table)) is not None:
+            self.names, self.columns = [name for name, _ in named], [column for _, column in named]
+        else:
             self._matrix = _as_matrix(table, library)
             self.columns = list(self._matrix.T)
-        elif library == "pandas":
-            self.names = list(table.columns)
-            self.columns = [column for _, column in table.items()]
-        elif library == "polars":
-            self.names, self.columns = table.columns, table.get_columns()
-        else:
-            self.names, self.columns = table.schema.names, table.columns
 
         if not self.columns:
             raise ValueError("X has no columns")
@@ -136,20 +132,14 @@ def _as_floats(numbers: Array) -> Array:
 
 
 def _is_field(column: Any) -> bool:
-    library = library_of(column)
-    if library == "polars":
-        return str(column.dtype.base_type()) in ("String", "Binary", "Categorical", "Enum")
-    if library == "pyarrow":
-        return is_arrow_text(column) or bool(
-            sys.modules["pyarrow"].types.is_dictionary(column.type)
-        )
-    if library == "torch":
+    column = as_column(column, "X") if library_of(column) else column
+    if isinstance(column, ArrowColumn):
+        return type_of(column).kind.endswith(("text", "bytes", "dictionary"))
+    if library_of(column) == "torch":
         return False
     dtype = getattr(column, "dtype", np.dtype(object))
     if hasattr(dtype, "categories") or dtype.kind in "SUT":
         return True
-    if hasattr(dtype, "pyarrow_dtype"):
-        return _is_field(column.array.__arrow_array__())
     if dtype.kind != "O":
         return False
     return dtype.type is str or isinstance(next(filter(_is_present, column), None), str | bytes)

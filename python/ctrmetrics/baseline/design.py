@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 
 # The code of a value without a coefficient: a field's reference, or one unseen in training.
 NOTHING = np.iinfo(np.uint32).max

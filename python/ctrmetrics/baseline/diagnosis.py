@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 import numpy as np
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline.design import NOTHING
 from ctrmetrics.baseline.encoding import Encoding
 from ctrmetrics.baseline.factoring import cholesky

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ctrmetrics._inputs import ascending
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline.columns import Columns
 from ctrmetrics.baseline.design import NOTHING, Design
 from ctrmetrics.baseline.fields import Categories, find, read_categories

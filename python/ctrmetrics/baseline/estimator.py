@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._inputs import as_numbers, bad_value, check_pairing
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._inputs import as_numbers, bad_value, check_pairing, skips_absent_rows
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline.columns import Columns
 from ctrmetrics.baseline.diagnosis import (
     NotFinite,
@@ -105,6 +105,7 @@ class LogisticRegression:
         self.tol = tol
         self.max_iter = max_iter
 
+    @skips_absent_rows
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, progress: Progress | None = None
     ) -> "LogisticRegression":
@@ -165,6 +166,7 @@ class LogisticRegression:
         is_click = self.decision_function(X) > 0
         return np.asarray(self.classes_[is_click.astype(np.intp)])
 
+    @skips_absent_rows
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, as for every scikit-learn classifier.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 
 # A column depends on others when they leave less than this share of its sum of squares. The
 # rounding of a Hessian is some tens of times smaller.

@@ -1,6 +1,5 @@
 """Finds the distinct values of a categorical column, and looks them up among those of training."""
 
-import sys
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import repeat
@@ -9,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ctrmetrics._inputs import Ids, as_ids, as_numbers
-from ctrmetrics._inputs.containers import Array, is_missing_object, library_of
-from ctrmetrics.errors import InputError
+from ctrmetrics._inputs import Ids, as_ids_or_missing
+from ctrmetrics._kernels import Array
 
 # Keys below this, or below the number of rows, index a table, which is cheaper than hashing them.
 _SMALL_KEYS = 2**16
@@ -46,14 +44,7 @@ class Categories:
 
 def read_categories(column: Any, argument: str, kept: Array | None = None) -> Categories:
     """Read a field. With ``kept``, only the rows at those positions count."""
-    try:
-        ids, present = as_ids(column, argument), None
-    except InputError as error:
-        if error.kind != "missing":
-            raise
-        present, rest = _without_missing(column)
-        ids = as_ids(rest, argument)
-
+    ids, present = as_ids_or_missing(column, argument)
     codes, rows_of_keys = _numbered(ids)
     missing_key = len(rows_of_keys)
     if present is not None:
@@ -85,42 +76,6 @@ def _numbered(ids: Ids) -> tuple[Array, Array]:
     codes = np.empty(rows, ranks.dtype)
     codes[grouping.order] = np.repeat(ranks, np.diff(grouping.offsets))
     return codes, first_rows[order]
-
-
-def _without_missing(column: Any) -> tuple[Array, Any]:
-    """Which rows have a value, and the column of those rows."""
-    library = library_of(column)
-    if library == "pandas":
-        present = column.notna().to_numpy()
-        return present, column[present]
-    if library == "polars":
-        column = column.fill_nan(None) if column.dtype.is_float() else column
-        return column.is_not_null().to_numpy(), column.drop_nulls()
-    if library == "pyarrow":
-        return _arrow_without_missing(column)
-    if isinstance(column, list | tuple):
-        column = np.fromiter(column, object, len(column))
-    array = np.ma.getdata(column)
-    if array.dtype.kind in "OT":
-        absent = np.fromiter(map(is_missing_object, array), bool, len(array))
-    else:
-        absent = array != array
-    present = ~(absent | np.ma.getmaskarray(column))
-    return present, array[present]
-
-
-def _arrow_without_missing(column: Any) -> tuple[Array, Any]:
-    if hasattr(column, "chunks") and sys.modules["pyarrow"].types.is_dictionary(column.type):
-        column = column.combine_chunks()
-    if hasattr(column, "dictionary"):
-        if column.dictionary.is_null(nan_is_null=True).true_count:
-            column = column.dictionary_decode()
-    elif str(column.type).endswith("_view"):  # pyarrow cannot filter views
-        column = column.cast("large_" + str(column.type).removesuffix("_view"))
-    import pyarrow.compute as pc
-
-    present = pc.invert(column.is_null(nan_is_null=True))
-    return as_numbers(present, "X"), column.filter(present)
 
 
 def find(values: Array, known: Array, argument: str) -> Array:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 
 # Enough to hold some hundreds of pairs of rows that share a rare value.
 _SURVEYED_ROWS = 20_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline.diagnosis import NotFinite, Separated, SingularHessian
 from ctrmetrics.baseline.objective import Objective, Point, dot
 from ctrmetrics.baseline.steps import ExactSteps, Steps, choose_steps

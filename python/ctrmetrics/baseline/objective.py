@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline.design import Design
 
 

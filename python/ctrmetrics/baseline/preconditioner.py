@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline.factoring import NEGLIGIBLE, factor_with_ridge, unit_diagonal
 from ctrmetrics.baseline.nesting import find_trades
 from ctrmetrics.baseline.objective import Objective, Point, dot

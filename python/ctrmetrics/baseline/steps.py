@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline.diagnosis import SingularHessian
 from ctrmetrics.baseline.factoring import cholesky, unit_diagonal
 from ctrmetrics.baseline.objective import Objective, Point, dot

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import click
 
-from ctrmetrics.cli.conditions import Condition, parse_condition
 from ctrmetrics.cli.output import FORMATS
 
 
@@ -22,6 +21,10 @@ class Options:
     group: str | None
     by: tuple[str, ...]
     weight: str | None
+    count: str | None
+    impressions: str | None
+    where: str | None
+    metrics: tuple[str, ...]
     weighting: Literal["impressions", "clicks", "uniform"]
     level: float
     logits: tuple[str, ...]
@@ -30,7 +33,8 @@ class Options:
     ids: tuple[str, ...]
     no_header: bool
     streaming: bool
-    conditions: tuple[Condition, ...]
+    no_intervals: bool
+    conditions: tuple[str, ...]
     format: str
     html: str | None
 
@@ -88,8 +92,21 @@ def _level(text: str) -> float:
 )
 @_single("--baseline", metavar="COL", help="The model to compare with. [default: the first]")
 @_single("--group", metavar="COL", help="User ids, for GAUC and for clustered intervals.")
-@click.option("--by", metavar="COL", multiple=True, help="Report on each value of this column too.")
-@_single("--weight", metavar="COL", help="A weight for each row.")
+@click.option(
+    "--by",
+    metavar="COL",
+    multiple=True,
+    help="Report on each value of this column too, or with A+B on each pair.",
+)
+@_single("--weight", metavar="COL", help="A sampling weight for each row.")
+@_single("--count", metavar="COL", help="Each row stands for this many identical impressions.")
+@_single(
+    "--impressions", metavar="COL", help="Each row has this many, and --label of them clicked."
+)
+@_single("--where", metavar="COL", help="Judge only the rows in which this column is true.")
+@click.option(
+    "--metric", "metrics", metavar="NAME", multiple=True, help="Compute and test only these."
+)
 @click.option(
     "--weighting",
     type=click.Choice(["impressions", "clicks", "uniform"]),
@@ -117,15 +134,17 @@ def _level(text: str) -> float:
 @_single("--labels-from", metavar="FILE", help="A second file, paired with FILE by position.")
 @click.option("--id", "ids", metavar="COL", multiple=True, help="Pair the two files by this id.")
 @click.option("--no-header", is_flag=True, help="The first line is data, whatever it looks like.")
-@click.option("--streaming", is_flag=True, help="Use fixed memory, and bound the AUC.")
+@click.option("--streaming", is_flag=True, help="Use fixed memory, and temporary files in TMPDIR.")
+@click.option(
+    "--no-intervals", is_flag=True, help="Values alone. With --streaming: one pass, no disk."
+)
 @click.option(
     "--require",
     "conditions",
     metavar="CONDITION",
-    type=_parsed_by(parse_condition),
     multiple=True,
-    help="Exit with 1 unless this holds: 'auc>=0.75', auc:better, log_loss:not-worse. "
-    "A NAME. prefix picks one model.",
+    help="Exit with 1 unless this holds: 'auc>=0.75', auc:better, auc:not-worse=0.001, "
+    "slices:auc:not-worse. A NAME. prefix picks one model.",
 )
 @click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], show_default=True)
 @click.option("--html", metavar="OUT", help="Also write a web page with plots.")
@@ -153,14 +172,5 @@ def _refuse_conflicts(options: Options) -> None:
         raise click.UsageError("--id joins two files, so it needs --labels-from")
     if options.labels_from == "-" and "-" in options.files:
         raise click.UsageError("standard input cannot be both FILE and --labels-from")
-    for condition in options.conditions:
-        if condition.metric.startswith("gauc") and options.group is None:
-            raise click.UsageError(f"--require {condition.text!r} needs --group")
-    needing_all_rows = {
-        "--group": options.group is not None,
-        "--id": bool(options.ids),
-        **{f"--require {each.text!r}": each.needs_verdict for each in options.conditions},
-    }
-    for option, given in needing_all_rows.items():
-        if given and options.streaming:
-            raise click.UsageError(f"{option} needs all the rows at once, so not --streaming")
+    if options.ids and options.streaming:
+        raise click.UsageError("--id needs all the rows at once, so not --streaming")

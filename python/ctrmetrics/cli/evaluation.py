@@ -1,78 +1,67 @@
-"""Runs ``ctrmetrics eval``: read, evaluate, write, and check the conditions."""
-
-from dataclasses import replace
+"""Runs ``ctrmetrics eval``: a thin shell over `evaluate_table`."""
 
 import click
 import pyarrow as pa
 
-from ctrmetrics import evaluate, get_num_threads
+from ctrmetrics import evaluate_table, get_num_threads
 from ctrmetrics._text import printable
 from ctrmetrics.cli.eval import Options
-from ctrmetrics.cli.faults import in_files, refuse_missing_ids
 from ctrmetrics.cli.output import check_destination, print_report, replacing
-from ctrmetrics.cli.plan import GROUPS, LABELS, WEIGHTS, Plan, make_plan
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.cli.status import CONDITION_FAILED, SUCCESS
-from ctrmetrics.cli.streamed import evaluate_streamed
-from ctrmetrics.files.parts import natural_order
-from ctrmetrics.report import Report
+from ctrmetrics.files import Pair, Source
 
 
 def run(options: Options) -> int:
     """Do what the options ask, and return the exit status."""
     pa.set_cpu_count(get_num_threads())
-    plan = make_plan(options)
+    source = _open(options)
     if options.html is not None:
-        check_destination(options.html, plan.source.parts)
+        check_destination(options.html, source.parts)
+    if len(dict(options.keep_rates)) < len(options.keep_rates):
+        raise ValueError("--keep-rate is given twice for one model")
 
-    if options.streaming:
-        report = evaluate_streamed(plan, options.level)
-    else:
-        report = _evaluate_whole(plan, options)
-    report = _with_slices_in_natural_order(report)
+    with progress_bar("Reading", source.size) as advance:
+        report = evaluate_table(
+            source,
+            label=options.label,
+            scores=options.scores,
+            group=options.group,
+            by=options.by,
+            weight=options.weight,
+            count=options.count,
+            impressions=options.impressions,
+            where=options.where,
+            streaming=options.streaming,
+            baseline=options.baseline,
+            metrics=options.metrics or None,
+            require=options.conditions,
+            intervals=not options.no_intervals,
+            weighting=options.weighting,
+            level=options.level,
+            logits=dict.fromkeys(options.logits, True),
+            keep_rate=dict(options.keep_rates),
+            progress=advance,
+        )
 
     if options.html is not None:
         with replacing(options.html) as file:
             file.write(report.to_html().encode())
     print_report(report, options.format)
-
-    status = SUCCESS
-    for condition, model in plan.gates:
-        if failure := condition.failure(report, model):
-            click.echo(printable(f"Failed: {condition.text} for {model}: {failure}"), err=True)
-            status = CONDITION_FAILED
-    return status
-
-
-def _evaluate_whole(plan: Plan, options: Options) -> Report:
-    with progress_bar("Reading", plan.source.size) as advance:
-        rows = plan.source.read(plan.columns, advance)
-    if GROUPS in plan.columns:
-        refuse_missing_ids(rows, GROUPS)
-    columns = dict(zip(rows.table.column_names, rows.table.columns, strict=True))
-    with in_files(rows):
-        return evaluate(
-            columns[LABELS],
-            {model.name: columns[model.key] for model in plan.models},
-            groups=columns.get(GROUPS),
-            by={name: columns[key] for name, key in plan.slicings.items()} or None,
-            baseline=plan.baseline,
-            weighting=options.weighting,
-            level=options.level,
-            logits={model.name: model.logits for model in plan.models},
-            keep_rate={model.name: model.keep_rate for model in plan.models if model.keep_rate},
-            sample_weight=columns.get(WEIGHTS),
-        )
+    for check in report.checks:
+        if not check.passed:
+            click.echo(
+                printable(f"Failed: {check.condition} for {check.model}: {check.reason}"), err=True
+            )
+    return SUCCESS if report.passed else CONDITION_FAILED
 
 
-def _with_slices_in_natural_order(report: Report) -> Report:
-    """Slices of a text file are text, which would put hour 10 before hour 2."""
-
-    def order(value: object) -> tuple[bool, object]:
-        return (True, natural_order(value)) if isinstance(value, str) else (False, value)
-
-    slices = {
-        by: {value: parts[value] for value in sorted(parts, key=order)}
-        for by, parts in report.slices.items()
-    }
-    return replace(report, slices=slices)
+def _open(options: Options) -> Source | Pair:
+    typed = [options.label, options.baseline, options.group, options.weight]
+    typed += [*options.scores, *options.by, *options.ids]
+    expect = {name for each in typed if each for name in (each, each.partition(":")[2]) if name}
+    predictions = Source(options.files, expect=expect, header=not options.no_header)
+    if options.labels_from is None:
+        return predictions
+    labels = Source(options.labels_from, expect=expect, header=not options.no_header)
+    return Pair(predictions, labels, options.ids)

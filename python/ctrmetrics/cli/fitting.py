@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from ctrmetrics import evaluate, get_num_threads
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.baseline import LogisticRegression
 from ctrmetrics.cli.baseline import Options
 from ctrmetrics.cli.output import check_destination, print_report, replacing

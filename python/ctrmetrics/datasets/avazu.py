@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctrmetrics._inputs import as_numbers
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.datasets.collecting import clicks_of, collect, refuse_where
 from ctrmetrics.datasets.dataset import Dataset
 from ctrmetrics.files import Column, Rows, Source

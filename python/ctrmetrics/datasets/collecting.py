@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ctrmetrics._batching import gathered
 from ctrmetrics._inputs import as_numbers
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.files import FileError, Rows
 from ctrmetrics.files.arrays import from_numpy
 from ctrmetrics.files.common_type import as_one_type

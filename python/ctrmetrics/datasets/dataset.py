@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.datasets.splits import Boundary, Request, choose_test_rows
 from ctrmetrics.files.arrays import from_numpy
 

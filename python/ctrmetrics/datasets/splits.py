@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctrmetrics._inputs import as_ids
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 
 Boundary = np.datetime64 | int | None
 

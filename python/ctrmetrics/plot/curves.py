@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
-from ctrmetrics.plot.series import GUIDE, LOG_SPAN, finish, guide_label, plain_ticks, start
-from ctrmetrics.report import Report
+from ctrmetrics.plot.series import GUIDE, LOG_SPAN, Report, finish, guide_label, plain_ticks, start
 from ctrmetrics.results import CalibrationCurve, PrCurve, RocCurve
 
 # Lets a line along an edge of the unit square show at its full width.

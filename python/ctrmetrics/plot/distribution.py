@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
-from ctrmetrics.plot.series import LOG_SPAN, finish, plain_ticks, start
-from ctrmetrics.report import Report
+from ctrmetrics.plot.series import LOG_SPAN, Report, finish, plain_ticks, start
 from ctrmetrics.results import Floats, RocCurve
 
 _BINS = 40

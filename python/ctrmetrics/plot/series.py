@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,8 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from ctrmetrics._text import label, wrap
-from ctrmetrics.report import Report
-from ctrmetrics.results import CalibrationCurve, PrCurve, RocCurve
+from ctrmetrics.results import CalibrationCurve, Curves, Metrics, PrCurve, RocCurve
 
 Curve = TypeVar("Curve", RocCurve, PrCurve, CalibrationCurve)
 
@@ -24,6 +23,18 @@ LOG_SPAN = 20
 _DASHES = ("-", "--", "-.")
 _LEGEND_COLUMNS = 24
 _FIELDS = {RocCurve: "roc", PrCurve: "pr", CalibrationCurve: "calibration"}
+
+
+@runtime_checkable
+class Report(Protocol):
+    """What plots read of a `ctrmetrics.Report`."""
+
+    @property
+    def models(self) -> Mapping[str, Metrics]: ...
+    @property
+    def curves(self) -> Mapping[str, Curves]: ...
+    @property
+    def notes(self) -> tuple[str, ...]: ...
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,14 @@ _BOUND_STEP = Decimal("0.00001")
 
 
 def number(
-    value: float | None, stderr: float | None = None, *, signed: bool = False, unit: str = ""
+    value: float | None,
+    stderr: float | None = None,
+    *,
+    signed: bool = False,
+    unit: str = "",
+    significant: int = _SIGNIFICANT,
 ) -> str:
-    """Round ``value`` to what ``stderr`` supports, or else to four significant digits.
+    """Round ``value`` to what ``stderr`` supports, or else to so many significant digits.
 
     Examples
     --------
@@ -37,7 +42,7 @@ def number(
     if stderr and math.isfinite(stderr):
         places = math.ceil(-math.log10(stderr) - math.log10(_LAST_DIGIT))
     else:
-        places = _places(value, _SIGNIFICANT)
+        places = _places(value, significant)
     tiny = places > _MOST_DIGITS and 0 < abs(value) < 10**-_SIGNIFICANT
     if tiny or abs(value) >= 10**_MOST_DIGITS:
         return f"{value:{sign}.1e}{unit}"
@@ -88,7 +93,7 @@ def p_value(p: float | None) -> str:
 
 
 def count(value: float | None) -> str:
-    """A number of rows, which with weights may be a fraction."""
+    """A number of rows or clicks, which by weight may be a fraction."""
     if value is None:
         return EMPTY
     if float(value).is_integer() or value >= 10 ** (_SIGNIFICANT - 1):
@@ -106,4 +111,15 @@ def percent(share: float | None) -> str:
 
 
 def confidence(level: float) -> str:
-    return f"{100 * level:.10g}% interval"
+    """A level that was raised for a family of tests shows two digits of what it leaves."""
+    places = max(_places(100 * (1 - level), 2), 2 if round(level, 4) == level else 0)
+    return f"{round(100 * level, places):.12g}% interval"
+
+
+def multiple(times: float) -> str:
+    """A rough factor, to two significant digits."""
+    return number(float(f"{times:.2g}"), significant=2)
+
+
+def listed(words: list[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

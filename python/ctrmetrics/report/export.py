@@ -4,34 +4,36 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ctrmetrics._metrics.metric import Metric
+from ctrmetrics._metrics.table import all_metrics
 from ctrmetrics._text import as_text
-from ctrmetrics.results import Comparison, Metrics
+from ctrmetrics.results import Comparison, as_note, notes_as_json
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
 
 # Goes up when a key is removed or changes its meaning, and not when one is added.
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
+_SIZES = ("rows", "weight", "positives", "ctr", "effective_groups")
 _SPREAD = ("stderr", "low", "high")
-_TEST = (*_SPREAD, "p_value", "verdict")
-_NESTED = ("auc_interval", "auc_bounds", "calibration_ratio_interval", "notes")
-_PLAIN = tuple(field.name for field in fields(Metrics) if field.name not in _NESTED)
+_TEST = (*_SPREAD, "p_value", "verdict", "level", "detectable")
 
 
 def to_dict(report: Report) -> dict[str, Any]:
     # Slices are a list, since JSON's keys are text and would merge 7 with "7".
     slices = {
-        by: [{"value": _json_value(value), **_contents(part)} for value, part in parts.items()]
+        by: [_slice(value, part) for value, part in parts.items()]
         for by, parts in report.slices.items()
     }
     return {
         "schema_version": SCHEMA_VERSION,
+        "passed": report.passed,
+        "checks": [check.to_dict() for check in report.checks],
         "level": float(report.level),
         "baseline": report.baseline,
         **_contents(report),
@@ -39,52 +41,75 @@ def to_dict(report: Report) -> dict[str, Any]:
     }
 
 
+def _slice(value: object, part: Report) -> dict[str, Any]:
+    concerns = {
+        name: [{"code": as_note(each).code, "text": str(each)} for each in notes]
+        for name, notes in part.concerns.items()
+    }
+    return {"value": _json_value(value), **_contents(part), "concerns": concerns}
+
+
 def _contents(report: Report) -> dict[str, Any]:
     return {
         "models": {name: metrics.to_dict() for name, metrics in report.models.items()},
         "comparisons": {name: pair.to_dict() for name, pair in report.comparisons.items()},
-        "notes": list(report.notes),
+        **notes_as_json(report.notes),
     }
 
 
 def _json_value(value: object) -> object:
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         value = value.item()
-    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+    if isinstance(value, tuple):
+        return list(map(_json_value, value))
+    if (
+        value is None
+        or isinstance(value, int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
         return value
     return as_text(value)
 
 
 def to_records(report: Report) -> list[dict[str, Any]]:
     # A DataFrame's column has one type, so hours next to country names become text.
-    mixed = len({type(value) for parts in report.slices.values() for value in parts}) > 1
-    records = list(_records(report, None, None))
+    kinds = {type(value) for parts in report.slices.values() for value in parts}
+    is_text = len(kinds) > 1 or bool(kinds & {tuple, type(None)})
+    metrics = [
+        each for each in all_metrics().values() if each.default or each.name in report.metrics
+    ]
+    records = list(_records(report, metrics, None, None))
     for by, parts in report.slices.items():
         for value, part in parts.items():
-            records += _records(part, by, as_text(value) if mixed else value)
+            records += _records(part, metrics, by, as_text(value) if is_text else value)
     return records
 
 
-def _records(report: Report, by: str | None, value: object) -> Iterator[dict[str, Any]]:
-    for name, metrics in report.models.items():
+def _records(
+    report: Report, metrics: list[Metric], by: str | None, value: object
+) -> Iterator[dict[str, Any]]:
+    for name, own in report.models.items():
         pair = report.comparisons.get(name, Comparison())
-        lower, upper = metrics.auc_bounds or (None, None)
-        notes = dict.fromkeys((*report.notes, *metrics.notes, *pair.notes))
-        yield {
-            "by": by,
-            "slice": value,
-            "model": name,
-            **{key: getattr(metrics, key) for key in _PLAIN},
-            **_parts("auc", metrics.auc_interval, _SPREAD),
-            "auc_at_least": lower,
-            "auc_at_most": upper,
-            **_parts("calibration_ratio", metrics.calibration_ratio_interval, _SPREAD),
-            "baseline": report.baseline if name in report.comparisons else None,
-            **_estimate("auc_delta", pair.auc, "delta", _TEST),
-            **_estimate("gauc_delta", pair.gauc, "delta", _TEST),
-            **_estimate("log_loss_delta", pair.log_loss, "delta", _TEST),
-            **_estimate("rela_impr", pair.rela_impr, "value", _SPREAD),
-            **_estimate("gauc_rela_impr", pair.gauc_rela_impr, "value", _SPREAD),
+        record = {"by": by, "slice": value, "model": name, **{key: own[key] for key in _SIZES}}
+        for metric in metrics:
+            record |= {
+                key: own.get(key)
+                for key in (metric.name, *map(metric.key, metric.statistic.details))
+            }
+            if metric.has_noise:
+                record |= _parts(metric.name, own.get(metric.key("interval")), _SPREAD)
+            if "auc" in metric.statistic.ranks:
+                bounds = own.get(metric.key("bounds")) or (None, None)
+                record |= zip(map(metric.key, ("at_least", "at_most")), bounds, strict=True)
+        record["baseline"] = report.baseline if name in report.comparisons else None
+        for metric in metrics:
+            if metric.margin:
+                record |= _estimate(metric.key("delta"), pair.get(metric.name), "delta", _TEST)
+            if metric.rela_impr:
+                record |= _estimate(metric.rela_impr, pair.get(metric.rela_impr), "value", _SPREAD)
+        notes = dict.fromkeys((*report.notes, *own.notes, *pair.notes))
+        yield record | {
+            "concerns": "; ".join(report.concerns.get(name, ())),
             "notes": "; ".join(notes),
         }
 

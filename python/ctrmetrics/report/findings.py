@@ -1,156 +1,224 @@
-"""The answer in words: which model is better, by how much, and whether that is more than noise."""
+"""The answer in words: whether the checks hold, which model is better, and where it is not."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
-from ctrmetrics.results import Comparison, Difference, Metrics, Verdict
+from ctrmetrics.report.digits import listed
+from ctrmetrics.report.overview import Overview, named_slices, slice_name, worst_slices
+from ctrmetrics.report.table import note
+from ctrmetrics.report.verdicts import differences, metrics_of, overall_verdict, titles_with
+from ctrmetrics.results import Difference, Metrics, Verdict
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
 
-# A sentence names this many slices, and counts the rest.
-_NAMED_SLICES = 3
+#: By model, and then by slicing.
+Overviews = dict[str, dict[str, Overview]]
 
 
 @dataclass(frozen=True)
 class Finding:
     headline: str
     details: list[str]
+    #: It sets the colour.
     verdict: Verdict | None = None
+    is_list: bool = False
 
 
-def findings(report: Report) -> list[Finding]:
-    if report.comparisons:
-        return [_compared(report, name) for name in report.comparisons]
-    return [_uncompared(report)]
+def findings(report: Report, overviews: Overviews) -> list[Finding]:
+    answers = [_compared(report, name, overviews[name]) for name in report.comparisons]
+    return [*_checks(report), *(answers or [_uncompared(report, overviews)])]
 
 
-def differences(pair: Comparison) -> dict[str, Difference]:
-    """The differences that ``pair`` has, by the names that readers know."""
-    named = {"AUC": pair.auc, "GAUC": pair.gauc, "log loss": pair.log_loss}
-    return {metric: difference for metric, difference in named.items() if difference}
+def _checks(report: Report) -> list[Finding]:
+    if not report.checks:
+        return []
+    failed, total = sum(not check.passed for check in report.checks), len(report.checks)
+    outcome = "Failed" if failed else "Passed"
+    headline = f"{outcome}: {failed or total:,} of {digits.counted(total, 'check')}."
+    details = [
+        f"{label(check.condition)} {'holds' if check.passed else 'fails'} "
+        f"for {label(check.model)}: {note(check.reason)}."
+        for check in sorted(report.checks, key=lambda check: check.passed)
+    ]
+    return [Finding(headline, details, "worse" if failed else None, is_list=True)]
 
 
-def metrics_with(pair: Comparison, verdict: Verdict) -> list[str]:
-    return [metric for metric, found in differences(pair).items() if found.verdict == verdict]
+def _compared(report: Report, name: str, overviews: dict[str, Overview]) -> Finding:
+    found = differences(report, report.comparisons[name])
+    details = [
+        _sizes(found, report.level),
+        _verdicts_in_slices(overviews),
+        _concerns(report, name, overviews),
+        _detectable(found),
+        _noise(report, name) if overall_verdict(found) else _certain_change(report, name),
+    ]
+    verdict = overall_verdict(found)
+    has_bad_slice = any(len(each.standing_out()) for each in overviews.values())
+    has_failed = any(not check.passed for check in report.checks if check.model == name)
+    is_marred = verdict == "better" and (has_bad_slice or has_failed)
+    headline = _headline(found, label(name), label(report.baseline))
+    return Finding(headline, list(filter(None, details)), None if is_marred else verdict)
 
 
-def overall_verdict(pair: Comparison) -> Verdict | None:
-    """The verdict that sets the colour. One worse metric outweighs the better ones."""
-    order: tuple[Verdict, ...] = ("worse", "better", "inconclusive")
-    return next((verdict for verdict in order if metrics_with(pair, verdict)), None)
-
-
-def listed(words: list[str], last: str = "and") -> str:
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
-def _compared(report: Report, name: str) -> Finding:
-    pair = report.comparisons[name]
-    details = [_size(pair, report.level), _certain_change(report, name), _in_slices(report, name)]
-    headline = _headline(pair, label(name), label(report.baseline))
-    return Finding(headline, list(filter(None, details)), overall_verdict(pair))
-
-
-def _headline(pair: Comparison, model: str, base: str) -> str:
-    better, worse = metrics_with(pair, "better"), metrics_with(pair, "worse")
+def _headline(found: dict[Metric, Difference], model: str, base: str) -> str:
+    better, worse = titles_with(found, "better"), titles_with(found, "worse")
     if better:
         but = f", but worse on {listed(worse)}" if worse else ""
         return f"{model} is better than {base} on {listed(better)}{but}."
     if worse:
         return f"{model} is worse than {base} on {listed(worse)}."
-    if unclear := metrics_with(pair, "inconclusive"):
+    if unclear := titles_with(found, "inconclusive"):
         return f"{model} cannot be told from {base} on {listed(unclear, 'or')}."
     return f"There is no verdict on {model} against {base}."
 
 
-def _size(pair: Comparison, level: float) -> str:
+def _sizes(found: dict[Metric, Difference], level: float) -> str:
     """The first metric's difference, and then the first that has a verdict if that one has none."""
-    found = differences(pair)
     decided = [metric for metric, each in found.items() if each.verdict in ("better", "worse")]
-    told = dict.fromkeys([*list(found)[:1], *decided[:1], *metrics_with(pair, "worse")[:1]])
-    return " ".join(_change(metric, found[metric], level) for metric in told)
+    worse = [metric for metric in decided if found[metric].verdict == "worse"]
+    told = dict.fromkeys([*list(found)[:1], *decided[:1], *worse[:1]])
+    return " ".join(_change(metric.title, found[metric], level) for metric in told)
 
 
-def _change(metric: str, difference: Difference, level: float) -> str:
+def _change(title: str, difference: Difference, level: float) -> str:
     if not difference.delta:
-        return f"Its {metric} is the same."
+        return f"Its {title} is the same."
     size = digits.estimate(abs(difference.delta), difference)
-    direction = "higher" if difference.delta > 0 else "lower"
-    change = f"Its {metric} is {size} {direction}"
+    change = f"Its {title} is {size} {'higher' if difference.delta > 0 else 'lower'}"
     if difference.verdict is None:
         return f"{change}, but the noise is not known."
     noise = "within the noise" if difference.verdict == "inconclusive" else "more than noise"
-    spread = f"{digits.confidence(level)} {digits.interval(difference, signed=True)}"
+    spread = (
+        f"{digits.confidence(difference.level or level)} {digits.interval(difference, signed=True)}"
+    )
     return f"{change}, which is {noise} ({spread})."
 
 
+def _detectable(found: dict[Metric, Difference]) -> str:
+    metric, first = next(
+        ((metric, each) for metric, each in found.items() if each.verdict), (None, None)
+    )
+    if not (metric and first and first.verdict == "inconclusive" and first.detectable):
+        return ""
+    gain = digits.number(first.detectable, significant=2)
+    return f"This test set would find a gain in {metric.title} of {gain} four times in five."
+
+
+def _noise(report: Report, name: str) -> str:
+    unit = "rows" if report[name].effective_groups is None else "users"
+    return f"This allows for the test set's noise, with {unit} independent, and not for training's."
+
+
 def _certain_change(report: Report, name: str) -> str:
-    ours = report[name].auc_bounds
-    theirs = report[report.baseline].auc_bounds if report.baseline else None
-    if not ours or not theirs:
-        return ""
-    low, high = digits.bounds((ours[0] - theirs[1], ours[1] - theirs[0]))
-    return f"The exact difference on these rows is certainly at least {low} and at most {high}."
+    for metric in metrics_of(report):
+        ours, theirs = (
+            report[each].get(metric.key("bounds")) for each in (name, str(report.baseline))
+        )
+        if ours and theirs:
+            bounds = ours[0] - theirs[1], ours[1] - theirs[0]
+            return f"The exact difference on these rows is {_certainly(bounds)}."
+    return ""
 
 
-def _in_slices(report: Report, name: str) -> str:
-    judged = [
-        (part.models[name].rows, by, value, verdict)
-        for by, parts in report.slices.items()
-        for value, part in parts.items()
-        if (verdict := overall_verdict(part.comparisons.get(name, Comparison())))
+def _certainly(bounds: tuple[float, float]) -> str:
+    low, high = digits.bounds(bounds)
+    return f"certainly at least {low} and at most {high}"
+
+
+def _located(overviews: dict[str, Overview], *, worse: bool) -> list[tuple[float, str, Any]]:
+    """The slices that stand out by a verdict, or else those that do for another reason alone."""
+    return [
+        (each.severity[at], by, each.values[at])
+        for by, each in overviews.items()
+        for at in np.flatnonzero(~np.isnan(each.severity) & (each.is_worse == worse)).tolist()
     ]
-    if not judged:
+
+
+def _verdicts_in_slices(overviews: dict[str, Overview]) -> str:
+    if not (tested := sum(int(each.is_tested.sum()) for each in overviews.values())):
         return ""
-    judged.sort(key=lambda entry: -entry[0])
-    worse = [(by, value) for _, by, value, verdict in judged if verdict == "worse"]
-    better = sum(verdict == "better" for *_, verdict in judged)
-    total = sum(map(len, report.slices.values()))
-    untested = f" ({total - len(judged):,} could not be tested)" if len(judged) < total else ""
-    opening = f"Of {digits.counted(total, 'slice')}{untested}"
+    total = sum(len(each.values) for each in overviews.values())
+    better = sum(int((each.is_better & ~each.is_worse).sum()) for each in overviews.values())
+    untested = f" ({total - tested:,} could not be tested)" if tested < total else ""
+    opening, worse = (
+        f"Of {digits.counted(total, 'slice')}{untested}",
+        _located(overviews, worse=True),
+    )
     if not better and not worse:
         return f"{opening}, none shows a clear difference."
     tally = f"{opening}, it is better in {digits.count(better) if better else 'none'}"
     if not worse:
         return f"{tally} and worse in none."
-    named = [f"{label(by)} = {label(value)}" for by, value in worse[:_NAMED_SLICES]]
-    if len(worse) > _NAMED_SLICES:
-        named.append(f"{len(worse) - _NAMED_SLICES:,} more")
-    return f"{tally} and worse on some metric in {len(worse):,}: {listed(named)}."
+    return f"{tally} and worse on some metric in {len(worse):,}: {named_slices(worse)}."
 
 
-def _uncompared(report: Report) -> Finding:
-    aucs = {name: each.auc for name, each in report.models.items() if each.auc is not None}
-    if not aucs:
-        return Finding("The AUC is undefined on these rows.", [])
-    best = max(aucs, key=aucs.__getitem__)
-    metrics = report.models[best]
-    auc = digits.estimate(metrics.auc, metrics.auc_interval)
-    details = [_certainty(metrics, report.level), _calibration(metrics)]
-    if len(aucs) == 1:
-        return Finding(f"{label(best)} has an AUC of {auc}.", list(filter(None, details)))
-    leaders = [label(name) for name, value in aucs.items() if value == aucs[best]]
-    if len(leaders) > 1:
-        return Finding(f"{listed(leaders)} share the highest AUC, {auc}.", [])
-    details = [details[0], "Whether its lead is more than noise was not tested."]
-    return Finding(f"{label(best)} has the highest AUC, {auc}.", list(filter(None, details)))
-
-
-def _certainty(metrics: Metrics, level: float) -> str:
-    if metrics.auc_bounds:
-        low, high = digits.bounds(metrics.auc_bounds)
-        return f"The exact AUC of these rows is certainly at least {low} and at most {high}."
-    spread = digits.interval(metrics.auc_interval)
-    return "" if spread == digits.EMPTY else f"The {digits.confidence(level)} is {spread}."
-
-
-def _calibration(metrics: Metrics) -> str:
-    if metrics.calibration_ratio is None:
+def _concerns(
+    report: Report, name: str, overviews: dict[str, Overview], subject: str = "It"
+) -> str:
+    if not (slices := _located(overviews, worse=False)):
         return ""
-    ratio = digits.estimate(metrics.calibration_ratio, metrics.calibration_ratio_interval)
-    return f"It predicts {ratio} times the clicks that were observed."
+    names = [
+        f"{slice_name(by, value)} ({'; '.join(map(note, report.slices[by][value].concerns[name]))})"
+        for by, value in worst_slices(slices)
+    ]
+    count = digits.counted(len(slices), "slice")
+    return f"{subject} does badly in {count}: {named_slices(slices, names)}."
+
+
+def _uncompared(report: Report, overviews: Overviews) -> Finding:
+    first, *others = metrics_of(report)
+    values = {
+        name: value
+        for name, each in report.models.items()
+        if (value := each.get(first.name)) is not None
+    }
+    concerns = [
+        _concerns(report, name, overviews[name], label(name) if len(overviews) > 1 else "It")
+        for name in overviews
+    ]
+    if not values:
+        return Finding(
+            f"The {first.title} is undefined on these rows.", list(filter(None, concerns))
+        )
+    best = max(values, key=lambda name: first.sign * values[name])
+    metrics, leaders = (
+        report[best],
+        [label(name) for name, value in values.items() if value == values[best]],
+    )
+    value = digits.estimate(values[best], metrics.get(first.key("interval")))
+    details = [_certainty(metrics, first, report.level), *concerns]
+    extreme = f"the {'lowest' if first.sign < 0 else 'highest'} {first.title}, {value}."
+    if len(values) == 1:
+        article = "an" if first.title[0].lower() in "aeiou" else "a"
+        headline = f"{label(best)} has {article} {first.title} of {value}."
+        details += [_beside(metrics, each) for each in others if each.shows_interval]
+        details.append(_noise(report, best) if "interval is" in details[0] else "")
+    elif len(leaders) > 1:
+        headline, details = f"{listed(leaders)} share {extreme}", concerns
+    else:
+        headline = f"{label(best)} has {extreme}"
+        details.append("Whether its lead is more than noise was not tested.")
+    return Finding(headline, list(filter(None, details)))
+
+
+def _certainty(metrics: Metrics, metric: Metric, level: float) -> str:
+    if (spread := digits.interval(metrics.get(metric.key("interval")))) != digits.EMPTY:
+        return f"The {digits.confidence(level)} is {spread}."
+    if bounds := metrics.get(metric.key("bounds")):
+        return f"The exact {metric.title} of these rows is {_certainly(bounds)}."
+    return ""
+
+
+def _beside(metrics: Metrics, metric: Metric) -> str:
+    if (value := metrics.get(metric.name)) is None:
+        return ""
+    shown = digits.estimate(value, metrics.get(metric.key("interval")))
+    return (metric.sentence or f"Its {metric.title} is {{}}.").format(shown)

@@ -17,15 +17,19 @@ _MARKUP = re.compile(
 
 
 def render(outline: Outline) -> str:
-    blocks = [
-        " ".join([f"**{_escaped(finding.headline)}**", *map(_escaped, finding.details)])
-        for finding in outline.findings
-    ]
+    blocks = []
+    for finding in outline.findings:
+        headline = f"**{_escaped(finding.headline)}**"
+        as_paragraph = " ".join([headline, *map(_escaped, finding.details)])
+        blocks += [headline, _list(finding.details)] if finding.is_list else [as_paragraph]
     blocks.append(_escaped(outline.sample))
     for table in outline.tables:
-        notes = "\n".join(f"- {_escaped(text)}" for text in table.notes)
-        blocks += [f"### {_escaped(table.title)}", _grid(table), notes]
+        blocks += [f"### {_escaped(table.title)}", _grid(table), _list(table.notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _list(items: list[str]) -> str:
+    return "\n".join(f"- {_escaped(text)}" for text in items)
 
 
 def _grid(table: Table) -> str:

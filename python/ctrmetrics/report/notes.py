@@ -6,25 +6,27 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ctrmetrics._text import label
-from ctrmetrics.results import Comparison, Interval, Metrics
+from ctrmetrics.results import Comparison, Interval, Metrics, Note, as_note
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
 
 
-def reasons(result: Metrics | Comparison) -> list[str]:
+def reasons(result: Metrics | Comparison) -> list[Note]:
     """The notes of ``result`` and of the intervals in it. Those with one cause become one."""
-    inner = (part for part in vars(result).values() if isinstance(part, Interval))
-    notes: dict[str, str] = {}
-    for text in dict.fromkeys([*result.notes, *(text for part in inner for text in part.notes)]):
-        key = cause(text)
-        notes[key] = f"{text.removesuffix(f': {key}')}, and {notes[key]}" if key in notes else text
+    inner = (
+        text for _, part in result.items() if isinstance(part, Interval) for text in part.notes
+    )
+    notes: dict[str, Note] = {}
+    for note in map(as_note, dict.fromkeys([*result.notes, *inner])):
+        if earlier := notes.get(cause(note)):
+            note = Note(note.code, f"{note.effect}, and {earlier.effect}", note.cause)
+        notes[cause(note)] = note
     return list(notes.values())
 
 
-def cause(note: str) -> str:
-    """A note reads ``effect: cause``."""
-    return note.split(": ", 1)[-1]
+def cause(note: Note) -> str:
+    return note.cause or note.effect
 
 
 def by_reason(notes: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:

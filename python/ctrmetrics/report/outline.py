@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ctrmetrics._metrics.metric import Metric
+from ctrmetrics._metrics.statistics import GroupMean
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
-from ctrmetrics.report.findings import Finding, differences, findings
+from ctrmetrics.report.findings import Finding, findings
 from ctrmetrics.report.notes import cause, model_notes, reasons
+from ctrmetrics.report.overview import overview
 from ctrmetrics.report.slices import MOST_TABLES, slice_tables
 from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
+from ctrmetrics.report.verdicts import differences, metrics_of
 from ctrmetrics.results import Metrics
 
 if TYPE_CHECKING:
@@ -37,83 +40,97 @@ def outline(report: Report, most_slice_tables: int = MOST_TABLES) -> Outline:
     comparisons = [_comparison_table(report, name) for name in report.comparisons]
     comparisons = [table for table in comparisons if table.rows or table.notes]
     sample = _sample(next(iter(report.models.values())))
-    slices = slice_tables(report, most_slice_tables)
-    return Outline(findings(report), sample, comparisons, _metrics_table(report), slices)
+    overviews = {
+        name: {by: overview(parts, name) for by, parts in report.slices.items()} for name in report
+    }
+    slices = slice_tables(report, overviews, most_slice_tables)
+    return Outline(findings(report, overviews), sample, comparisons, _metrics_table(report), slices)
 
 
 def _sample(metrics: Metrics) -> str:
-    sample = f"{digits.counted(metrics.rows, 'row')}, {digits.counted(metrics.positives, 'click')}"
-    if isinstance(metrics.rows, float):
-        sample += " by weight"
+    rows, clicks = digits.counted(metrics.rows, "row"), digits.counted(metrics.positives, "click")
+    parts = [rows, clicks]
+    if isinstance(metrics.weight, float):
+        parts = [f"{rows} of weight {digits.count(metrics.weight)}", f"{clicks} by weight"]
     if metrics.ctr is not None:
-        sample += f", CTR {digits.percent(metrics.ctr)}"
+        parts.append(f"CTR {digits.percent(metrics.ctr)}")
     if metrics.effective_groups is not None:
-        sample += f", {digits.counted(round(metrics.effective_groups), 'effective group')}"
-    return sample + "."
+        parts.append(digits.counted(round(metrics.effective_groups), "effective group"))
+    return ", ".join(parts) + "."
 
 
 def _comparison_table(report: Report, name: str) -> Table:
     pair = report.comparisons[name]
+    compared = differences(report, pair)
+    level = next(filter(None, (each.level for each in compared.values())), report.level)
     columns = [
         Column("metric", "words"),
         Column(label(report.baseline), minor=2),
         Column(label(name), minor=2),
         Column("difference"),
-        Column(digits.confidence(report.level)),
+        Column(digits.confidence(level)),
         Column("p", minor=1),
         Column("verdict", "words"),
     ]
-    relative = {"AUC": pair.rela_impr, "GAUC": pair.gauc_rela_impr}
     rows = []
-    for metric, found in differences(pair).items():
+    for metric, found in compared.items():
         delta = digits.estimate(found.delta, found, signed=True)
         spread, p = digits.interval(found, signed=True), digits.p_value(found.p_value)
         verdict = Cell(found.verdict or digits.EMPTY, found.verdict)
         values = (digits.estimate(value, found) for value in (found.base, found.model))
-        rows.append(Row([*map(Cell, (metric, *values, delta, spread, p)), verdict]))
-        if gain := relative.get(metric):
+        rows.append(Row([*map(Cell, (metric.title, *values, delta, spread, p)), verdict]))
+        if gain := metric.rela_impr and pair.get(metric.rela_impr):
             delta = digits.estimate(gain.value, gain, signed=True, unit="%")
             spread = digits.interval(gain, signed=True, unit="%")
             rows.append(row("RelaImpr", "", "", delta, spread, "", "", detail=True))
-    title = f"{label(name)} against {label(report.baseline)}"
-    # What leaves a model without an AUC is said once, under the metrics.
-    said = set(map(cause, reasons(report[name]))) if report[name].auc is None else set()
+    # What holds for one of the models is said once, under the metrics.
+    said = {cause(text) for each in (name, str(report.baseline)) for text in reasons(report[each])}
     notes = [note(text) for text in reasons(pair) if cause(text) not in said]
-    return Table(title, columns, rows, notes).without_empty_columns()
+    if level != report.level:
+        models = len(report.comparisons)
+        notes.append(f"Verdicts, p-values and intervals are adjusted for testing {models} models.")
+    return Table(
+        f"{label(name)} against {label(report.baseline)}", columns, rows, notes
+    ).without_empty_columns()
 
 
 def _metrics_table(report: Report) -> Table:
-    def line(title: str, cell: Callable[[Metrics], str], detail: bool = False) -> Row:
-        return row(title, *map(cell, report.models.values()), detail=detail)
-
-    confidence = digits.confidence(report.level)
-    auc = line("AUC", lambda m: digits.estimate(m.auc, m.auc_interval))
-    others = [
-        line(confidence, lambda m: digits.interval(m.auc_interval), detail=True),
-        line("certainly at least", lambda m: digits.bounds(m.auc_bounds)[0], detail=True),
-        line("certainly at most", lambda m: digits.bounds(m.auc_bounds)[1], detail=True),
-        line("GAUC", lambda m: digits.number(m.gauc)),
-        line("average precision", lambda m: digits.number(m.average_precision)),
-        line("log loss", lambda m: digits.number(m.log_loss)),
-        line("normalized entropy", lambda m: digits.number(m.normalized_entropy)),
-        line("Brier score", lambda m: digits.number(m.brier_score)),
-        line(
-            "calibration ratio",
-            lambda m: digits.estimate(m.calibration_ratio, m.calibration_ratio_interval),
-        ),
-        line(confidence, lambda m: digits.interval(m.calibration_ratio_interval), detail=True),
-        line("calibration error", lambda m: digits.number(m.calibration_error)),
-    ]
+    first, *others = (
+        each for metric in metrics_of(report) for each in _metric_rows(report, metric)
+    )
     filled = [each for each in others if any(c.text != digits.EMPTY for c in each.cells[1:])]
     columns = [Column("metric", "words"), *(Column(label(name)) for name in report.models)]
-    notes = [*_gauc_coverage(report), *model_notes(report)]
-    return Table("Metrics", columns, [auc, *filled], [note(text) for text in notes])
+    notes = [
+        *(text for metric in metrics_of(report) for text in _coverage(report, metric)),
+        *model_notes(report),
+    ]
+    return Table("Metrics", columns, [first, *filled], [note(text) for text in notes])
 
 
-def _gauc_coverage(report: Report) -> list[str]:
-    metrics = next(iter(report.models.values()))
-    if not metrics.gauc_groups or metrics.gauc_coverage is None:
+def _metric_rows(report: Report, metric: Metric) -> list[Row]:
+    values, intervals, bounds = (
+        [each.get(key) for each in report.models.values()]
+        for key in (metric.name, metric.key("interval"), metric.key("bounds"))
+    )
+    lows, highs = zip(*map(digits.bounds, bounds), strict=True)
+    return [
+        row(metric.title, *map(digits.estimate, values, intervals)),
+        row(digits.confidence(report.level), *map(digits.interval, intervals), detail=True),
+        row("certainly at least", *lows, detail=True),
+        row("certainly at most", *highs, detail=True),
+    ]
+
+
+def _coverage(report: Report, metric: Metric) -> list[str]:
+    sample = next(iter(report.models.values()))
+    if not isinstance(metric.statistic, GroupMean) or not (
+        count := sample.get(metric.key("groups"))
+    ):
         return []
-    groups = digits.counted(metrics.gauc_groups, "group")
-    share = digits.percent(metrics.gauc_coverage)
-    return [f"GAUC is over the {groups} with both classes: {share} of the rows."]
+    groups, share = (
+        digits.counted(count, "group"),
+        digits.percent(sample.get(metric.key("coverage"))),
+    )
+    return [
+        f"{metric.title} is over the {groups} with {metric.statistic.entry}: {share} of the rows."
+    ]

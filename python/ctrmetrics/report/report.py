@@ -9,7 +9,7 @@ from typing import Any
 from ctrmetrics._extras import needs_extra
 from ctrmetrics.report import export, html, markdown, terminal
 from ctrmetrics.report.outline import outline
-from ctrmetrics.results import Comparison, Curves, Metrics
+from ctrmetrics.results import Check, Comparison, Curves, Metrics
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,14 +25,20 @@ class Report:
     comparisons : mapping of str to Comparison
         Each other model against the baseline.
     slices : mapping of str to mapping of value to Report
-        ``report.slices[by][value]`` reports on one slice. Its p-values and verdicts are
-        Holm-adjusted over all slices, and the intervals of its differences are widened to match.
+        ``report.slices[by][value]`` reports on one slice. The rows whose value is missing
+        are under ``None``. The tests in all slices are adjusted as one family.
     curves : mapping of str to Curves
         Each model's thinned curves, for `ctrmetrics.plot`. A slice has none.
     level : float
-        The confidence level of every interval and verdict.
+        That of every verdict. A `Difference` in a family of tests has a higher one.
     notes : tuple of str
         What a reader should know about the report as a whole.
+    checks : tuple of Check
+        One for each condition of ``require`` and each model that it applies to.
+    concerns : mapping of str to tuple of str
+        In a slice, why it stands out for a model, besides its verdicts.
+    metrics : tuple of str
+        The names of the metrics that were computed, in their order.
 
     Examples
     --------
@@ -51,6 +57,9 @@ class Report:
     curves: Mapping[str, Curves] = field(default_factory=dict, compare=False)
     level: float = 0.95
     notes: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    concerns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    metrics: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.models:
@@ -60,6 +69,11 @@ class Report:
         for name in (self.baseline, *self.comparisons, *self.curves):
             if name is not None and name not in self.models:
                 raise ValueError(self._unknown(name))
+
+    @property
+    def passed(self) -> bool:
+        """Whether every check holds."""
+        return all(check.passed for check in self.checks)
 
     def __getitem__(self, name: str) -> Metrics:
         if name not in self.models:

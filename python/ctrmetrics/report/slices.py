@@ -6,93 +6,128 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
-from ctrmetrics.report.findings import differences, metrics_with, overall_verdict
+from ctrmetrics.report.findings import Overviews
 from ctrmetrics.report.notes import by_reason, reasons
-from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
-from ctrmetrics.results import Comparison, Metrics, Verdict
+from ctrmetrics.report.overview import Overview
+from ctrmetrics.report.table import Cell, Column, Row, Table, note
+from ctrmetrics.report.verdicts import differences, metrics_of, overall_verdict, titles_with
+from ctrmetrics.results import Comparison, Difference, Verdict
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
 
 # The hours of a day fit.
 LARGEST_SLICES = 24
-# A small slice that got worse is what the reader is looking for, so a few are added.
-WORSE_SLICES = 6
+# So do the days of a month.
+WORST_SLICES = 30
 # Nobody reads more; the records are the way to look through them.
 MOST_TABLES = 20
+# A table of one model has room for this many metrics. Of more, it shows those that matter most.
+_MOST_METRICS = 4
 
 _ELSEWHERE = "The JSON and the records hold them all."
-_HOLM = (
-    "Verdicts and p-values are Holm-adjusted over all slices, "
-    "and the intervals are widened to match."
-)
+_ADJUSTED = "Verdicts, p-values and intervals are adjusted for the number of tests in all slices."
 
 
-def slice_tables(report: Report, most: int) -> list[Table]:
-    wanted = [
-        (by, name)
-        for by, parts in report.slices.items()
-        for name in report.comparisons or report.models
-        if parts
-    ]
-    tables = [_table(report, by, name) for by, name in wanted[:most]]
-    if left_out := len(wanted) - len(tables):
+def slice_tables(report: Report, overviews: Overviews, most: int) -> list[Table]:
+    """Those with a slice that stands out come first. The baseline has no others."""
+    wanted = [(by, name) for by, parts in report.slices.items() for name in report.models if parts]
+    urgent = [(by, name) for by, name in wanted if len(overviews[name][by].standing_out())]
+    usual = [(by, name) for by, name in wanted if name in (report.comparisons or report.models)]
+    chosen = list(dict.fromkeys([*urgent, *usual]))
+    tables = [_table(report, by, name, overviews[name][by]) for by, name in chosen[:most]]
+    if left_out := len(chosen) - len(tables):
         omission = f"Left out: {digits.counted(left_out, 'more table')} of slices. {_ELSEWHERE}"
         tables[-1] = replace(tables[-1], notes=[*tables[-1].notes, omission])
     return tables
 
 
-def _table(report: Report, by: str, name: str) -> Table:
-    parts = report.slices[by]
-    shown = {value: parts[value] for value in _chosen(parts, name)}
-    if name in report.comparisons:
-        title = f"By {label(by)}: {label(name)} against {label(report.baseline)}"
-        columns = _comparison_columns(report.level)
-        rows = [_comparison_row(value, part, name) for value, part in shown.items()]
+def _table(report: Report, by: str, name: str, overview: Overview) -> Table:
+    positions, notes = _chosen(overview)
+    shown = {overview.values[at]: report.slices[by][overview.values[at]] for at in positions}
+    if compared := _compared_metric(report, name, shown):
+        metric, title = compared, f"By {label(by)}: {label(name)} against {label(report.baseline)}"
+        levels = (
+            found.level for part in shown.values() if (found := _difference(part, name, metric))
+        )
+        columns = _comparison_columns(metric, next(filter(None, levels), report.level))
+        cells = [_comparison_cells(part, name, metric) for part in shown.values()]
     else:
         title = f"By {label(by)}" + (f": {label(name)}" if len(report.models) > 1 else "")
-        columns = _metrics_columns(report.level)
-        rows = [_metrics_row(value, part[name]) for value, part in shown.items()]
+        metric, *others = _main_metrics(report, name)
+        columns = _metrics_columns(metric, others, report.level)
+        cells = [_metrics_cells(part, name, metric, others) for part in shown.values()]
 
+    rows = [Row([Cell(label(value)), *each]) for value, each in zip(shown, cells, strict=True)]
     table = Table(title, [Column(label(by), "words"), *columns], rows, []).without_empty_columns()
-    notes = _omission(len(parts), len(shown))
-    if any(cell.verdict for each in rows for cell in each.cells):
-        notes.append(_HOLM)
+    if compared and overview.is_tested[positions].any():
+        notes.append(_ADJUSTED)
     with_gaps = {
         value: part
         for (value, part), each in zip(shown.items(), table.rows, strict=True)
-        if _lacks_interval(part, name) or any(cell.text == digits.EMPTY for cell in each.cells)
+        if _lacks_interval(part, name, metric)
+        or any(cell.text == digits.EMPTY for cell in each.cells)
     }
     return replace(table, notes=notes + _reasons(report, by, with_gaps, name))
 
 
-def _chosen(parts: Mapping[Any, Report], name: str) -> list[Any]:
-    if len(parts) <= LARGEST_SLICES:
-        return list(parts)
-    by_size = sorted(parts, key=lambda value: -parts[value][name].rows)
-    worse = [
-        value
-        for value in by_size[LARGEST_SLICES:]
-        if metrics_with(parts[value].comparisons.get(name, Comparison()), "worse")
-    ]
-    return by_size[:LARGEST_SLICES] + worse[:WORSE_SLICES]
+def _chosen(overview: Overview) -> tuple[list[int], list[str]]:
+    """The slices to show, and a note on which those are unless they are all, in their order."""
+    standing_out, others = overview.standing_out(), np.flatnonzero(np.isnan(overview.severity))
+    parts = []
+    if len(standing_out) > WORST_SLICES:
+        parts.append(f"the worst {WORST_SLICES} of the {len(standing_out):,} that stand out")
+    elif len(standing_out):
+        parts.append(f"the {len(standing_out)} that stand{'s' * (len(standing_out) == 1)} out")
+    if len(others) > LARGEST_SLICES:
+        others = others[np.argsort(-overview.rows[others], kind="stable")[:LARGEST_SLICES]]
+        parts.append(f"the {LARGEST_SLICES} largest{' others' * len(parts)}")
+    elif parts and len(others):
+        parts.append("the others")
+    positions, total = (
+        [*standing_out[:WORST_SLICES].tolist(), *others.tolist()],
+        len(overview.values),
+    )
+    left_out = f" Left out: {total - len(positions):,}. {_ELSEWHERE}" * (total > len(positions))
+    return positions, [
+        f"Shown, of {digits.counted(total, 'slice')}: {', then '.join(parts)}.{left_out}"
+    ] * bool(parts)
 
 
-def _omission(total: int, shown: int) -> list[str]:
-    if shown == total:
-        return []
-    added = f", then {shown - LARGEST_SLICES} that got worse" if shown > LARGEST_SLICES else ""
-    return [
-        f"Shown: the {LARGEST_SLICES} largest of {total:,} slices{added}. "
-        f"Left out: {total - shown:,}. {_ELSEWHERE}"
-    ]
+def _difference(part: Report, name: str, metric: Metric) -> Difference | None:
+    found: Difference | None = part.comparisons.get(name, Comparison()).get(metric.name)
+    return found
 
 
-def _lacks_interval(part: Report, name: str) -> bool:
+def _compared_metric(report: Report, name: str, shown: Mapping[Any, Report]) -> Metric | None:
+    """The first metric on which the model is compared."""
+    parts = (report, *shown.values())
+    return next(
+        (m for m in metrics_of(report) if any(_difference(part, name, m) for part in parts)), None
+    )
+
+
+def _main_metrics(report: Report, name: str) -> list[Metric]:
+    metrics = [each for each in metrics_of(report) if report[name].get(each.name) is not None]
+    if len(metrics) > _MOST_METRICS:
+        metrics = [
+            each for each in metrics if each.shows_interval or each.default != "shown"
+        ] or metrics
+    return metrics or metrics_of(report)[:1]
+
+
+def _lacks_interval(part: Report, name: str, metric: Metric) -> bool:
     """If that is so of every slice, no cell is left to show it, but it still needs its reason."""
-    spread = part.comparisons[name].auc if name in part.comparisons else part[name].auc_interval
+    spread = (
+        _difference(part, name, metric)
+        if name in part.comparisons
+        else part[name].get(metric.key("interval"))
+    )
     return spread is None or spread.low is None
 
 
@@ -112,71 +147,77 @@ def _reasons(report: Report, by: str, parts: Mapping[Any, Report], name: str) ->
     ]
 
 
-def _metrics_columns(level: float) -> list[Column]:
-    return [
-        Column("rows", "count"),
-        Column("CTR", "count", minor=2),
-        Column("AUC"),
-        Column(digits.confidence(level)),
-        Column("certainly at least"),
-        Column("certainly at most"),
-        Column("calibration ratio"),
-        Column("GAUC", minor=1),
-        Column("log loss", minor=3),
-    ]
-
-
-def _metrics_row(value: object, metrics: Metrics) -> Row:
-    return row(
-        label(value),
-        digits.count(metrics.rows),
-        digits.percent(metrics.ctr),
-        digits.estimate(metrics.auc, metrics.auc_interval),
-        digits.interval(metrics.auc_interval),
-        *digits.bounds(metrics.auc_bounds),
-        digits.estimate(metrics.calibration_ratio, metrics.calibration_ratio_interval),
-        digits.number(metrics.gauc),
-        digits.number(metrics.log_loss),
+def _value(part: Report, name: str, metric: Metric) -> Cell:
+    return Cell(
+        digits.estimate(part[name].get(metric.name), part[name].get(metric.key("interval")))
     )
 
 
-def _comparison_columns(level: float) -> list[Column]:
+def _metrics_columns(first: Metric, others: list[Metric], level: float) -> list[Column]:
+    return [
+        Column("rows", "count"),
+        Column("CTR", "count", minor=2),
+        Column(first.title),
+        Column(digits.confidence(level)),
+        Column("certainly at least"),
+        Column("certainly at most"),
+        *(
+            Column(each.title, minor=0 if each.shows_interval else 1 + 2 * at)
+            for at, each in enumerate(others)
+        ),
+        Column("concern", "words"),
+    ]
+
+
+def _metrics_cells(part: Report, name: str, first: Metric, others: list[Metric]) -> list[Cell]:
+    metrics, concerns = part[name], part.concerns.get(name, ())
+    interval = metrics.get(first.key("interval"))
+    # Beside an interval, a sketch's bounds say nothing more.
+    bounds = ("", "") if interval else digits.bounds(metrics.get(first.key("bounds")))
+    return [
+        Cell(digits.count(metrics.rows)),
+        Cell(digits.percent(metrics.ctr)),
+        _value(part, name, first),
+        *map(Cell, (digits.interval(interval), *bounds)),
+        *(_value(part, name, each) for each in others),
+        Cell("; ".join(map(note, concerns)), "worse" if concerns else None),
+    ]
+
+
+def _comparison_columns(metric: Metric, level: float) -> list[Column]:
     return [
         Column("rows", "count", minor=1),
-        Column("AUC", minor=2),
-        Column("AUC difference"),
+        Column(metric.title, minor=2),
+        Column(f"{metric.title} difference"),
         Column(digits.confidence(level)),
-        Column("AUC p", "count", minor=3),
+        Column(f"{metric.title} p", "count", minor=3),
         Column("verdict", "words"),
     ]
 
 
-def _comparison_row(value: object, part: Report, name: str) -> Row:
-    metrics, pair = part[name], part.comparisons.get(name, Comparison())
-    auc = pair.auc
-    delta = digits.estimate(auc.delta, auc, signed=True) if auc else digits.EMPTY
-    return Row(
-        [
-            Cell(label(value)),
-            Cell(digits.count(metrics.rows)),
-            Cell(digits.estimate(metrics.auc, metrics.auc_interval)),
-            Cell(delta, difference=auc),
-            Cell(digits.interval(auc, signed=True)),
-            Cell(digits.p_value(auc.p_value if auc else None)),
-            Cell(_verdicts(pair), overall_verdict(pair)),
-        ]
-    )
+def _comparison_cells(part: Report, name: str, metric: Metric) -> list[Cell]:
+    first, concerns = _difference(part, name, metric), part.concerns.get(name, ())
+    found = differences(part, part.comparisons.get(name, Comparison()))
+    words = [*filter(None, [_verdicts(found, metric)]), *map(note, concerns)]
+    return [
+        Cell(digits.count(part[name].rows)),
+        _value(part, name, metric),
+        Cell(
+            digits.estimate(first.delta, first, signed=True) if first else digits.EMPTY,
+            difference=first,
+        ),
+        Cell(digits.interval(first, signed=True)),
+        Cell(digits.p_value(first.p_value if first else None)),
+        Cell("; ".join(words) or digits.EMPTY, "worse" if concerns else overall_verdict(found)),
+    ]
 
 
-def _verdicts(pair: Comparison) -> str:
+def _verdicts(found: dict[Metric, Difference], first: Metric) -> str | None:
     """One word where every metric agrees, or else the metrics that have a clear verdict."""
-    verdicts = {found.verdict for found in differences(pair).values()}
-    if pair.auc and len(verdicts) == 1:
-        return pair.auc.verdict or digits.EMPTY
+    if first in found and len({each.verdict for each in found.values()}) == 1:
+        return found[first].verdict
     clear: tuple[Verdict, ...] = ("worse", "better")
     phrases = [
-        f"{verdict} on {', '.join(metrics)}"
-        for verdict in clear
-        if (metrics := metrics_with(pair, verdict))
+        f"{each} on {', '.join(titles)}" for each in clear if (titles := titles_with(found, each))
     ]
-    return "; ".join(phrases) or overall_verdict(pair) or digits.EMPTY
+    return "; ".join(phrases) or overall_verdict(found)

@@ -3,6 +3,7 @@
 from itertools import zip_longest
 
 from ctrmetrics._text import columns, wrap
+from ctrmetrics.report.findings import Finding
 from ctrmetrics.report.outline import Outline
 from ctrmetrics.report.table import Table
 
@@ -19,13 +20,16 @@ _EASY_WORDS = 21
 def render(outline: Outline, width: int) -> str:
     if width < NARROWEST:
         raise ValueError(f"width must be at least {NARROWEST}, not {width}")
-    blocks = [
-        [line for text in (finding.headline, *finding.details) for line in wrap(text, width)]
-        for finding in outline.findings
-    ]
+    blocks = [_finding(finding, width) for finding in outline.findings]
     blocks.append(wrap(outline.sample, width))
     blocks += [_table(table, width) for table in outline.tables]
     return "\n\n".join("\n".join(line.rstrip() for line in block) for block in blocks)
+
+
+def _finding(finding: Finding, width: int) -> list[str]:
+    lay_out = _item if finding.is_list else wrap
+    details = (line for text in finding.details for line in lay_out(text, width))
+    return [*wrap(finding.headline, width), *details]
 
 
 def _table(table: Table, width: int) -> list[str]:
@@ -33,10 +37,12 @@ def _table(table: Table, width: int) -> list[str]:
     if table.rows:
         for index, part in enumerate(_split(_without_excess(table, width), width)):
             lines += [""] * bool(index) + _grid(part, _fitted_widths(part, width))
-    for text in table.notes:
-        first, *rest = wrap(text, width - len(_INDENT))
-        lines += [f"* {first}", *(_INDENT + line for line in rest)]
-    return lines
+    return lines + [line for text in table.notes for line in _item(text, width)]
+
+
+def _item(text: str, width: int) -> list[str]:
+    first, *rest = wrap(text, width - len(_INDENT))
+    return [f"* {first}", *(_INDENT + line for line in rest)]
 
 
 def _without_excess(table: Table, width: int) -> Table:

@@ -7,7 +7,8 @@ used, so everything runs over Spark Connect too.
 from ctrmetrics._extras import needs_extra
 
 with needs_extra("spark", "ctrmetrics.spark"):
+    from ctrmetrics.spark.evaluate import evaluate
     from ctrmetrics.spark.exact import auc, gauc
     from ctrmetrics.spark.streamed import metrics
 
-__all__ = ["auc", "gauc", "metrics"]
+__all__ = ["auc", "evaluate", "gauc", "metrics"]

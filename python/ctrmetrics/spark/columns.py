@@ -1,34 +1,54 @@
-"""Picks the user's columns out of a DataFrame, under fixed names and in types that lose nothing."""
+"""Picks the user's columns out of a DataFrame, under the engine's keys and in lossless types."""
+
+from collections.abc import Mapping
 
 from pyspark.sql import Column, DataFrame, functions, types
 
-LABEL, SCORE, WEIGHT, GROUP = "label", "score", "weight", "group"
+from ctrmetrics._engine.columns import ExactNames, Wanted
+from ctrmetrics._engine.request import GROUPS, LABELS, WEIGHTS
+
+SCORES = "y_score"
 
 # Decimals of this many digits stay distinct, and in order, as doubles.
 _DOUBLE_DIGITS = 15
 _TEXT = (types.StringType, types.CharType, types.VarcharType, types.BinaryType)
 _MOMENTS = (types.DateType, types.TimestampType, types.TimestampNTZType)
+_ROLES = {"label": LABELS, "score": SCORES, "weight": WEIGHTS, "group": GROUPS}
 
 
-def select(df: DataFrame, **names: str | None) -> tuple[DataFrame, dict[str, str]]:
-    """Return the named columns, each called by its role, and the user's name for each role."""
+def names_of(df: DataFrame) -> ExactNames:
     if not isinstance(df, DataFrame):
         raise TypeError(f"df must be a Spark DataFrame, not {type(df).__name__}")
-    known, given, columns = df.columns, {}, []
-    for role, name in names.items():
-        if name is None and role == WEIGHT:
-            continue
-        if not isinstance(name, str):
-            raise TypeError(f"{role} must be a column's name, not {type(name).__name__}")
-        if name not in known:
-            raise ValueError(f"there is no column {name!r} for the {role}, only {known}")
-        if known.count(name) > 1:
-            raise ValueError(f"{known.count(name)} columns are named {name!r}; select the {role}")
-        given[role], at = name, known.index(name)
-        convert = _as_ids if role == GROUP else _as_numbers
-        columns.append(convert(functions.col(f"_{at}"), name, df.schema[at].dataType).alias(role))
+    return ExactNames(df.columns)
+
+
+def select(df: DataFrame, wanted: Mapping[str, Wanted]) -> tuple[DataFrame, dict[str, str]]:
+    """Return the columns, in the order of their keys, and the user's name for each key."""
+    fields, columns = df.schema.fields, []
+    for number, (at, kind, _) in enumerate(wanted.values()):
+        convert = {"id": _as_ids, "text": _as_slices}.get(kind, _as_numbers)
+        columns.append(
+            convert(functions.col(f"_{at}"), fields[at].name, fields[at].dataType).alias(
+                f"_{number}"
+            )
+        )
     # By position, because Spark ignores the case of a name, and reads a dot as a path.
-    return df.toDF(*(f"_{at}" for at in range(len(known)))).select(*columns), given
+    frame = df.toDF(*(f"_{at}" for at in range(len(fields)))).select(*columns)
+    return frame, {key: fields[each.column].name for key, each in wanted.items()}
+
+
+def select_roles(df: DataFrame, **given: str | None) -> tuple[DataFrame, dict[str, str]]:
+    """For one model. The columns are called by their keys."""
+    names, wanted = names_of(df), {}
+    for role, name in given.items():
+        if isinstance(name, str):
+            wanted[_ROLES[role]] = Wanted(
+                names.find(name), "id" if role == "group" else "number", False
+            )
+        elif name is not None or role != "weight":
+            raise TypeError(f"{role} must be a column's name, not {type(name).__name__}")
+    frame, found = select(df, wanted)
+    return frame.toDF(*wanted), found
 
 
 def _as_numbers(column: Column, name: str, kind: types.DataType) -> Column:
@@ -45,14 +65,18 @@ def _as_numbers(column: Column, name: str, kind: types.DataType) -> Column:
 
 
 def _as_ids(column: Column, name: str, kind: types.DataType) -> Column:
-    """Equal ids get equal bits, so that Spark's hash, Arrow and the kernels agree on them."""
-    if isinstance(kind, _TEXT):
-        return column.cast("binary")
-    if isinstance(kind, types.DecimalType):
-        return column.cast("string").cast("binary")
-    if isinstance(kind, types.FloatType | types.DoubleType):
-        return functions.when(column == 0, functions.abs(column)).otherwise(column)
-    if isinstance(kind, (types.IntegralType, types.BooleanType, *_MOMENTS)):
+    """In the types that have a fingerprint at once."""
+    if isinstance(kind, types.DecimalType | types.BooleanType | types.TimestampNTZType):
+        return column.cast("string")
+    if isinstance(kind, types.DateType):
+        return functions.unix_date(column)
+    if isinstance(kind, types.TimestampType):
+        return functions.unix_micros(column)
+    return _as_slices(column, name, kind)
+
+
+def _as_slices(column: Column, name: str, kind: types.DataType) -> Column:
+    if isinstance(kind, (types.NumericType, types.BooleanType, types.NullType, *_TEXT, *_MOMENTS)):
         return column
     raise TypeError(
         f"column {name!r} must hold one id a row, such as a number or text, "

@@ -9,10 +9,10 @@ from pyspark.sql import DataFrame
 from ctrmetrics._metrics.grouped import NO_MIXED_GROUP, Weighting, check_weighting, mean_auc
 from ctrmetrics._metrics.undefined import NO_ROWS, missing_class, undefined
 from ctrmetrics.spark import reading
-from ctrmetrics.spark.columns import select
-from ctrmetrics.spark.parcels import KEY, collect, run, unpack
-from ctrmetrics.spark.pieces import Mean, Span, deal, judge
+from ctrmetrics.spark.columns import select_roles
+from ctrmetrics.spark.packed_rows import KEY, collect, run, unpack
 from ctrmetrics.spark.plan import make_plan
+from ctrmetrics.spark.shards import Mean, Span, map_stage, reduce_stage
 
 
 def auc(
@@ -43,7 +43,7 @@ def auc(
     >>> auc(df, label="click", score="p")  # doctest: +SKIP
     0.75
     """
-    _, (everything,) = _summarise(*select(df, label=label, score=score, weight=weight))
+    _, (everything,) = _summarise(*select_roles(df, label=label, score=score, weight=weight))
     if reason := missing_class(float(everything.positives), float(everything.negatives)):
         return undefined("AUC", reason, if_undefined)
     return everything.auc
@@ -78,7 +78,7 @@ def gauc(
     0.5
     """
     check_weighting(weighting)
-    frame, names = select(df, label=label, score=score, group=group, weight=weight)
+    frame, names = select_roles(df, label=label, score=score, group=group, weight=weight)
     buckets, large = _summarise(frame, names, weighting)
     totals = np.array([(span.auc, span.positives, span.negatives) for span in large], np.float64)
     aucs, positives, negatives = totals.reshape(-1, 3).T
@@ -97,12 +97,13 @@ def _summarise(
     Every number comes from one action, so a DataFrame that changes between actions does no harm.
     """
     plan = make_plan(frame)
-    dealt = run(plan.with_buckets(frame), partial(deal, plan, reading.BUFFER_BYTES))
-    shuffled = dealt.repartition(plan.tasks, KEY).sortWithinPartitions(KEY)
-    judged = collect(run(shuffled, partial(judge, plan, weighting)))
-    found = {parcel.key: unpack(parcel) for parcel in reading.audited(judged, names)}
+    mapped = run(frame, partial(map_stage, plan, reading.BUFFER_BYTES))
+    shuffled = mapped.repartition(plan.tasks, KEY).sortWithinPartitions(KEY)
+    reduced = collect(run(shuffled, partial(reduce_stage, plan, weighting)))
+    reading.audit(reduced, names)
+    found = {row.key: unpack(row) for row in reduced if row.key != reading.RECEIPTS}
     buckets, *large = (
-        [found[piece] for piece in range(start, end) if piece in found]
+        [found[shard] for shard in range(start, end) if shard in found]
         for start, end in pairwise([0, *plan.starts])
     )
     return buckets, [Span.chain(ranges) for ranges in large]

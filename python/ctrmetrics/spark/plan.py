@@ -1,76 +1,69 @@
-"""Cuts the rows into pieces that each fit one task, by a sample that affects balance alone.
+"""Cuts the rows into shards that each fit one task, by a sample that affects balance alone.
 
-Small groups are hashed into buckets. A large group is cut at pivots, which are scores from the
-sample, into ranges that alternate: below the first pivot, equal to it, between it and the second,
-and so on. A common score is all but sure to be a pivot, and rows that equal a pivot need only be
-counted. For AUC, all rows are one large group.
+Small groups are hashed into buckets. For an exact metric, a large group is cut at pivots, which are
+scores from the sample, into ranges that alternate: below the first pivot, equal to it, between it
+and the second, and so on. A common score is all but sure to be a pivot, and rows that equal a pivot
+need only be counted. For AUC, all rows are one large group.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame
 
-from ctrmetrics._inputs import as_ids
-from ctrmetrics._inputs.containers import Array
-from ctrmetrics.spark.columns import GROUP, SCORE
+from ctrmetrics import _kernels
+from ctrmetrics._engine.packing import LargeGroups, hash_buckets
+from ctrmetrics._engine.request import GROUPS
+from ctrmetrics._inputs.fingerprints import Fingerprints, fingerprints
+from ctrmetrics._kernels import Array
+from ctrmetrics.errors import InputError
+from ctrmetrics.spark.columns import SCORES
+from ctrmetrics.spark.packed_rows import Batches, PackedRow, collect, pack, run, unpack
 from ctrmetrics.spark.scores import sort_keys
 
-BUCKET = "bucket"
-
 # Some tens of megabytes, and a fraction of a second of ranking.
-ROWS_PER_PIECE = 1 << 22
+ROWS_PER_SHARD = 1 << 22
 # A range's size then strays from the aim by about an eighth.
-SAMPLES_PER_PIECE = 64
+SAMPLES_PER_SHARD = 64
+# Spark hashes buckets to tasks, so few tasks get several each, which evens out their loads.
+_BUCKETS_PER_TASK, _FEW_TASKS = 8, 64
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Pieces are numbered from 0: the buckets, then each large group's ranges, rising."""
+    """Shards are numbered from 0: the buckets, then each large group's ranges, rising."""
 
-    #: How many tasks the pieces are worth.
+    #: How many tasks the shards are worth.
     tasks: int
     buckets: int
-    #: The ids of the large groups, or ``None`` when rows are not grouped.
-    large: pa.Array | None
+    #: ``None`` when rows are not grouped.
+    large: LargeGroups | None
     pivots: list[Array]
 
     @cached_property
     def starts(self) -> Array:
-        """Each large group's first piece, and then the number of pieces."""
+        """Each large group's first shard, and then the number of shards."""
         return np.cumsum([self.buckets, *(2 * len(pivots) + 1 for pivots in self.pivots)])
 
     @cached_property
     def tied(self) -> Array:
-        """Whether each piece is the rows that equal a pivot."""
+        """Whether each shard is the rows that equal a pivot."""
         ranges = (np.arange(2 * len(pivots) + 1) % 2 == 1 for pivots in self.pivots)
         return np.concatenate([np.zeros(self.buckets, bool), *ranges])
 
-    def with_buckets(self, frame: DataFrame) -> DataFrame:
-        """Add each row's bucket, unless there is no choice."""
-        if self.buckets <= 1:
-            return frame
-        bucket = functions.pmod(functions.xxhash64(GROUP), functions.lit(self.buckets))
-        return frame.withColumn(BUCKET, bucket.cast("int"))
-
-    def pieces_of(self, table: pa.Table, keys: Array) -> Array:
-        """Return each row's piece. ``keys`` are the `sort_keys` of the scores."""
-        if self.large is None:
+    def shards_of(self, groups: Fingerprints | None, keys: Array) -> Array:
+        """Return each row's shard. ``keys`` are the `sort_keys` of the scores."""
+        if groups is None or self.large is None:
             return _ranges_of(keys, self.pivots[0])
-        pieces = np.zeros(len(table), np.uint32)
-        if self.buckets > 1:
-            pieces[:] = table[BUCKET].to_numpy()
-        if len(self.large):
-            found = pc.index_in(table[GROUP], self.large.cast(table[GROUP].type))
-            groups = found.fill_null(-1).to_numpy()
-            for rows in _rows_by_value(groups):
-                if (group := groups[rows[0]]) >= 0:
-                    pieces[rows] = self.starts[group] + _ranges_of(keys[rows], self.pivots[group])
-        return pieces
+        shards = hash_buckets(groups.low, self.buckets)
+        for group, rows in enumerate(_members(self.large, groups)):
+            shards[rows] = self.starts[group] + _ranges_of(keys[rows], self.pivots[group])
+        return shards
 
 
 def _ranges_of(keys: Array, pivots: Array) -> Array:
@@ -80,38 +73,64 @@ def _ranges_of(keys: Array, pivots: Array) -> Array:
     return np.asarray(2 * below.astype(np.uint32) + (pivots.take(below, mode="clip") == keys))
 
 
-def _rows_by_value(values: Array) -> list[Array]:
-    grouping = as_ids(values, GROUP).group()
-    return np.split(grouping.order, grouping.offsets[1:-1]) if len(values) else []
+def _members(large: LargeGroups, groups: Fingerprints) -> list[Array]:
+    """The rows of each large group."""
+    if not large.count:
+        return []
+    rows = [np.arange(len(groups.low), dtype=np.uint32)]
+    offsets, (order,) = _kernels.active().sort_by_code(large.codes(groups), large.count + 1, rows)
+    return [order[start:end] for start, end in pairwise(offsets[:-1].tolist())]
+
+
+def plan_groups(frame: DataFrame, group: str) -> Plan:
+    """Count the rows, and find the large groups. Bad values are left for the real pass to find."""
+    tasks = max(math.ceil(frame.count() / ROWS_PER_SHARD), 1)
+    looks = (
+        [] if tasks == 1 else [_fingerprints_of(each[0]) for each in _sample(frame.select(group))]
+    )
+    # A few groups of half a shard may share a bucket and still leave it small.
+    large = LargeGroups.among(looks, SAMPLES_PER_SHARD // 2)
+    return Plan(tasks, tasks * (_BUCKETS_PER_TASK if 1 < tasks < _FEW_TASKS else 1), large, [])
+
+
+def _fingerprints_of(ids: pa.Array) -> Fingerprints:
+    try:
+        return fingerprints(ids, GROUPS)
+    except InputError:
+        return Fingerprints(np.empty(0, np.uint64), None)
 
 
 def make_plan(frame: DataFrame) -> Plan:
-    """Count and sample the rows, inside the JVM. Bad values are left for the real pass to find."""
-    grouped = GROUP in frame.columns
-    rows = frame.count()
-    tasks = math.ceil(rows / ROWS_PER_PIECE)
-    if tasks <= 1:
-        return Plan(1, 1, pa.array([]), []) if grouped else Plan(1, 0, None, [np.empty(0)])
-    sample = (
-        frame.select(SCORE, *[GROUP] * grouped)
-        .sample(fraction=SAMPLES_PER_PIECE / ROWS_PER_PIECE, seed=0)
-        .dropna()
-        .toArrow()
-    )
-    keys = sort_keys(sample[SCORE])
-    if not grouped:
+    """For an exact metric, of a frame whose columns are called by their keys."""
+    if GROUPS not in frame.columns:
+        tasks = max(math.ceil(frame.count() / ROWS_PER_SHARD), 1)
+        sample = [] if tasks == 1 else _sample(frame.select(SCORES))
+        keys = sort_keys(pa.Table.from_batches(sample)[0]) if sample else np.empty(0)
         return Plan(tasks, 0, None, [_pivots(keys)])
-    ids = sample[GROUP].combine_chunks().dictionary_encode()
-    codes = ids.indices.to_numpy()
-    # A few groups of half a piece may share a bucket and still leave it small.
-    is_large = np.bincount(codes) >= SAMPLES_PER_PIECE // 2
-    in_large = is_large[codes]
-    codes, keys = codes[in_large], keys[in_large]
-    members = _rows_by_value(codes)
-    large = ids.dictionary.take(np.array([codes[rows[0]] for rows in members], np.int64))
-    buckets = max(math.ceil((~in_large).sum() / SAMPLES_PER_PIECE), 1)
-    return Plan(tasks, buckets, large, [_pivots(keys[rows]) for rows in members])
+    plan = plan_groups(frame, GROUPS)
+    if not (plan.large and plan.large.count):
+        return plan
+    sample = _sample(frame.select(SCORES, GROUPS))
+    pivots = [np.empty(0)] * plan.large.count
+    if sample:
+        scores, ids = pa.Table.from_batches(sample).columns
+        keys = sort_keys(scores)
+        pivots = [
+            _pivots(keys[rows])
+            for rows in _members(plan.large, _fingerprints_of(ids.combine_chunks()))
+        ]
+    return Plan(plan.tasks, plan.buckets, plan.large, pivots)
+
+
+def _sample(frame: DataFrame) -> list[pa.RecordBatch]:
+    """Drawn inside the JVM. Spark 3.5 has no ``toArrow``, so it comes back as packed rows."""
+    sample = frame.sample(fraction=SAMPLES_PER_SHARD / ROWS_PER_SHARD, seed=0).dropna()
+    return list(map(unpack, collect(run(sample, _pack_batches))))
+
+
+def _pack_batches(batches: Batches) -> Iterator[PackedRow]:
+    return (pack(0, batch) for batch in batches if len(batch))
 
 
 def _pivots(sampled: Array) -> Array:
-    return np.unique(np.sort(sampled)[SAMPLES_PER_PIECE::SAMPLES_PER_PIECE])
+    return np.unique(np.sort(sampled)[SAMPLES_PER_SHARD::SAMPLES_PER_SHARD])

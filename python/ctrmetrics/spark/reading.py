@@ -4,84 +4,89 @@ Spark would retry an exception, and then bury it in a Java trace. So each buffer
 and the driver raises the error, with the row's number in the whole DataFrame.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from ctrmetrics import _kernels
 from ctrmetrics._batching import gathered
-from ctrmetrics._inputs import Rows, as_numbers, bad_value
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._engine.request import LABELS, WEIGHTS
+from ctrmetrics._engine.survey import Facts, Survey, note_facts
+from ctrmetrics._inputs import Rows, among_rows, as_numbers
+from ctrmetrics._inputs.slicing import Slicing
+from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
-from ctrmetrics.spark.columns import LABEL, SCORE, WEIGHT
-from ctrmetrics.spark.parcels import Batches, Parcel, context, pack, unpack
+from ctrmetrics.spark.packed_rows import Batches, PackedRow, context, pack, unpack
 
 #: The key of receipts, which every later stage passes on.
 RECEIPTS = -1
-# Large enough to give thousands of pieces a worthwhile parcel each, and small beside an executor.
+# Enough for thousands of shards to get a worthwhile packed row each, and little for an executor.
 BUFFER_BYTES = 64 << 20
 
-_ROLES = {"y_true": LABEL, "y_score": SCORE, "y_prob": SCORE, "sample_weight": WEIGHT}
+#: A partition, and a buffer's number within it.
+Origin = tuple[int, int]
+#: Packs one buffer's rows, and returns their facts and slices.
+Work = Callable[[pa.Table, Origin], Generator[PackedRow, None, tuple[Facts, list[Slicing]]]]
 
 
 class Receipt(NamedTuple):
     """What one buffer held. Rows are counted from its start."""
 
-    #: The partition, and the buffer's number within it.
-    place: tuple[int, int]
+    origin: Origin
     rows: int
-    #: The row and the label of the first non-click.
-    non_click: tuple[int, Any] | None
-    error: InputError | None
+    outcome: tuple[Facts, list[Slicing]] | InputError
 
 
-def read(
-    batches: Batches, buffer_bytes: int, work: Callable[[pa.Table, Array], Iterable[Parcel]]
-) -> Iterator[Parcel]:
-    """Give ``work`` each buffer and its labels, up to the first that holds a bad value."""
+def read(batches: Batches, buffer_bytes: int, work: Work) -> Iterator[PackedRow]:
+    """Give ``work`` each buffer, up to the first that holds a bad value."""
     for number, buffer in enumerate(gathered(batches, lambda batch: batch.nbytes, buffer_bytes)):
-        table, place = pa.Table.from_batches(buffer), (context().partitionId(), number)
+        table, origin = pa.Table.from_batches(buffer), (context().partitionId(), number)
         try:
-            labels = as_numbers(table[LABEL], LABEL)
-            yield from work(table, labels)
+            yield pack(RECEIPTS, Receipt(origin, len(table), (yield from work(table, origin))))
         except InputError as error:
-            yield pack(RECEIPTS, Receipt(place, len(table), None, error))
+            yield pack(RECEIPTS, Receipt(origin, len(table), error))
             return
-        yield pack(RECEIPTS, Receipt(place, len(table), _first_non_click(labels), None))
 
 
-def weights_of(table: pa.Table) -> Array | None:
-    if WEIGHT not in table.column_names:
-        return None
-    return as_numbers(table[WEIGHT], WEIGHT)
+def of_one_model(work: Callable[[pa.Table, Array, Array | None], Iterable[PackedRow]]) -> Work:
+    """For a ``work`` that takes the rows with weight, their labels and their weights."""
+
+    def on_present_rows(
+        table: pa.Table, _: Origin
+    ) -> Generator[PackedRow, None, tuple[Facts, list[Slicing]]]:
+        weights = as_numbers(table[WEIGHTS], WEIGHTS) if WEIGHTS in table.column_names else None
+        kept = None if weights is None or weights.all() else weights != 0
+        if weights is not None and kept is not None:
+            table, weights = table.filter(kept), weights[kept]
+        with among_rows(kept):
+            labels = as_numbers(table[LABELS], LABELS)
+            yield from work(table, labels, weights)
+        return note_facts(labels, {}, (), None, kept), []
+
+    return on_present_rows
 
 
 def checked(labels: Array, scores: Array, weights: Array | None) -> Rows:
     """Refuse bad values, and return rows whose labels no longer tell 0 from -1."""
-    Rows(labels, scores, weights).run("survey")
+    Rows(labels, scores, weights).run(_kernels.active().survey)
     return Rows(labels > 0, scores, weights)
 
 
-def _first_non_click(labels: Array) -> tuple[int, Any] | None:
-    if not len(labels):
-        return None
-    row = int(labels.argmin())
-    return None if labels[row] > 0 else (row, labels[row])
-
-
-def audited(parcels: list[Parcel], names: dict[str, str]) -> list[Parcel]:
-    """Raise the first error on any receipt, or return the parcels that are not receipts."""
-    receipts = [unpack(parcel) for parcel in parcels if parcel.key == RECEIPTS]
-    start, non_clicks = 0, set()
-    for receipt in sorted(receipts, key=lambda receipt: receipt.place):
-        error = receipt.error
-        if receipt.non_click:
-            row, label = receipt.non_click
-            non_clicks.add(label)
-            if len(non_clicks) > 1:
-                error = bad_value(LABEL, "mixed_labels", row, label)
-        if error:
-            column = names[_ROLES.get(error.argument, error.argument)]
-            raise InputError(column, error.kind, start + error.row, error.problem)
-        start += receipt.rows
-    return [parcel for parcel in parcels if parcel.key != RECEIPTS]
+def audit(
+    rows: Iterable[PackedRow], names: Mapping[str, str], survey: Survey | None = None
+) -> dict[Origin, list[Slicing]]:
+    """Raise the first error on any receipt, or add them to the survey and return their slices."""
+    receipts: list[Receipt] = [unpack(row) for row in rows if row.key == RECEIPTS]
+    survey, slices, start = survey or Survey([]), {}, 0
+    for origin, size, outcome in sorted(receipts, key=lambda receipt: receipt.origin):
+        try:
+            if isinstance(outcome, InputError):
+                raise outcome
+            facts, slices[origin] = outcome
+            survey.add(facts, lambda _, row, start=start: f"row {start + row:,}")  # type: ignore[misc]
+        except InputError as error:
+            column = names[error.argument.replace("y_prob", "y_score")]
+            raise InputError(column, error.kind, start + error.row, error.problem) from None
+        start += size
+    return slices

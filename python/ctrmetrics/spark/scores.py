@@ -3,9 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from ctrmetrics._inputs import as_numbers
-from ctrmetrics._inputs.containers import Array, single_column
-from ctrmetrics.spark.columns import SCORE
+from ctrmetrics._inputs import as_column, as_numbers
+from ctrmetrics._inputs.arrow import null_rows, stored_values
+from ctrmetrics._inputs.containers import refuse_missing
+from ctrmetrics._kernels import Array
+from ctrmetrics.spark.columns import SCORES
 
 _DECIMAL_BYTES = 16
 _SIGN_BIT = 0x80
@@ -14,11 +16,10 @@ _SIGN_BIT = 0x80
 def sort_keys(column: pa.ChunkedArray) -> Array:
     """Return values that compare as the scores do: numbers, or for decimals strings of bytes."""
     if not pa.types.is_decimal(column.type):
-        return as_numbers(column, SCORE)
-    decimals = single_column(column, "pyarrow", SCORE).combine_chunks()
-    size, start = len(decimals) * _DECIMAL_BYTES, decimals.offset * _DECIMAL_BYTES
-    little_endian = np.frombuffer(decimals.buffers()[1] or b"", np.uint8, size, start)
-    keys = little_endian.reshape(-1, _DECIMAL_BYTES)[:, ::-1].copy()
+        return as_numbers(column, SCORES)
+    decimals = as_column(column, SCORES)
+    refuse_missing(null_rows(decimals), SCORES)
+    keys = stored_values(decimals, "V").view(np.uint8).reshape(-1, _DECIMAL_BYTES)[:, ::-1].copy()
     keys[:, 0] ^= _SIGN_BIT
     return keys.view(f"S{_DECIMAL_BYTES}").ravel()
 

@@ -7,15 +7,23 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from ctrmetrics._inputs import as_numbers
-from ctrmetrics._inputs.containers import Array
+from ctrmetrics._kernels import Array
 from ctrmetrics.results import Metrics
 from ctrmetrics.spark import reading
-from ctrmetrics.spark.columns import SCORE, select
-from ctrmetrics.spark.parcels import KEY, Batches, Parcel, collect, context, parcels_in, run
+from ctrmetrics.spark.columns import SCORES, select_roles
+from ctrmetrics.spark.packed_rows import (
+    KEY,
+    Batches,
+    PackedRow,
+    collect,
+    context,
+    packed_rows_in,
+    run,
+)
 from ctrmetrics.streaming import StreamingMetrics
 
 # Executors merge the partitions' states down to this many, at most 4 MiB each, for the driver.
-LANES = 32
+MERGED_STATES = 32
 
 
 def metrics(
@@ -38,35 +46,39 @@ def metrics(
     >>> metrics(df, label="click", score="p").calibration_ratio  # doctest: +SKIP
     1.25
     """
-    frame, names = select(df, label=label, score=score, weight=weight)
-    states = run(frame, partial(_accumulate, logits, reading.BUFFER_BYTES, LANES))
+    frame, names = select_roles(df, label=label, score=score, weight=weight)
+    states = run(frame, partial(_accumulate, logits, reading.BUFFER_BYTES, MERGED_STATES))
     # With no number given, Spark gives few states few tasks.
     merged = run(states.repartition(KEY), partial(_merge, logits))
     total = StreamingMetrics(logits=logits)
-    for parcel in reading.audited(collect(merged), names):
-        total.merge(StreamingMetrics.from_bytes(parcel.content))
+    reading.audit(rows := collect(merged), names)
+    for row in rows:
+        if row.key != reading.RECEIPTS:
+            total.merge(StreamingMetrics.from_bytes(row.content))
     return total.compute()
 
 
-def _accumulate(logits: bool, buffer_bytes: int, lanes: int, batches: Batches) -> Iterator[Parcel]:
+def _accumulate(
+    logits: bool, buffer_bytes: int, states: int, batches: Batches
+) -> Iterator[PackedRow]:
     state = StreamingMetrics(logits=logits)
 
-    def update(table: pa.Table, labels: Array) -> tuple[()]:
-        rows = reading.checked(labels, as_numbers(table[SCORE], SCORE), reading.weights_of(table))
+    def update(table: pa.Table, labels: Array, weights: Array | None) -> tuple[()]:
+        rows = reading.checked(labels, as_numbers(table[SCORES], SCORES), weights)
         state.update(rows.labels, rows.scores, rows.weights)
         return ()
 
-    yield from reading.read(batches, buffer_bytes, update)
-    yield Parcel(context().partitionId() % lanes, state.to_bytes())
+    yield from reading.read(batches, buffer_bytes, reading.of_one_model(update))
+    yield PackedRow(context().partitionId() % states, state.to_bytes())
 
 
-def _merge(logits: bool, batches: Batches) -> Iterator[Parcel]:
-    total, lane = StreamingMetrics(logits=logits), None
-    for parcel in parcels_in(batches):
-        if parcel.key == reading.RECEIPTS:
-            yield parcel
+def _merge(logits: bool, batches: Batches) -> Iterator[PackedRow]:
+    total, key = StreamingMetrics(logits=logits), None
+    for row in packed_rows_in(batches):
+        if row.key == reading.RECEIPTS:
+            yield PackedRow(row.key, row.content.to_pybytes())
         else:
-            total.merge(StreamingMetrics.from_bytes(parcel.content))
-            lane = parcel.key
-    if lane is not None:
-        yield Parcel(lane, total.to_bytes())
+            total.merge(StreamingMetrics.from_bytes(row.content.to_pybytes()))
+            key = row.key
+    if key is not None:
+        yield PackedRow(key, total.to_bytes())

@@ -1,14 +1,18 @@
-"""What every accumulator does with its tally of scores: merging, bounds, the curve and bytes."""
+"""What every accumulator does with its sketch of scores: merging, bounds, the curve and bytes."""
 
+import os
 import sys
 import threading
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._kernels.reference.sketch import Histogram, Tally, tied_pairs
+from ctrmetrics._kernels.interface import Histogram, Sketch
+from ctrmetrics._kernels.reference.sketch import tied_pairs
 from ctrmetrics._metrics.curves import resolution_for, roc_from_steps
 from ctrmetrics._metrics.undefined import missing_class
 from ctrmetrics.errors import UndefinedMetricError
@@ -24,7 +28,7 @@ _ROUNDING_ROWS = 64
 
 
 class Pairs(NamedTuple):
-    """What `Tally.pairs` returns."""
+    """What `Sketch.pairs` returns."""
 
     won: float
     lost: float
@@ -53,8 +57,9 @@ class Accumulator(ABC):
     """The base of `StreamingAUC` and `StreamingMetrics`. It keeps the backend it was made on."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._tally: Tally = _kernels.active().Tally()
+        self._lock: AbstractContextManager[object] = threading.RLock()
+        _ACCUMULATORS.add(self)
+        self._sketch: Sketch = _kernels.active().Sketch()
 
     @abstractmethod
     def _state(self) -> saved.State:
@@ -75,18 +80,18 @@ class Accumulator(ABC):
 
     def _histogram(self) -> Histogram:
         with self._lock:
-            return Histogram(*self._tally.histogram())
+            return Histogram(*self._sketch.histogram())
 
     def _pairs(self) -> Pairs:
         with self._lock:
-            return Pairs(*self._tally.pairs())
+            return Pairs(*self._sketch.pairs())
 
     @property
     def rows(self) -> float:
         """The number of rows so far: an integer, or with weights their sum."""
         with self._lock:
-            if not self._tally.is_weighted:
-                return self._tally.size
+            if not self._sketch.is_weighted:
+                return self._sketch.size
             pairs = self._pairs()
         return pairs.positives + pairs.negatives
 
@@ -98,7 +103,7 @@ class Accumulator(ABC):
     def reset(self) -> None:
         """Forget every row."""
         with self._lock:
-            self._tally = type(self._tally)()
+            self._sketch = type(self._sketch)()
 
     def merge(self: Self, other: Self) -> Self:
         """Add the rows of ``other``, which stays as it is, and return this accumulator.
@@ -112,9 +117,9 @@ class Accumulator(ABC):
         self._check_kind(state.kind)
         theirs = state.histogram
         with self._lock:
-            if {self._tally.non_click, theirs.non_click} == {0, -1}:
+            if {self._sketch.non_click, theirs.non_click} == {0, -1}:
                 raise ValueError("cannot merge non-clicks labelled 0 with non-clicks labelled -1")
-            if self._tally.size + theirs.size > saved.MAX_SIZE:
+            if self._sketch.size + theirs.size > saved.MAX_SIZE:
                 raise OverflowError("the merged state would hold more than 2^62 rows")
             self._absorb(state)
         return self
@@ -134,7 +139,7 @@ class Accumulator(ABC):
             pairs, histogram = self._pairs(), self._histogram()
         if pairs.undefined:
             raise UndefinedMetricError(f"AUC is undefined: {pairs.undefined}")
-        mixed = buckets.candidates(histogram) > 1
+        mixed = buckets.may_hold_several(histogram)
         return pairs.bounds(tied_pairs(histogram.clicks, histogram.others, mixed), histogram.size)
 
     def roc_curve(self, max_points: int | None = None) -> RocCurve:
@@ -173,3 +178,26 @@ class Accumulator(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.rows:,} rows, {self.positives:,} clicks>"
+
+
+class _AbandonedLock:
+    """The thread that held the lock at a fork is gone in the child, with its change half done."""
+
+    def __enter__(self) -> None:
+        raise RuntimeError("the process forked while another thread was using this state")
+
+    def __exit__(self, *_: object) -> None: ...
+
+
+def _replace_abandoned_locks() -> None:
+    for accumulator in _ACCUMULATORS:
+        lock: Any = accumulator._lock
+        if isinstance(lock, _AbandonedLock) or not lock.acquire(blocking=False):
+            accumulator._lock = _AbandonedLock()
+        else:
+            lock.release()
+
+
+_ACCUMULATORS: WeakSet[Accumulator] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_abandoned_locks)

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from ctrmetrics._inputs import read_rows
+from ctrmetrics._inputs import read_rows, skips_absent_rows
 from ctrmetrics._metrics.ranking import auc
 from ctrmetrics.errors import InputError
 from ctrmetrics.streaming.auc import StreamingAUC
@@ -12,6 +12,7 @@ TOLERANCE = 1e-4
 MIN_ROWS = 1 << 19
 
 
+@skips_absent_rows
 def approx_auc(
     y_true: ArrayLike,
     y_score: ArrayLike,

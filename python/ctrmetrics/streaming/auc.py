@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from ctrmetrics._inputs import read_rows
+from ctrmetrics._inputs import read_rows, skips_absent_rows
 from ctrmetrics._metrics.undefined import undefined
 from ctrmetrics.errors import Fault
 from ctrmetrics.streaming.accumulator import Accumulator
@@ -28,6 +28,7 @@ class StreamingAUC(Accumulator):
     (0.75, 0.75)
     """
 
+    @skips_absent_rows
     def update(
         self, y_true: ArrayLike, y_score: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> None:
@@ -38,7 +39,7 @@ class StreamingAUC(Accumulator):
         rows = read_rows(y_true, y_score, sample_weight)
         try:
             with self._lock:
-                self._tally.add(rows.labels, rows.scores, rows.weights)
+                self._sketch.add(rows.labels, rows.scores, rows.weights)
         except Fault as fault:
             raise rows.explain(*fault.args) from None
 
@@ -55,7 +56,7 @@ class StreamingAUC(Accumulator):
         return State(Kind.AUC, self._histogram(), ())
 
     def _absorb(self, state: State) -> None:
-        self._tally.absorb(state.histogram)
+        self._sketch.absorb(state.histogram)
 
     def _check_kind(self, kind: Kind) -> None:
         if kind != Kind.AUC:

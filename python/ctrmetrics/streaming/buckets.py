@@ -5,8 +5,9 @@ Floats are handled here as ordinals: a float64's bits as an integer, with the fl
 
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import Array
-from ctrmetrics._kernels.reference.sketch import FRACTION_BITS, HALF, OCTAVE, Histogram, keys_of
+from ctrmetrics._kernels import Array
+from ctrmetrics._kernels.interface import Histogram
+from ctrmetrics._kernels.reference.sketch import FRACTION_BITS, HALF, OCTAVE, keys_of
 
 # With more bits dropped than this, every float lies in one of fewer than `MAX_PAGES` pages.
 MAX_SHIFT = 46
@@ -38,8 +39,13 @@ def _first_candidates(histogram: Histogram, buckets: Array) -> Array:
     return -(-_first_ordinals(buckets << histogram.shift) >> unused)
 
 
+def may_hold_several(histogram: Histogram) -> Array:
+    """Tell which places have room for two scores. In the others, all rows certainly tie."""
+    return candidates(histogram) > 1
+
+
 def candidates(histogram: Histogram) -> Array:
-    """Count the scores that each place could hold. With one, all its rows certainly tie."""
+    """Count the scores that each place could hold."""
     if histogram.shift is None:
         return np.ones(len(histogram.places), np.int64)
     first, beyond = (_first_candidates(histogram, histogram.places + step) for step in (0, 1))

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ctrmetrics._inputs import read_rows
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import as_flag, read_rows, skips_absent_rows
 from ctrmetrics._metrics.probability import EPS, ProbabilitySums
 from ctrmetrics.errors import Fault
-from ctrmetrics.results import Metrics
+from ctrmetrics.results import Metrics, Note
 from ctrmetrics.streaming.accumulator import Accumulator
 from ctrmetrics.streaming.auc import StreamingAUC
 from ctrmetrics.streaming.saved import Kind, State
@@ -21,9 +22,9 @@ _MAX_TERMS = 256
 
 
 class _Ledger(NamedTuple):
-    """The terms of the sums before and after the latest change to the tally.
+    """The terms of the sums before and after the latest change to the sketch.
 
-    It is written first, and the tally's size tells whether the change followed. So the two agree
+    It is written first, and the sketch's size tells whether the change followed. So the two agree
     wherever an error or Ctrl-C falls.
     """
 
@@ -56,7 +57,7 @@ class StreamingMetrics(Accumulator):
 
     def __init__(self, *, logits: bool = False) -> None:
         super().__init__()
-        self._logits = bool(logits)
+        self._logits = as_flag(logits, "logits")
         self._ledger = _Ledger(0, (), ())
 
     @property
@@ -64,6 +65,7 @@ class StreamingMetrics(Accumulator):
         """Whether the scores are log odds."""
         return self._logits
 
+    @skips_absent_rows
     def update(
         self, y_true: ArrayLike, y_prob: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> None:
@@ -72,22 +74,23 @@ class StreamingMetrics(Accumulator):
         A bad row raises and adds nothing. After Ctrl-C the batch is wholly in or wholly out.
         """
         rows = read_rows(y_true, y_prob, sample_weight, "y_prob")
-        sums = rows.run("probability_sums", self._logits, EPS)[2:]
+        sums = tuple(rows.run(_kernels.active().probability_sums, self._logits, EPS).tolist()[2:])
         try:
             with self._lock:
                 self._expect(sums)
-                self._tally.add(rows.labels, rows.scores, rows.weights)
+                self._sketch.add(rows.labels, rows.scores, rows.weights)
         except Fault as fault:
             raise rows.explain(*fault.args) from None
 
     def compute(self) -> Metrics:
         """The metrics of the rows so far. An undefined one is ``None``, and a note says why."""
         with self._lock:
-            pairs = self._pairs()
+            pairs, size = self._pairs(), self._sketch.size
             sums = ProbabilitySums(pairs.positives, pairs.negatives, *_total(self._terms()))
             bounds = None if pairs.undefined else self.bounds()
         return Metrics(
-            rows=sums.rows,
+            rows=size,
+            weight=sums.rows,
             positives=sums.positives,
             ctr=sums.positives / sums.rows if sums.rows else None,
             auc=None if pairs.undefined else pairs.auc,
@@ -96,7 +99,7 @@ class StreamingMetrics(Accumulator):
             normalized_entropy=sums.normalized_entropy(),
             brier_score=sums.brier_score(),
             calibration_ratio=sums.calibration_ratio(),
-            notes=(f"{_undefined_in(sums)} undefined: {pairs.undefined}",)
+            notes=(Note("undefined", f"{_undefined_in(sums)} undefined", pairs.undefined),)
             if pairs.undefined
             else (),
         )
@@ -118,16 +121,16 @@ class StreamingMetrics(Accumulator):
         return ranking
 
     def _terms(self) -> tuple[Sums, ...]:
-        size, ledger = self._tally.size, self._ledger
+        size, ledger = self._sketch.size, self._ledger
         if not size:
             return ()
         return ledger.before if size == ledger.size_before else ledger.after
 
     def _expect(self, sums: Sums) -> None:
-        """Note the sums of the rows that are about to join the tally."""
+        """Note the sums of the rows that are about to join the sketch."""
         terms = self._terms()
         kept = terms if len(terms) < _MAX_TERMS else (_total(terms),)
-        self._ledger = _Ledger(self._tally.size, terms, (*kept, sums))
+        self._ledger = _Ledger(self._sketch.size, terms, (*kept, sums))
 
     @property
     def _kind(self) -> Kind:
@@ -139,7 +142,7 @@ class StreamingMetrics(Accumulator):
 
     def _absorb(self, state: State) -> None:
         self._expect(state.sums)
-        self._tally.absorb(state.histogram)
+        self._sketch.absorb(state.histogram)
 
     def _check_kind(self, kind: Kind) -> None:
         if kind == Kind.AUC:

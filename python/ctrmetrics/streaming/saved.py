@@ -30,13 +30,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import MAX_WEIGHT, Array
+from ctrmetrics._kernels.interface import Array, Histogram
+from ctrmetrics._kernels.reference.checks import MAX_WEIGHT
 from ctrmetrics._kernels.reference.sketch import (
     FRACTION_BITS,
     MAX_PAGES,
     MAX_SCORES,
     PAGE_BITS,
-    Histogram,
     pages_in,
     precision_of,
 )

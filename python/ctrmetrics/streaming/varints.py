@@ -5,7 +5,7 @@ A byte's top bit says that another follows.
 
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import Array
+from ctrmetrics._kernels import Array
 
 _MORE = 0x80
 _LONGEST = 10

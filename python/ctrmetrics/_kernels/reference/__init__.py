@@ -1,37 +1,52 @@
-"""The kernels in plain numpy: their definition, and the fallback when the extension is missing.
+"""The kernels in plain numpy: their definition, and the fallback when the extension is missing."""
 
-The extension has the same names and signatures. Arrays are one-dimensional, contiguous, aligned,
-native-endian and of one length. ``weights`` may be ``None``. A bad value raises `Fault`.
-"""
-
-from ctrmetrics._kernels.reference.checks import survey
-from ctrmetrics._kernels.reference.grouping import group_rows, segment_auc, take
-from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
-from ctrmetrics._kernels.reference.moments import census, moments
-from ctrmetrics._kernels.reference.probability import (
-    bin_sums,
-    probabilities,
-    probability_sums,
-    row_losses,
+from ctrmetrics._kernels.reference.checks import segment_codes, survey
+from ctrmetrics._kernels.reference.grouping import (
+    fingerprints,
+    group_rows,
+    number_ids,
+    sort_by_code,
+    take,
 )
-from ctrmetrics._kernels.reference.ranking import count_pairs, rank
-from ctrmetrics._kernels.reference.sketch import Tally
+from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
+from ctrmetrics._kernels.reference.probability import bin_sums, probabilities, probability_sums
+from ctrmetrics._kernels.reference.ranking import (
+    count_pairs,
+    find_cells,
+    rank,
+    rank_groups,
+    rank_slices,
+)
+from ctrmetrics._kernels.reference.sketch import Sketch
+from ctrmetrics._kernels.reference.variance import (
+    cluster_sizes,
+    effect_variances,
+    jackknife,
+    mixed_groups,
+)
 
 __all__ = [
-    "Tally",
+    "Sketch",
     "bin_sums",
-    "census",
+    "cluster_sizes",
     "count_pairs",
+    "effect_variances",
+    "find_cells",
+    "fingerprints",
     "group_rows",
     "hessian_product",
+    "jackknife",
     "logistic_derivatives",
     "margins",
-    "moments",
+    "mixed_groups",
+    "number_ids",
     "probabilities",
     "probability_sums",
     "rank",
-    "row_losses",
-    "segment_auc",
+    "rank_groups",
+    "rank_slices",
+    "segment_codes",
+    "sort_by_code",
     "survey",
     "take",
 ]

@@ -1,13 +1,11 @@
 """Which values are bad. Labels are checked first, then scores, then weights."""
 
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ctrmetrics._kernels.interface import Array
 from ctrmetrics.errors import Fault
-
-Array = NDArray[Any]
 
 # Leaves room for the sum of any number of rows, each times its loss.
 MAX_WEIGHT = 1e280
@@ -48,10 +46,24 @@ def checked(
     return scores, weights * clicks, weights * ~clicks
 
 
-def survey(labels: Array, scores: Array, weights: Array | None) -> tuple[float, float, bool]:
-    """Check every value, and sum up the rows.
+def slices_of(offsets: Array | None) -> list[slice]:
+    """Without offsets, all rows are one slice."""
+    return [slice(None)] if offsets is None else [slice(*ends) for ends in pairwise(offsets)]
 
-    Returns the clicks, the non-clicks, and whether every score lies in [0, 1].
-    """
+
+def segment_codes(offsets: Array, rows: int) -> Array:
+    """Return the number of the run that each row is in, as uint32."""
+    return (np.searchsorted(offsets, np.arange(rows), "right") - 1).astype(np.uint32)
+
+
+def slice_sums(columns: list[Array], offsets: Array | None) -> Array:
+    sums = [[column[rows].sum() for column in columns] for rows in slices_of(offsets)]
+    return np.array(sums, np.float64).reshape(-1, len(columns))
+
+
+def survey(
+    labels: Array, scores: Array, weights: Array | None, offsets: Array | None = None
+) -> Array:
+    """Check every value. Return each slice's non-clicks, clicks, and scores outside [0, 1]."""
     scores, positive, negative = checked(labels, scores, weights)
-    return positive.sum().item(), negative.sum().item(), bool(((scores >= 0) & (scores <= 1)).all())
+    return slice_sums([negative, positive, (scores < 0) | (scores > 1)], offsets)

@@ -1,26 +1,52 @@
-"""Bringing each group's rows together, and the AUC of each run of rows."""
+"""Bringing the rows of each id together.
 
-from itertools import pairwise
+``ids`` is integers, a matrix of bytes with a row for each id, a list of strings, or an Arrow column
+of text without nulls.
+"""
+
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import Array
-from ctrmetrics._kernels.reference.ranking import count_pairs
+from ctrmetrics._kernels.interface import Array
+
+_PLAIN_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,19}")
+
+
+def _as_bytes(ids: Any) -> list[bytes]:
+    texts = ids if isinstance(ids, list) else ids.texts(np.arange(len(ids)))
+    return [
+        each.encode(errors="surrogatepass") if isinstance(each, str) else each for each in texts
+    ]
+
+
+def number_ids(ids: Any) -> tuple[Array, Array]:
+    """Return each row's uint32 code, and each code's first row. Those rows rise."""
+    values = ids if isinstance(ids, np.ndarray) else np.array(_as_bytes(ids), dtype=object)
+    axis = 0 if values.ndim == 2 else None
+    _, first_rows, codes = np.unique(values, axis=axis, return_index=True, return_inverse=True)
+    ranks = np.argsort(np.argsort(first_rows))
+    return ranks[codes.ravel()].astype(np.uint32), np.sort(first_rows).astype(np.uint32)
 
 
 def group_rows(ids: Any) -> tuple[Array, Array]:
     """Return ``order`` and ``offsets``: group g is the rows ``order[offsets[g]:offsets[g + 1]]``.
 
-    ``ids`` is integers, a matrix of bytes with a row for each id, a list of strings, or Arrow text
-    without nulls.
     Rows keep their order within a group. The order of the groups is left open.
     """
-    values = ids if isinstance(ids, np.ndarray) else np.asarray(ids, dtype=object)
-    axis = 0 if values.ndim == 2 else None
-    _, codes, sizes = np.unique(values, axis=axis, return_inverse=True, return_counts=True)
-    order = np.argsort(codes.ravel(), kind="stable").astype(np.uint32)
-    return order, np.r_[0, np.cumsum(sizes)].astype(np.int64)
+    codes, first_rows = number_ids(ids)
+    offsets, (order,) = sort_by_code(codes, len(first_rows), [np.arange(len(codes), dtype="u4")])
+    return order, offsets
+
+
+def sort_by_code(codes: Array, count: int, columns: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """Sort the columns by uint32 codes below ``count``, stably, and say where each code starts."""
+    order = np.argsort(codes, kind="stable")
+    offsets = np.searchsorted(codes[order], np.arange(count + 1)).astype(np.int64)
+    return offsets, [column[order] for column in columns]
 
 
 def take(values: Array, order: Array) -> Array:
@@ -28,15 +54,16 @@ def take(values: Array, order: Array) -> Array:
     return np.asarray(values[order])
 
 
-def segment_auc(
-    labels: Array, scores: Array, weights: Array | None, offsets: Array
-) -> tuple[Array, Array, Array]:
-    """Return the AUC (NaN with one class), clicks and non-clicks of each run of rows."""
-    found = np.empty((3, len(offsets) - 1))
-    for segment, (start, end) in enumerate(pairwise(offsets)):
-        won, lost, positives, negatives = count_pairs(
-            labels[start:end], scores[start:end], None if weights is None else weights[start:end]
-        )
-        auc = won / (won + lost) if positives and negatives else np.nan
-        found[:, segment] = auc, positives, negatives
-    return found[0], found[1], found[2]
+def fingerprints(ids: Any) -> tuple[Array, Array]:
+    """Return the low and the high half of a hash of each text. Which hash is left open.
+
+    The plain digits of an int64 give its bits and 0, and those of a larger uint64 its bits and 1.
+    """
+    halves = np.array([_fingerprint(text) for text in _as_bytes(ids)], np.uint64).reshape(-1, 2)
+    return halves[:, 0].copy(), halves[:, 1].copy()
+
+
+def _fingerprint(text: bytes) -> tuple[int, int]:
+    if _PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**64:
+        return int(text) % 2**64, int(text) >= 2**63
+    return divmod(int.from_bytes(blake2b(text, digest_size=16).digest(), "little"), 2**64)

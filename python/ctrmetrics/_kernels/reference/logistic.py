@@ -8,13 +8,9 @@ A design is ``(panels, centres, scales, codes)``. Its columns are, in order:
   in each field. A code that has no coefficient adds nothing.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import Array
-
-Design = tuple[Sequence[Array], Array, Array, Array]
+from ctrmetrics._kernels.interface import Array, Design
 
 
 def _dense_columns(design: Design) -> Array:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import Array, checked
+from ctrmetrics._kernels.interface import Array
+from ctrmetrics._kernels.reference.checks import checked, segment_codes, slice_sums
 
 
 def probabilities(scores: Array, logits: bool, keep_rates: Array | None) -> Array:
@@ -43,37 +44,46 @@ def probability_sums(
     eps: float | None,
     predicted: bool = True,
     squared_error: bool = True,
-) -> tuple[float, float, float, float, float]:
-    """Return the clicks, non-clicks, predicted clicks, squared error and log loss, each summed.
+    offsets: Array | None = None,
+) -> Array:
+    """Return, slice after slice: clicks, non-clicks, predicted clicks, squared error and log loss.
 
     A sum that is not wanted is 0, and without ``eps`` the log loss is not.
     """
     scores, positive, negative = checked(labels, scores, weights, unit_range=not logits)
-    weight = positive + negative
+    weight, nothing = positive + negative, np.zeros(len(scores))
     p = probabilities(scores, logits, None)
     missed = probabilities(-scores.astype(np.float64), True, None) if logits else 1 - p
-    loss = 0.0
-    if eps is not None:
-        # A row without weight is absent, even if its loss is infinite.
-        loss = float((weight * np.where(weight, row_losses(labels, scores, logits, eps), 0)).sum())
-    return (
-        positive.sum().item(),
-        negative.sum().item(),
-        float((weight * p).sum()) if predicted else 0.0,
-        float((positive * missed**2 + negative * p**2).sum()) if squared_error else 0.0,
-        loss,
+    # A row without weight is absent, even if its loss is infinite.
+    losses = (
+        nothing if eps is None else np.where(weight, row_losses(labels, scores, logits, eps), 0)
     )
+    errors = positive * missed**2 + negative * p**2 if squared_error else nothing
+    columns = [positive, negative, weight * p if predicted else nothing, errors, weight * losses]
+    return slice_sums(columns, offsets).ravel()
 
 
 def bin_sums(
-    labels: Array, scores: Array, weights: Array | None, logits: bool, edges: Array
+    labels: Array,
+    scores: Array,
+    weights: Array | None,
+    logits: bool,
+    edges: Array,
+    offsets: Array | None = None,
 ) -> tuple[Array, Array, Array]:
-    """Return the rows, clicks and predicted clicks of the bins that start at the rising edges."""
+    """Return the rows, clicks and predicted clicks of the bins that start at the rising edges.
+
+    With ``offsets``, ``edges`` has a row for each slice, and one slice's bins follow another's.
+    """
     scores, positive, negative = checked(labels, scores, weights, unit_range=not logits)
-    weight = positive + negative
-    bin_of = np.searchsorted(edges[1:], scores.astype(np.float64), side="right")
+    weight, values = positive + negative, scores.astype(np.float64)
+    if offsets is None:
+        bin_of = np.searchsorted(edges[1:], values, side="right")
+    else:
+        slice_of = segment_codes(offsets, len(values)).astype(np.intp)
+        bin_of = slice_of * edges.shape[1] + (values[:, None] >= edges[slice_of, 1:]).sum(axis=1)
     rows, clicks, predicted = (
-        np.bincount(bin_of, amounts, len(edges))[: len(edges)].astype(np.float64)
+        np.bincount(bin_of, amounts, edges.size)[: edges.size].astype(np.float64)
         for amounts in (weight, positive, weight * probabilities(scores, logits, None))
     )
     return rows, clicks, predicted

@@ -4,14 +4,19 @@ A step is a distinct score with the clicks and non-clicks that have it. Steps ru
 score down.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import Array, checked
+from ctrmetrics._kernels.interface import Array, Steps
+from ctrmetrics._kernels.reference.checks import checked, slices_of
 
 # Keeps a step that lies exactly on a bin's edge in one bin, however its weights were rounded.
 _EDGE_SLACK = 1e-9
+_SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
+# A placement and the share of non-clicks below the row share a uint64, in fixed point.
+_BELOW_BITS = 24
+_BELOW_ONE, _PLACEMENT_ONE = 2.0**23, 2.0**39
 
 
 def _steps(scores: Array, positive: Array, negative: Array) -> tuple[Array, Array, Array, Array]:
@@ -57,26 +62,14 @@ def rank(
     scores: Array,
     weights: Array | None,
     *,
-    pairs: bool = False,
     precision: bool = False,
-    placements: bool = False,
     max_fpr: float | None = None,
     resolution: float | None = None,
     bins: int | None = None,
 ) -> dict[str, Any]:
-    """Order the rows once, and return the fields of a `ctrmetrics._metrics.ranking.Ranking`."""
-    scores, positive, negative = checked(labels, scores, weights)
-    thresholds, clicks, others, step = _steps(scores, positive, negative)
+    """Order the rows once, and return the fields of a `Ranking`."""
+    thresholds, clicks, others, _ = _steps(*checked(labels, scores, weights))
     found: dict[str, Any] = {"positives": clicks.sum().item(), "negatives": others.sum().item()}
-    if pairs:
-        found["pairs"] = tallied_pairs(clicks, others)
-    if placements:
-        clicks_above, others_above = (
-            (np.cumsum(amounts) - amounts / 2) / (amounts.sum() or 1)
-            for amounts in (clicks, others)
-        )
-        found["placements"] = np.where(labels > 0, 1 - others_above[step], clicks_above[step])
-
     held = clicks + others > 0
     thresholds, clicks, others = thresholds[held], clicks[held], others[held]
     true, false = np.cumsum(clicks, dtype=np.float64), np.cumsum(others, dtype=np.float64)
@@ -90,6 +83,107 @@ def rank(
     if bins is not None:
         found["edges"] = _bin_edges(thresholds[::-1], (clicks + others)[::-1], bins)
     return found
+
+
+def _auc(labels: Array, scores: Array, weights: Array | None) -> tuple[float, float, float]:
+    """Return the AUC (NaN with one class), the clicks and the non-clicks."""
+    won, lost, positives, negatives = count_pairs(labels, scores, weights)
+    return won / (won + lost) if positives and negatives else np.nan, positives, negatives
+
+
+def _above(amounts: Array) -> Array:
+    """The share of the amounts above each step, its own counting half."""
+    return np.asarray((np.cumsum(amounts) - amounts / 2) / (amounts.sum() or 1))
+
+
+def _placements(labels: Array, scores: Array, weights: Array | None) -> Array:
+    _, clicks, others, step = _steps(*checked(labels, scores, weights))
+    below = (1 - _above(others)[step]).clip(0)
+    placements = np.where(labels > 0, below, _above(clicks)[step])
+    high, low = np.rint([placements * _PLACEMENT_ONE, below * _BELOW_ONE]).astype(np.uint64)
+    return np.asarray(high << _BELOW_BITS | low)
+
+
+def unpack_placements(words: Array) -> tuple[Array, Array]:
+    """Return each row's placement, and the share of the non-clicks below it. Ties count half.
+
+    The placement is DeLong's: the share of the other class that the row is rightly ordered with.
+    """
+    return (words >> _BELOW_BITS) / _PLACEMENT_ONE, words % 2**_BELOW_BITS / _BELOW_ONE
+
+
+def rank_slices(
+    labels: Array,
+    scores: Array,
+    weights: Array | None,
+    offsets: Array,
+    *,
+    precision: bool = False,
+    placements: bool = False,
+    resolution: float | None = None,
+    bins: int | None = None,
+) -> tuple[Array, Array, Steps]:
+    """Rank each slice apart. What is not wanted is 0 or empty.
+
+    Return a matrix with each slice's AUC, average precision and ``bins`` edges, of which the last
+    repeats if there are fewer; words for `unpack_placements`; and the steps, if there is one slice.
+    """
+    slices = slices_of(offsets)
+    summaries = np.zeros((len(slices), 2 + (bins or 0)))
+    words = np.zeros(len(labels) if placements else 0, np.uint64)
+    steps: Steps = (np.empty(0), np.empty(0), np.empty(0))
+    for summary, rows in zip(summaries, slices, strict=True):
+        own = labels[rows], scores[rows], None if weights is None else weights[rows]
+        found = rank(*own, precision=precision, resolution=resolution, bins=bins)
+        summary[:2] = _auc(*own)[0], found.get("average_precision", 0)
+        if len(edges := found.get("edges", ())):
+            summary[2:] = np.pad(edges, (0, len(summary) - 2 - len(edges)), "edge")
+        if placements:
+            words[rows] = _placements(*own)
+        if len(slices) == 1:
+            steps = found.get("steps", steps)
+    return summaries, words, steps
+
+
+def rank_groups(
+    labels: Array,
+    scores: Array,
+    weights: Array | None,
+    starts: Array,
+    ends: Array,
+    *,
+    midranks: bool = False,
+) -> tuple[Array, Array, Array, Array]:
+    """Return the AUC (NaN with one class), clicks and non-clicks of each run of rows.
+
+    A row's float32 midrank is the share of its run's weight above it, ties counting half.
+    """
+    found = np.empty((3, len(starts)))
+    by_row = np.zeros(len(labels) if midranks else 0, np.float32)
+    for group, rows in enumerate(map(slice, starts, ends)):
+        own = labels[rows], scores[rows], None if weights is None else weights[rows]
+        found[:, group] = _auc(*own)
+        if midranks:
+            _, clicks, others, step = _steps(*checked(*own))
+            by_row[rows] = _above(clicks + others)[step]
+    return found[0], found[1], found[2], by_row
+
+
+def find_cells(
+    labels: Array, scores: Array, offsets: Array, pivots: Array, pivot_offsets: Array
+) -> Array:
+    """Return each row's uint32 cell: twice its place among its slice's pivots, plus 1 for a click.
+
+    A slice's n rising pivots make 2 n + 1 places: below the first pivot, equal to it, between it
+    and the second, and so on. One slice's places follow another's.
+    """
+    places = np.empty(len(scores), np.int64)
+    for index, (rows, own) in enumerate(
+        zip(*map(slices_of, (offsets, pivot_offsets)), strict=True)
+    ):
+        before, through = (np.searchsorted(pivots[own], scores[rows], side) for side in _SIDES)
+        places[rows] = 2 * own.start + index + before + through
+    return np.asarray(2 * places + (labels > 0)).astype(np.uint32)
 
 
 def _mean(values: Array, shares: Array) -> float:

@@ -6,11 +6,10 @@ of neighbouring buckets in use. Both rules look only at the set of scores, so th
 and merges cannot matter. Saved states depend on every constant here.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from ctrmetrics._kernels.reference.checks import Array, checked
+from ctrmetrics._kernels.interface import Array, Histogram
+from ctrmetrics._kernels.reference.checks import checked
 from ctrmetrics._kernels.reference.ranking import tallied_pairs
 from ctrmetrics.errors import Fault
 
@@ -22,23 +21,6 @@ FRACTION_BITS = 52
 # The keys from one power of two to the next, and those from 0 to 0.5.
 OCTAVE = 1 << (FRACTION_BITS - 1)
 HALF = 1022 * OCTAVE
-
-
-class Histogram(NamedTuple):
-    """All that a `Tally` holds."""
-
-    #: Rising: float64 scores if ``shift`` is ``None``, and otherwise int64 buckets. None is empty.
-    places: Array
-    #: For each place: int64 counts, or float64 once there has been a weight.
-    clicks: Array
-    others: Array
-    shift: int | None
-    #: The most bits of a float64's fraction that any score needs: at most 23 for float32 values.
-    precision: int
-    #: The rows that went in, leaving out those of weight 0.
-    size: int
-    #: The label of a non-click, 0 or -1, once there has been one.
-    non_click: int | None
 
 
 def keys_of(scores: Array) -> Array:
@@ -109,9 +91,10 @@ def _merged(a: Histogram, b: Histogram) -> Histogram:
     return Histogram(places, clicks, others, shift, precision, a.size + b.size, non_click)
 
 
-def _non_click(labels: Array, known: int | None) -> int | None:
-    """Return the label of the first non-click, which must be the ``known`` one, if any."""
-    for row in np.flatnonzero(labels.astype(np.float64) != 1)[:1]:
+def _non_click(labels: Array, weights: Array | None, known: int | None) -> int | None:
+    """Return the label of the first non-click with weight, which must be any ``known`` one."""
+    is_present = True if weights is None else weights != 0
+    for row in np.flatnonzero((labels.astype(np.float64) != 1) & is_present)[:1]:
         if labels[row] in (0, -1):
             if known not in (None, labels[row]):
                 raise Fault("labels", "mixed_labels", int(row))
@@ -128,7 +111,7 @@ def _as_float64(scores: Array) -> Array:
     return floats
 
 
-class Tally:
+class Sketch:
     """A `Histogram` that grows. Each change is made whole or not at all; callers take turns."""
 
     def __init__(self) -> None:
@@ -151,7 +134,7 @@ class Tally:
         """Count a batch. Its labels must agree with earlier ones, and its scores fit a float64."""
         if not len(labels):
             return
-        non_click = _non_click(labels, self.non_click)
+        non_click = _non_click(labels, weights, self.non_click)
         scores = _as_float64(checked(labels, scores, None)[0])
         _, clicks, others = checked(labels, scores, weights)
         held = clicks + others > 0
@@ -161,7 +144,7 @@ class Tally:
         )
 
     def absorb(self, histogram: Histogram) -> None:
-        """Add what another tally holds. The caller has checked that their labels agree."""
+        """Add what another sketch holds. The caller has checked that their labels agree."""
         self._held = _merged(self._held, histogram)
 
     def histogram(self) -> Histogram:

@@ -1,0 +1,1 @@
+"""One way from rows to a `Report`, wherever the rows live."""

@@ -1,0 +1,195 @@
+"""Turns the names of a table's columns into a `Request`, and into what to read for it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, Protocol
+
+from ctrmetrics._engine import request as keys
+from ctrmetrics._engine.conditions import Condition, parse_condition
+from ctrmetrics._engine.request import Layout, Request, make_request
+
+Name = str | int
+Scores = Name | Sequence[Name] | Mapping[str, Name]
+By = Name | Sequence[Name | tuple[Name, ...]]
+
+
+class Names(Protocol):
+    """The columns of a table."""
+
+    def find(self, column: Name) -> Hashable:
+        """What stands for this column, however it is spelt. A `ValueError` if there is none."""
+
+    def title(self, column: Name) -> str:
+        """What a report calls it."""
+
+
+class Wanted(NamedTuple):
+    column: Any
+    kind: Literal["label", "number", "id", "text"]
+    #: Whether it may lack a value in some rows.
+    optional: bool
+
+
+class Roles(NamedTuple):
+    """The columns that are neither scores nor slices. All but the label may be ``None``."""
+
+    label: Name
+    group: Name | None
+    weight: Name | None
+    counts: Name | None
+    impressions: Name | None
+    where: Name | None
+
+
+def plan(
+    names: Names, roles: Roles, scores: Scores, by: By, options: Mapping[str, Any]
+) -> tuple[Request, dict[str, Wanted]]:
+    """Refuse whatever is wrong with the request before a row is read."""
+    may_be_absent = any(
+        role is not None for role in (roles.weight, roles.counts, roles.impressions, roles.where)
+    )
+    given: dict[str, tuple[Name | None, Any, bool]] = {
+        keys.LABELS: (
+            roles.label,
+            "label" if roles.impressions is None else "number",
+            may_be_absent,
+        ),
+        keys.GROUPS: (roles.group, "id", may_be_absent),
+        keys.WEIGHTS: (roles.weight, "number", roles.where is not None),
+        keys.COUNTS: (roles.counts, "number", may_be_absent),
+        keys.IMPRESSIONS: (roles.impressions, "number", may_be_absent),
+        keys.WHERE: (roles.where, "label", False),
+    }
+    if roles.label is None:
+        raise TypeError("label must be a column's name, not None")
+    wanted = {
+        key: Wanted(names.find(column), kind, optional)
+        for key, (column, kind, optional) in given.items()
+        if column is not None
+    }
+    others = set(wanted)
+
+    models = _Models(names, scores, options.get("baseline"))
+    if labelled := [
+        name for name, column in models.columns.items() if column == wanted[keys.LABELS].column
+    ]:
+        raise ValueError(f"column {labelled[0]!r} cannot be both the label and a score")
+    score_keys = {name: f"scores[{name!r}]" for name in models.columns}
+    wanted |= {
+        score_keys[name]: Wanted(column, "number", may_be_absent)
+        for name, column in models.columns.items()
+    }
+
+    slicings = {}
+    for title, columns in _slicings(names, by).items():
+        slicings[title] = [f"by[{title!r}][{at}]" for at in range(len(columns))]
+        wanted |= {
+            key: Wanted(column, "text", True)
+            for key, column in zip(slicings[title], columns, strict=True)
+        }
+    return make_request(Layout(score_keys, slicings, others), **models.resolve(options)), wanted
+
+
+def _listed(columns: Any) -> list[Any]:
+    return [columns] if isinstance(columns, str | int | Condition) else list(columns)
+
+
+def _titled(names: Names, columns: Sequence[Name]) -> dict[str, Name]:
+    titles = {names.title(column): column for column in columns}
+    return titles if len(titles) == len(columns) else {str(column): column for column in columns}
+
+
+class _Models:
+    """An option may name a model by its own name, or by any spelling of its column."""
+
+    def __init__(self, names: Names, scores: Scores, baseline: Name | None) -> None:
+        self._names = names
+        named = (
+            dict(scores)
+            if isinstance(scores, Mapping)
+            else _titled(names, listed := _listed(scores))
+        )
+        self.columns = {name: names.find(column) for name, column in named.items()}
+        if not all(isinstance(name, str) for name in named):
+            raise TypeError("the names in scores must be text")
+        if not isinstance(scores, Mapping) and len(set(self.columns.values())) < len(listed):
+            raise ValueError("the scores name the same column twice")
+        # A baseline need not be among the scores too.
+        if (
+            baseline is not None
+            and baseline not in named
+            and names.find(baseline) not in self.columns.values()
+        ):
+            title = str(baseline) if names.title(baseline) in named else names.title(baseline)
+            self.columns = {title: names.find(baseline), **self.columns}
+
+    def _model(self, column: Name, option: str) -> str:
+        if isinstance(column, str) and column in self.columns:
+            return column
+        found = self._names.find(column)
+        for name, own in self.columns.items():
+            if own == found:
+                return name
+        raise ValueError(f"{option} names {column!r}, which is not among the scores")
+
+    def resolve(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        resolved = dict(options)
+        if options.get("baseline") is not None:
+            resolved["baseline"] = self._model(options["baseline"], "baseline")
+        for option in ("logits", "keep_rate"):
+            if isinstance(given := options.get(option), Mapping):
+                resolved[option] = {
+                    self._model(name, option): value for name, value in given.items()
+                }
+                if len(resolved[option]) < len(given):
+                    raise ValueError(f"{option} is given twice for one model")
+        resolved["require"] = [
+            each
+            if each.model is None
+            else replace(each, model=self._model(each.model, f"the condition {each.text!r}"))
+            for each in map(parse_condition, _listed(options.get("require", ())))
+        ]
+        return resolved
+
+
+def _slicings(names: Names, by: By) -> dict[str, tuple[Hashable, ...]]:
+    """Each slicing's columns, by its title. ``A+B`` crosses two, unless a column has that name."""
+    found: dict[tuple[Hashable, ...], tuple[Name, ...]] = {}
+    for entry in _listed(by):
+        crossed = tuple(entry) if isinstance(entry, tuple | list) else _crossed(names, entry)
+        if not crossed:
+            raise ValueError("an entry of by must name at least one column")
+        found.setdefault(tuple(map(names.find, crossed)), crossed)
+    titled = {"+".join(map(names.title, crossed)): columns for columns, crossed in found.items()}
+    as_typed = {"+".join(map(str, crossed)): columns for columns, crossed in found.items()}
+    if len(titled) < len(found) > len(as_typed):
+        raise ValueError("two entries of by would have the same name in the report")
+    return titled if len(titled) == len(found) else as_typed
+
+
+def _crossed(names: Names, column: Name) -> tuple[Name, ...]:
+    try:
+        names.find(column)
+    except ValueError:
+        if isinstance(column, str) and all(parts := column.split("+")) and len(parts) > 1:
+            return tuple(parts)
+        raise
+    return (column,)
+
+
+class ExactNames:
+    """Those of a data frame, which are taken as they are. A column is known by its position."""
+
+    def __init__(self, names: Sequence[Any]) -> None:
+        self.names = list(names)
+
+    def find(self, column: Name) -> int:
+        if not isinstance(column, str | int):
+            raise TypeError(f"a column is given by its name, not as a {type(column).__name__}")
+        if (count := self.names.count(column)) != 1:
+            many = f"{count} columns are named {column!r}; select one of them"
+            raise ValueError(many if count else f"there is no column {column!r}, only {self.names}")
+        return self.names.index(column)
+
+    def title(self, column: Name) -> str:
+        return str(column)

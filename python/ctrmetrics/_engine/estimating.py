@@ -1,0 +1,199 @@
+"""The passes that lead to each model's value of each metric, in the slices of one slicing."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ctrmetrics import _kernels
+from ctrmetrics._engine.clusters import ClusterSizes, count_rows, rows_of_cells
+from ctrmetrics._engine.measured import Measured
+from ctrmetrics._engine.ranks import Ranker, pivots
+from ctrmetrics._engine.ranks.exact import ExactRanker, Wanted
+from ctrmetrics._engine.ranks.sketches import SketchBudget, SketchRanker
+from ctrmetrics._engine.request import Request
+from ctrmetrics._engine.sample import Cut, Sample
+from ctrmetrics._engine.source import Sums
+from ctrmetrics._metrics.batch import ModelRows
+from ctrmetrics._metrics.calibration import curve_of_bins
+from ctrmetrics._metrics.curves import pr_from_steps, resolution_for, roc_from_steps
+from ctrmetrics._metrics.grouped import group_weights
+from ctrmetrics._metrics.metric import Metric
+from ctrmetrics._metrics.statistics import GroupMean, GroupValues, Ranking, SliceSizes
+from ctrmetrics._metrics.statistics.group_means import GroupSums
+from ctrmetrics.results import Curves
+
+# Smooth at the size of a plot, and a few kilobytes.
+CURVE_POINTS = 400
+
+
+@dataclass(eq=False)
+class Estimation:
+    """The methods that take a sample are tasks, and the others take what those added up."""
+
+    request: Request
+    slicing: int
+    #: The models with a score outside [0, 1].
+    strays: Collection[str]
+    #: What was measured on each large group's rows in each slice.
+    cells: Measured | None
+    #: Those of this round.
+    models: Sequence[str] = ()
+    rankings: dict[str, Ranking] = field(default_factory=dict)
+    group_sums: dict[tuple[str, str], GroupSums] = field(default_factory=dict)
+    _rankers: dict[str, Ranker] = field(default_factory=dict)
+    _measured: Measured | None = None
+
+    @property
+    def measured(self) -> Measured:
+        assert self._measured, "the rows are counted first"
+        return self._measured
+
+    @property
+    def slices(self) -> int:
+        return len(self.measured.sizes.rows)
+
+    def is_ranked_only(self, name: str) -> bool:
+        return name in self.strays and not self.request.scales[name].logits
+
+    def metrics_of(self, name: str) -> list[Metric]:
+        lacking = "probabilities" if self.is_ranked_only(name) else None
+        return [metric for metric in self.request.metrics if metric.needs != lacking]
+
+    def model_rows(self, cut: Cut, name: str) -> ModelRows:
+        return cut.model(name, self.request, is_ranked_only=self.is_ranked_only(name))
+
+    def count(self, sample: Sample, sums: Sums) -> None:
+        sums.add((self.slicing, "sizes"), count_rows(sample.cut(self.slicing).batch.rows))
+
+    def finish_counting(self, sums: Sums) -> None:
+        columns = np.hsplit(sums[self.slicing, "sizes"], len(SliceSizes._fields))
+        self._measured = Measured(SliceSizes(*map(np.ascontiguousarray, columns)))
+
+    def draw_pivots(self, for_a_slice: int, sample: Sample, sums: Sums) -> None:
+        wanted = pivots.PIVOTS_OF_ALL_ROWS if self.slices == 1 else for_a_slice
+        drawn = pivots.draw_pivots(sample.cut(self.slicing).batch, self.measured.sizes, wanted)
+        sums.add((self.slicing, "pivots"), [drawn])
+
+    def begin(
+        self, models: Sequence[str], kind: str, drawn: Sums | None, budget: SketchBudget
+    ) -> None:
+        self.models, self._rankers = models, {}
+        self.rankings = {
+            name: each for name, each in self.rankings.items() if name == self.request.baseline
+        }
+        for name in models:
+            if not (wanted := self._wanted_ranks(name)):
+                continue
+            if drawn is not None:
+                own = drawn[self.slicing, "pivots"]
+                self._rankers[name] = pivots.PivotRanker.of(own, name, self.measured.sizes, wanted)
+            else:
+                self._rankers[name] = (
+                    ExactRanker(wanted) if kind == "memory" else SketchRanker(wanted, budget)
+                )
+
+    def _wanted_ranks(self, name: str) -> Wanted | None:
+        request = self.request
+        if not (
+            ranks := {rank for metric in self.metrics_of(name) for rank in metric.statistic.ranks}
+        ):
+            return None
+        tested = (*request.compared, *request.with_interval) if request.intervals else ()
+        return Wanted(
+            precision="precision" in ranks,
+            bins="bins" in ranks,
+            placements=any(metric.statistic.ranks for metric in tested),
+            resolution=resolution_for(CURVE_POINTS)
+            if request.curves and not self.slicing
+            else None,
+            is_counted=not request.is_weighted,
+        )
+
+    def summarise(self, sample: Sample, sums: Sums) -> None:
+        cut = sample.cut(self.slicing)
+        if self._measured is None:
+            self.count(sample, sums)
+        elif self._needs_clusters:
+            self._size_clusters(cut, sums)
+        for name in self.models:
+            model = self.model_rows(cut, name)
+            if ranker := self._rankers.get(name):
+                sums[self.slicing, name] = ranker.add(sums.get((self.slicing, name)), model)
+            for metric in self.metrics_of(name):
+                # The cells stand in for the large groups.
+                if sample.large_groups and isinstance(metric.statistic, GroupMean):
+                    continue
+                if (part := metric.statistic.summarise(model)) is not None:
+                    sums.add((self.slicing, name, metric.name), part)
+
+    @property
+    def _needs_clusters(self) -> bool:
+        is_wanted = self.request.intervals or self.request.has_groups
+        return is_wanted and self.measured.clusters is None
+
+    def _size_clusters(self, cut: Cut, sums: Sums) -> None:
+        kernel, rows, totals = (
+            _kernels.active().cluster_sizes,
+            cut.batch.rows,
+            self.measured.sizes.weights,
+        )
+        if self.request.has_groups and cut.cell_offsets is None:
+            sums.add((self.slicing, "by cluster"), kernel(rows, totals))
+        if self.request.is_weighted:
+            sums.add((self.slicing, "by impression"), kernel(rows._replace(groups=None), totals))
+
+    def finish(self, sums: Sums) -> None:
+        if self._measured is None:
+            self.finish_counting(sums)
+        elif self._needs_clusters:
+            self._finish_clusters(sums)
+        measured = self.measured
+        for name in self.models:
+            ranking = None
+            if ranker := self._rankers.get(name):
+                scale = None if self.is_ranked_only(name) else self.request.scales[name]
+                ranking = self.rankings[name] = ranker.ranking(
+                    sums.pop((self.slicing, name)), scale
+                )
+                if self.request.curves and not self.slicing:
+                    measured.curves[name] = _curves(ranking, measured.sizes)
+            for metric in self.metrics_of(name):
+                key = self.slicing, name, metric.name
+                if isinstance(metric.statistic, GroupMean):
+                    if self.cells:
+                        sums.add(key, GroupSums.of(self.large_groups(name, metric.statistic)[0]))
+                    self.group_sums[name, metric.name] = sums[key]
+                measured.estimates[name, metric.name] = metric.statistic.estimate(
+                    sums.get(key), measured.sizes, ranking
+                )
+
+    def _finish_clusters(self, sums: Sums) -> None:
+        sizes = self.measured.sizes
+        if self.cells:
+            rows = rows_of_cells(self.cells.sizes, self.slices)
+            sums.add(
+                (self.slicing, "by cluster"), _kernels.active().cluster_sizes(rows, sizes.weights)
+            )
+        found = (sums.get((self.slicing, key)) for key in ("by cluster", "by impression"))
+        self.measured.clusters = ClusterSizes.of(sizes, *found)
+
+    def large_groups(self, name: str, mean: GroupMean) -> tuple[GroupValues, np.ndarray]:
+        """The large groups that enter a mean in each slice, and which cells they are."""
+        assert self.cells
+        values = self.cells.estimates[name, mean.within].values
+        entering = np.flatnonzero(~np.isnan(values))
+        others, clicks = self.cells.sizes.weights[entering].T
+        offsets = np.searchsorted(
+            entering, np.arange(self.slices + 1) * (len(values) // self.slices)
+        )
+        weights = group_weights(clicks, others, self.request.weighting)
+        return GroupValues(values[entering], weights, clicks + others, offsets), entering
+
+
+def _curves(ranking: Ranking, sizes: SliceSizes) -> Curves:
+    others, clicks = sizes.weights[0]
+    roc = roc_from_steps(ranking.steps, CURVE_POINTS) if clicks and others else None
+    pr = pr_from_steps(ranking.steps, CURVE_POINTS) if clicks else None
+    bins = ranking.bins
+    return Curves(roc, pr, curve_of_bins(*(sums[bins[0] > 0] for sums in bins)) if bins else None)

@@ -1,0 +1,199 @@
+"""The last pass: the noise of each value, and of each difference from the baseline."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrmetrics import _kernels
+from ctrmetrics._engine.clusters import ClusterSizes, rows_of_cells
+from ctrmetrics._engine.estimating import Estimation
+from ctrmetrics._engine.sample import Cut, Sample
+from ctrmetrics._engine.source import Sums
+from ctrmetrics._kernels.interface import Term, Values
+from ctrmetrics._metrics.batch import ModelRows
+from ctrmetrics._metrics.metric import Metric
+from ctrmetrics._metrics.statistics import (
+    FloorSums,
+    GroupMean,
+    GroupValues,
+    Influence,
+    RowStatistic,
+)
+from ctrmetrics._stats.noise import Noise
+from ctrmetrics.results import Floats
+
+# Where the jackknife kernel puts a term's means by class, its variance and its `FloorSums`.
+_MEANS, _VARIANCE, _FLOOR = slice(0, 2), 2, slice(3, None)
+
+
+class _Target(NamedTuple):
+    """One model's value of a metric or, with a ``base``, its difference from that model's."""
+
+    model: str
+    metric: Metric
+    base: str | None
+
+
+@dataclass(frozen=True)
+class Variances:
+    stage: Estimation
+
+    def _targets(self, name: str) -> list[_Target]:
+        request, known = self.stage.request, self.stage.measured.estimates
+        # RelaImpr needs the noise of both its values.
+        alone = {*request.with_interval, *(each for each in request.compared if each.rela_impr)}
+        targets = [_Target(name, metric, None) for metric in request.metrics if metric in alone]
+        if name != request.baseline:
+            targets += [_Target(name, metric, request.baseline) for metric in request.compared]
+        return [
+            target
+            for target in targets
+            if (name, target.metric.name) in known
+            and (target.base or name, target.metric.name) in known
+        ]
+
+    def _values(self, name: str, metric: Metric) -> Floats:
+        return self.stage.measured.estimates[name, metric.name].values
+
+    @property
+    def _clusters(self) -> ClusterSizes:
+        assert self.stage.measured.clusters
+        return self.stage.measured.clusters
+
+    def add(self, sample: Sample, sums: Sums) -> None:
+        cut = sample.cut(self.stage.slicing)
+        for name in self.stage.models:
+            targets = self._targets(name)
+            of_rows = [each for each in targets if isinstance(each.metric.statistic, RowStatistic)]
+            if of_rows:
+                self._add_rows(cut, of_rows, sums)
+            for target in targets:
+                if (
+                    isinstance(mean := target.metric.statistic, GroupMean)
+                    and not sample.large_groups
+                ):
+                    sums.add(self._key(target), self._of_whole_groups(cut, target, mean))
+
+    def _key(self, target: _Target, of_cells: bool = False) -> tuple[object, ...]:
+        return self.stage.slicing, target.model, target.metric.name, target.base, of_cells
+
+    def _add_rows(self, cut: Cut, targets: list[_Target], sums: Sums) -> None:
+        """One call of the kernel for all of a model's targets."""
+        stage, rows = self.stage, cut.batch.rows
+        model = stage.model_rows(cut, targets[0].model)
+        base = None if targets[-1].base is None else stage.model_rows(cut, targets[-1].base)
+        # A large group's sums are kept apart, and squared once all its rows are in.
+        repeats = 1 if cut.cell_offsets is None else (len(cut.cell_offsets) - 1) // stage.slices
+        if cut.cell_offsets is not None:
+            rows = rows._replace(groups=None, offsets=cut.cell_offsets)
+
+        found: dict[tuple[str, Metric], Influence] = {}
+
+        def influence(name: str, own: ModelRows, metric: Metric) -> Influence:
+            assert isinstance(metric.statistic, RowStatistic)
+            if (name, metric) not in found:
+                known = self._values(name, metric), stage.measured.sizes, stage.rankings.get(name)
+                found[name, metric] = metric.statistic.influence(own, *known)
+            return found[name, metric]
+
+        terms = []
+        for name, metric, base_name in targets:
+            assert isinstance(metric.statistic, RowStatistic)
+            (values, centres), base_values = influence(name, model, metric), None
+            if base and base_name is not None:
+                base_values, base_centres = influence(base_name, base, metric)
+                centres = centres - base_centres
+            terms.append(
+                Term(values, base_values, centres.repeat(repeats, 0), metric.statistic.divisor)
+            )
+        totals, counts = (
+            each.repeat(repeats, 0)
+            for each in (stage.measured.sizes.weights, self._clusters.counts)
+        )
+        predictions = model.predictions, base.predictions if base else None
+        by_term = np.hsplit(
+            _kernels.active().jackknife(rows, totals, counts, *predictions, terms), len(terms)
+        )
+        for target, part in zip(targets, by_term, strict=True):
+            sums.add(self._key(target, cut.cell_offsets is not None), part)
+
+    def _of_whole_groups(self, cut: Cut, target: _Target, mean: GroupMean) -> Floats:
+        model = self.stage.model_rows(cut, target.model)
+        if target.base is None:
+            return self._of_groups(target, model.once(mean.groups), None, None)
+        base = self.stage.model_rows(cut, target.base)
+        return self._of_groups(
+            target, model.once(mean.groups), base.once(mean.groups), mean.floors(model, base)
+        )
+
+    def _of_groups(
+        self, target: _Target, groups: GroupValues, base: GroupValues | None, floors: Floats | None
+    ) -> Floats:
+        """Some groups' parts in the variance and in its floor."""
+        total, centres = (
+            self.stage.group_sums[target.model, target.metric.name],
+            self._values(*target[:2]),
+        )
+        if base is None or floors is None or target.base is None:
+            return np.array([total.variance(groups, centres), np.zeros(len(centres))])
+        gaps = groups._replace(values=groups.values - base.values)
+        variance = total.variance(gaps, centres - self._values(target.base, target.metric))
+        return np.array([variance, groups.sum_by_slice(groups.shares(total.weight) ** 2 * floors)])
+
+    def finish(self, sums: Sums) -> None:
+        measured = self.stage.measured
+        for target in (target for name in self.stage.models for target in self._targets(name)):
+            statistic, key = target.metric.statistic, (target.model, target.metric.name)
+            if isinstance(statistic, GroupMean):
+                variance, floor, effective_n = self._finish_groups(target, statistic, sums)
+            else:
+                assert isinstance(statistic, RowStatistic)
+                variance, floor, effective_n = self._finish_rows(target, statistic, sums)
+            # A floor is NaN where no click is expected. Rounding may also take it below 0.
+            floor = np.fmax(floor, 0)
+            for name in {target.model, target.base or target.model}:
+                floor = floor + measured.estimates[name, target.metric.name].sketch_variance
+            (measured.noise if target.base is None else measured.paired_noise)[key] = Noise(
+                variance, floor, effective_n
+            )
+
+    def _finish_rows(self, target: _Target, statistic: RowStatistic, sums: Sums) -> Noise:
+        sizes, clusters = self.stage.measured.sizes, self._clusters
+        if (of_cells := sums.get(self._key(target, of_cells=True))) is not None:
+            sums.add(self._key(target), self._close_cells(of_cells, statistic))
+        total = sums[self._key(target)]
+        values = self._values(*target[:2]) if target.base is None else None
+        floor = statistic.floor(
+            FloorSums(*total[:, _FLOOR].T), sizes, clusters.effective_clicks, values
+        )
+        return Noise(statistic.variance(total[:, _VARIANCE], sizes), floor, clusters.effective_n)
+
+    def _close_cells(self, of_cells: Floats, statistic: RowStatistic) -> Floats:
+        """The sums of the large groups, by slice. Their variance is that of two rows for each."""
+        assert self.stage.cells
+        totals, slices = self.stage.measured.sizes.weights, self.stage.slices
+        rows, weights = (
+            rows_of_cells(self.stage.cells.sizes, slices),
+            self.stage.cells.sizes.weights,
+        )
+        shares = weights / totals.repeat(len(weights) // slices, 0)
+        means = np.where(weights > 0, of_cells[:, _MEANS] / shares, 0).ravel()
+        term = Term(Values("given", means), None, np.zeros(totals.shape), statistic.divisor)
+        closed = _kernels.active().jackknife(
+            rows, totals, self._clusters.counts, None, None, [term]
+        )
+        closed[:, _FLOOR] = of_cells.reshape(slices, -1, closed.shape[1]).sum(axis=1)[:, _FLOOR]
+        return closed
+
+    def _finish_groups(self, target: _Target, mean: GroupMean, sums: Sums) -> Noise:
+        stage = self.stage
+        if stage.cells:
+            (groups, entering), base, floors = stage.large_groups(target.model, mean), None, None
+            if target.base is not None:
+                base = stage.large_groups(target.base, mean)[0]
+                floors = stage.cells.paired_noise[target.model, mean.within].floor[entering]
+            sums.add(self._key(target), self._of_groups(target, groups, base, floors))
+        total = stage.group_sums[target.model, target.metric.name]
+        variance, floor = sums[self._key(target)]
+        return Noise(variance, floor, np.where(total.count > 0, 1 / total.squared_shares, 0))

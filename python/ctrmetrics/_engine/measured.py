@@ -1,0 +1,38 @@
+"""What the passes find out about one slicing. Each array has an entry for each slice."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ctrmetrics._engine.clusters import ClusterSizes
+from ctrmetrics._kernels import Array
+from ctrmetrics._metrics.metric import Metric
+from ctrmetrics._metrics.statistics import Estimate, SliceSizes
+from ctrmetrics._stats.noise import Noise
+from ctrmetrics.results import Curves
+
+
+@dataclass(eq=False)
+class Measured:
+    """The mappings are by model and metric. A model that only ranks lacks some metrics."""
+
+    sizes: SliceSizes
+    clusters: ClusterSizes | None = None
+    estimates: dict[tuple[str, str], Estimate] = field(default_factory=dict)
+    #: Of the model's own value, and of its difference from the baseline's.
+    noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
+    paired_noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
+    curves: dict[str, Curves] = field(default_factory=dict)
+
+    def figures(self, model: str, metric: Metric | None) -> dict[str, Array]:
+        """By their keys in results: a metric's values and details, or without one the sizes."""
+        if metric:
+            estimate = self.estimates[model, metric.name]
+            details = {metric.key(suffix): values for suffix, values in estimate.details.items()}
+            return {metric.name: estimate.values, **details}
+        return {
+            "rows": self.sizes.impressions.sum(axis=1).astype(np.int64),
+            "weight": self.sizes.weights.sum(axis=1),
+            "positives": self.sizes.weights[:, 1],
+            "ctr": self.sizes.click_rates,
+        }

@@ -1,0 +1,48 @@
+"""Rows that are all in memory: one batch, ranked exactly."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from ctrmetrics import _kernels
+from ctrmetrics._engine.reading import read_rows
+from ctrmetrics._engine.request import GROUPS, Layout
+from ctrmetrics._engine.sample import Sample
+from ctrmetrics._engine.source import Sums, Task
+from ctrmetrics._engine.survey import SliceValues, Survey
+from ctrmetrics._inputs import Grouping, as_ids
+from ctrmetrics._kernels import Array
+
+
+def _group(column: Any, wanted: Array | None) -> Grouping:
+    ids, kernels = as_ids(column, GROUPS), _kernels.active()
+    if wanted is None:
+        return ids.group()
+    return Grouping(*kernels.group_rows(kernels.take(ids.number()[0], wanted)))
+
+
+def row_number(model: str, row: int) -> str:
+    return f"row {row:,}"
+
+
+class InMemory:
+    kind: Literal["memory"] = "memory"
+    large_groups = 0
+
+    def __init__(
+        self,
+        columns: Mapping[str, Any],
+        layout: Layout,
+        place_of: Callable[[str, int], str] = row_number,
+    ) -> None:
+        rows = read_rows(columns, layout, _group)
+        self.survey = Survey(
+            [SliceValues(each.values, each.sort_keys or each.values) for each in rows.slicings]
+        )
+        self.survey.add(rows.facts, place_of)
+        slicings = [(None, 1), *((each.codes, len(each.values)) for each in rows.slicings)]
+        sample = Sample(rows.clicks, rows.scores, rows.weights, rows.counts, None, slicings)
+        self._sample = sample if rows.groups is None else sample.grouped(rows.groups)
+
+    def fold(self, task: Task, *, whole_groups: bool) -> Sums:
+        task(self._sample, sums := Sums())
+        return sums

@@ -1,0 +1,105 @@
+"""The order of the passes over the rows.
+
+1. Count each slice's clicks and non-clicks.
+2. If the rows are stored, sample their scores for pivots.
+3. Sum up every metric.
+4. Measure each cluster's influence on those sums, for the intervals.
+
+A single pass does the first and the third together. In memory the one batch is kept, so one slicing
+and one model can go through them at a time.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from ctrmetrics._engine.estimating import Estimation
+from ctrmetrics._engine.influence import Variances
+from ctrmetrics._engine.measured import Measured
+from ctrmetrics._engine.ranks import pivots
+from ctrmetrics._engine.ranks.sketches import SketchBudget
+from ctrmetrics._engine.request import Request
+from ctrmetrics._engine.sample import Sample
+from ctrmetrics._engine.source import RowSource, Sums, Task
+from ctrmetrics._engine.survey import Survey
+
+
+def measure(source: RowSource, request: Request) -> list[Measured]:
+    """One for all the rows and one for each slicing, or none if there are no rows."""
+    slicings, models = range(1 + len(request.layout.by)), list(request.scales)
+    if source.kind == "memory":
+        rounds = [[name] for name in sorted(models, key=lambda name: name != request.baseline)]
+        return [found for each in slicings for found in _measure(source, request, [each], rounds)]
+    cells = measure(_Cells(source), request.within_groups()) if source.large_groups else []
+    return _measure(source, request, slicings, [models], cells)
+
+
+def _measure(
+    source: RowSource,
+    request: Request,
+    slicings: Sequence[int],
+    rounds: Sequence[Sequence[str]],
+    cells: Sequence[Measured] = (),
+) -> list[Measured]:
+    def fold(tasks: Collection[Task], *, whole_groups: bool) -> Sums:
+        return source.fold(partial(_run_all, tasks), whole_groups=whole_groups)
+
+    # During a single pass, more models may turn out to only rank.
+    strays, budget = source.survey.strays, SketchBudget()
+    stages = [
+        Estimation(request, index, strays, cells[index] if cells else None) for index in slicings
+    ]
+    if source.kind != "single pass":
+        sums = fold([stage.count for stage in stages], whole_groups=False)
+        if not sums or not source.survey.rows:
+            return []
+        for stage in stages:
+            stage.finish_counting(sums)
+
+    for models in rounds:
+        if source.kind == "stored" and any(metric.statistic.ranks for metric in request.metrics):
+            each = pivots.pivots_for(sum(stage.slices for stage in stages if stage.slices > 1))
+            sums = fold([partial(stage.draw_pivots, each) for stage in stages], whole_groups=False)
+        for stage in stages:
+            stage.begin(models, source.kind, sums if source.kind == "stored" else None, budget)
+        sums = fold([stage.summarise for stage in stages], whole_groups=True)
+        if not source.survey.rows:
+            return []
+        for stage in stages:
+            stage.finish(sums)
+        if request.intervals:
+            variances = [Variances(stage) for stage in stages]
+            sums = fold([each.add for each in variances], whole_groups=True)
+            for each_slicing in variances:
+                each_slicing.finish(sums)
+    return [stage.measured for stage in stages]
+
+
+@np.errstate(all="ignore")
+def _run_all(tasks: Collection[Task], sample: Sample, sums: Sums) -> None:
+    for task in tasks:
+        task(sample, sums)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """The rows of a source's large groups, in which each group's rows in a slice are a slice."""
+
+    whole: RowSource
+    kind: Literal["stored"] = "stored"
+    large_groups: int = 0
+
+    @property
+    def survey(self) -> Survey:
+        return self.whole.survey
+
+    def fold(self, task: Task, *, whole_groups: bool) -> Sums:
+        return self.whole.fold(partial(_on_cells, task), whole_groups=False)
+
+
+def _on_cells(task: Task, sample: Sample, sums: Any) -> None:
+    if sample.large_groups:
+        task(sample.by_cell(), sums)

@@ -1,0 +1,46 @@
+"""Notes on input that is valid, but may not be what the user meant."""
+
+from ctrmetrics._engine.measured import Measured
+from ctrmetrics._engine.request import COUNTS, IMPRESSIONS, Request
+from ctrmetrics._engine.source import RowSource
+from ctrmetrics._engine.survey import Survey
+from ctrmetrics._metrics.statistics import GroupMean
+from ctrmetrics.results import Note
+
+# Below this ratio of a click's mean weight to a non-click's, the non-clicks look downsampled.
+_DOWNSAMPLED = 2 / 3
+
+
+def only_ranked(survey: Survey, request: Request) -> dict[str, str]:
+    """For each model whose scores are no probabilities, the reason."""
+    hint = "; if they are logits, say so to get the metrics of probabilities"
+    return {
+        name: stray + hint * (name in survey.like_logits)
+        for name, stray in survey.strays.items()
+        if not request.scales[name].logits
+    }
+
+
+def model_remarks(survey: Survey, name: str) -> list[Note]:
+    if name in survey.graded:
+        return []
+    cause = "they look like hard predictions, and probabilities would rank the rows far better"
+    return [Note("hard_predictions", "every score is 0 or 1", cause)]
+
+
+def report_remarks(source: RowSource, request: Request, whole: Measured) -> tuple[Note, ...]:
+    notes = []
+    if source.survey.weights_look_like_counts and not {COUNTS, IMPRESSIONS} & {
+        *request.layout.others
+    }:
+        effect = "the weights are whole numbers, and each row was taken for one sampled impression"
+        cause = "if a row stands for that many, pass them as counts (counts=, count= or --count)"
+        notes.append(Note("whole_weights", effect, cause))
+    means = [each.title for each in request.metrics if isinstance(each.statistic, GroupMean)]
+    if means and whole.sizes.class_weighting[0] < _DOWNSAMPLED:
+        effect = f"the non-clicks look downsampled, and weights cannot mend {', '.join(means)}"
+        cause = "a group that loses all its non-clicks drops out, so sample whole users instead"
+        notes.append(Note("downsampled_groups", effect, cause))
+    if not request.intervals:
+        notes.append(Note("no_intervals", "intervals are turned off, so there are no verdicts"))
+    return tuple(notes)

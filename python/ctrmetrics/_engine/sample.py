@@ -1,0 +1,112 @@
+"""Rows as a source hands them to a pass, and how they are cut into slices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ctrmetrics import _kernels
+from ctrmetrics._engine.request import Request
+from ctrmetrics._inputs import Grouping
+from ctrmetrics._kernels.interface import Array, Clustered
+from ctrmetrics._metrics.batch import Batch, ModelRows
+
+
+@dataclass(eq=False)
+class Cut:
+    """A sample in the order of one slicing's slices."""
+
+    batch: Batch
+    #: For part of the large groups: where each one's rows start, within each slice in turn.
+    cell_offsets: Array | None = None
+    _models: dict[str, ModelRows] = field(default_factory=dict)
+
+    def model(self, name: str, request: Request, *, is_ranked_only: bool) -> ModelRows:
+        """Only the baseline and one other model keep their working arrays at a time."""
+        if name not in self._models:
+            self._models = {
+                key: each for key, each in self._models.items() if key == request.baseline
+            }
+            scale = None if is_ranked_only else request.scales[name]
+            wants_effects = request.intervals and request.baseline is not None
+            scores = self.batch.scores[name]
+            self._models[name] = ModelRows(
+                self.batch, scores, scale, request.weighting, wants_effects
+            )
+        return self._models[name]
+
+
+@dataclass(eq=False)
+class Sample:
+    """Good rows. Each group is whole and in one run, unless there are ``large_groups``."""
+
+    clicks: Array
+    scores: Mapping[str, Array]
+    weights: Array | None
+    counts: Array | None
+    groups: Array | None
+    #: For each slicing, each row's slice and how many there are. The first is all rows together.
+    slicings: Sequence[tuple[Array | None, int]]
+    #: The rows are then a part, in any order, of so many groups that are too large for one sample.
+    large_groups: int = 0
+    _last_cut: tuple[int, Cut] | None = field(default=None, init=False)
+
+    def cut(self, slicing: int) -> Cut:
+        if self._last_cut is None or self._last_cut[0] != slicing:
+            self._last_cut = None  # which frees its memory for the next
+            self._last_cut = slicing, self._cut(slicing)
+        return self._last_cut[1]
+
+    def _cut(self, slicing: int) -> Cut:
+        codes, count = self.cells(slicing) if self.large_groups else self.slicings[slicing]
+        offsets, columns = np.array([0, len(self.clicks)]), self._columns()
+        if codes is not None:
+            offsets, columns = _kernels.active().sort_by_code(codes, count, columns)
+        ordered = self._with_columns(columns)
+        slice_offsets = offsets[:: self.large_groups or 1].copy()
+        rows = Clustered(
+            ordered.clicks, ordered.weights, ordered.counts, ordered.groups, slice_offsets
+        )
+        return Cut(Batch(rows, ordered.scores), offsets if self.large_groups else None)
+
+    def cells(self, slicing: int) -> tuple[Array, int]:
+        """A cell is the rows of one large group in one slice."""
+        (codes, count), groups = self.slicings[slicing], self.groups
+        assert groups is not None
+        cells = groups if codes is None else codes * np.uint32(self.large_groups) + groups
+        return cells, count * self.large_groups
+
+    def by_cell(self) -> "Sample":
+        """The same rows of large groups as if they had none, with the cells for slices."""
+        slicings = list(map(self.cells, range(len(self.slicings))))
+        return replace(self, groups=None, slicings=slicings, large_groups=0)
+
+    def grouped(self, grouping: Grouping) -> "Sample":
+        """The same rows, which have no groups yet, with each group's in one run."""
+        kernels = _kernels.active()
+
+        def take(column: Array) -> Array:
+            return kernels.take(column, grouping.order)
+
+        ordered = self._with_columns(list(map(take, self._columns())))
+        slicings = [
+            (None if codes is None else take(codes), count) for codes, count in self.slicings
+        ]
+        groups = kernels.segment_codes(grouping.offsets, len(self.clicks))
+        return replace(ordered, groups=groups, slicings=slicings)
+
+    def _columns(self) -> list[Array]:
+        """Each array once: without sample weights, the weights are the counts."""
+        columns = self.clicks, self.weights, self.counts, self.groups, *self.scores.values()
+        return list({id(column): column for column in columns if column is not None}.values())
+
+    def _with_columns(self, columns: Sequence[Array]) -> "Sample":
+        new: dict[int, Any] = dict(zip(map(id, self._columns()), columns, strict=True))
+        scores = {name: new[id(column)] for name, column in self.scores.items()}
+        weights, counts, groups = (
+            new.get(id(each)) for each in (self.weights, self.counts, self.groups)
+        )
+        return Sample(
+            new[id(self.clicks)], scores, weights, counts, groups, self.slicings, self.large_groups
+        )

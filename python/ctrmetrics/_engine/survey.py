@@ -1,0 +1,142 @@
+"""What reading the rows shows, besides their values: how to take the scores, and the slices."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ctrmetrics._inputs import bad_value
+from ctrmetrics._inputs.fingerprints import id_text
+from ctrmetrics._inputs.rows import could_be_logit
+from ctrmetrics._inputs.slicing import Slicing, sorted_slices
+from ctrmetrics._kernels import Array
+
+# Most columns fail a test of all their values within this many rows.
+_GLANCE = 1000
+
+
+class Cell(NamedTuple):
+    row: int
+    value: Any
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Of one batch. Rows are counted from its start, absent ones too."""
+
+    #: Those that are kept, of which a row of impressions may make two.
+    rows: int
+    #: Non-clicks may be labelled 0 or -1, but not both.
+    first_non_click: Cell | None
+    #: By model: the first score outside [0, 1], and the lowest score of all.
+    strays: Mapping[str, tuple[Cell, float]]
+    #: The models with a score other than 0 and 1.
+    graded: Collection[str]
+    has_fractional_weights: bool
+    has_weights_above_one: bool
+
+
+def note_facts(
+    labels: Array,
+    scores: Mapping[str, Array],
+    strays: Collection[str],
+    weights: Array | None,
+    kept: Array | None,
+) -> Facts:
+    def first(values: Array, test: Callable[[Array], Array]) -> Cell | None:
+        for stop in (_GLANCE, None):
+            if (found := test(values[:stop])).any():
+                row = int(found.argmax())
+                return Cell(row if kept is None else int(np.flatnonzero(kept)[row]), values[row])
+        return None
+
+    def any_of(values: Array | None, test: Callable[[Array], Array]) -> bool:
+        return values is not None and any(test(values[:stop]).any() for stop in (_GLANCE, None))
+
+    outside = {name: first(scores[name], lambda s: (s < 0) | (s > 1)) for name in strays}
+    return Facts(
+        len(labels),
+        first(labels, lambda y: y != 1),
+        {name: (cell, float(scores[name].min())) for name, cell in outside.items() if cell},
+        [name for name, column in scores.items() if any_of(column, lambda s: (s != 0) & (s != 1))],
+        any_of(weights, lambda w: w != np.floor(w.astype(np.float64))),
+        any_of(weights, lambda w: w > 1),
+    )
+
+
+@dataclass
+class SliceValues:
+    """One slicing's values, by their codes."""
+
+    values: list[Any] = field(default_factory=list)
+    sort_keys: list[Any] = field(default_factory=list)
+    _code_of_value: dict[Any, int] = field(default_factory=dict)
+    _code_of_text: dict[str | None, int] = field(default_factory=dict)
+
+    def add(self, batch: Slicing) -> Array:
+        """The codes of a batch's values. They go by their text, as parts may differ in type."""
+        codes = np.fromiter(map(self._code_of_value.get, batch.values, repeat(-1)), np.int64)
+        for at in np.flatnonzero(codes < 0).tolist():
+            value = batch.values[at]
+            code = self._code_of_text.setdefault(
+                None if value is None else id_text(value), len(self.values)
+            )
+            codes[at] = self._code_of_value[value] = code
+            if code == len(self.values):
+                self.values.append(value)
+                self.sort_keys.append((batch.sort_keys or batch.values)[at])
+        return codes.astype(np.uint32)
+
+    def order(self, key_of_text: Callable[[str], Any] | None) -> Array:
+        def keyed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(keyed, value))
+            return (
+                _Sortable(key_of_text(value)) if key_of_text and isinstance(value, str) else value
+            )
+
+        return sorted_slices(list(map(keyed, self.sort_keys)) if key_of_text else self.sort_keys)
+
+
+class _Sortable(NamedTuple):
+    key: Any
+
+
+@dataclass
+class Survey:
+    """The facts of all the batches so far."""
+
+    slicings: list[SliceValues]
+    #: How text sorts among the slices, if not by its characters.
+    key_of_text: Callable[[str], Any] | None = None
+    rows: int = 0
+    #: By model: its first score outside [0, 1], in words.
+    strays: dict[str, str] = field(default_factory=dict)
+    like_logits: set[str] = field(default_factory=set)
+    graded: set[str] = field(default_factory=set)
+    _non_click: Any = None
+    _has_fractional_weights: bool = False
+    _has_weights_above_one: bool = False
+
+    def add(self, facts: Facts, place_of: Callable[[str, int], str]) -> None:
+        """``place_of(model, row)`` says where a score of this batch is."""
+        if facts.first_non_click:
+            row, label = facts.first_non_click
+            if self._non_click not in (None, int(label)):
+                raise bad_value("y_true", "mixed_labels", row, label)
+            self._non_click = int(label)
+        for name, ((row, value), lowest) in facts.strays.items():
+            self.strays.setdefault(name, f"{place_of(name, row)} is {value!s}")
+            # Any model of clicks has logits below 0.
+            if lowest < 0 and could_be_logit(lowest):
+                self.like_logits.add(name)
+        self.rows += facts.rows
+        self.graded.update(facts.graded)
+        self._has_fractional_weights |= facts.has_fractional_weights
+        self._has_weights_above_one |= facts.has_weights_above_one
+
+    @property
+    def weights_look_like_counts(self) -> bool:
+        return self._has_weights_above_one and not self._has_fractional_weights

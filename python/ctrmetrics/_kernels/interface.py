@@ -1,0 +1,208 @@
+"""What the Rust extension and the numpy reference both provide. The reference says what each means.
+
+Arrays are one-dimensional, contiguous, aligned, native-endian and of one length, unless a kernel
+says otherwise. ``offsets`` are int64, and cut the rows into slices. A bad value raises `Fault`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Steps = tuple[Array, Array, Array]
+Design = tuple[Sequence[Array], Array, Array, Array]
+
+
+class Histogram(NamedTuple):
+    """All that a `Sketch` holds."""
+
+    #: Rising: float64 scores if ``shift`` is ``None``, and otherwise int64 buckets. None is empty.
+    places: Array
+    #: For each place: int64 counts, or float64 once there has been a weight.
+    clicks: Array
+    others: Array
+    shift: int | None
+    #: The most bits of a float64's fraction that any score needs: at most 23 for float32 values.
+    precision: int
+    #: The rows that went in, leaving out those of weight 0.
+    size: int
+    #: The label of a non-click, 0 or -1, once there has been one.
+    non_click: int | None
+
+
+class Clustered(NamedTuple):
+    """Good rows, all with weight, in the order of their slices and then of their groups."""
+
+    clicks: Array
+    weights: Array | None
+    #: The impressions that a row stands for, which share its weight.
+    counts: Array | None
+    #: uint32, and rising within a slice. Without them, each impression is a cluster.
+    groups: Array | None
+    offsets: Array
+
+
+class Predictions(NamedTuple):
+    """One model's probabilities or their log odds, and the clip of its log loss."""
+
+    scores: Array
+    logits: bool
+    eps: float
+
+
+class Values(NamedTuple):
+    """One model's value for each row, and its effect: how much more the value is for a click."""
+
+    #: The first two come as arrays, and the others follow from the model's `Predictions`.
+    kind: Literal["given", "placements", "log_loss", "squared_error", "probability"]
+    values: Array | None = None
+    effects: Array | None = None
+
+
+class Term(NamedTuple):
+    """A metric of one model, or its difference from the base's, as a weighted sum over rows."""
+
+    model: Values
+    base: Values | None
+    #: For each slice, what a non-click's value and a click's are measured from.
+    centres: Array
+    #: The weight that divides the sum: that of the row's own class, of all rows, or of the clicks.
+    divisor: Literal["class", "rows", "clicks"]
+
+
+class Sketch(Protocol):
+    @property
+    def size(self) -> int: ...
+    @property
+    def is_weighted(self) -> bool: ...
+    @property
+    def non_click(self) -> int | None: ...
+    def add(self, labels: Array, scores: Array, weights: Array | None) -> None: ...
+    def absorb(self, histogram: Histogram) -> None: ...
+    def histogram(self) -> tuple[Array, Array, Array, int | None, int, int, int | None]: ...
+    def pairs(self) -> tuple[float, float, float, float, float]: ...
+
+
+class Kernels(Protocol):
+    @property
+    def Sketch(self) -> Callable[[], Sketch]: ...
+
+    def survey(
+        self, labels: Array, scores: Array, weights: Array | None, offsets: Array | None = None
+    ) -> Array: ...
+
+    def count_pairs(
+        self, labels: Array, scores: Array, weights: Array | None
+    ) -> tuple[float, float, float, float]: ...
+
+    def rank(
+        self,
+        labels: Array,
+        scores: Array,
+        weights: Array | None,
+        *,
+        precision: bool = False,
+        max_fpr: float | None = None,
+        resolution: float | None = None,
+        bins: int | None = None,
+    ) -> dict[str, Any]: ...
+
+    def rank_slices(
+        self,
+        labels: Array,
+        scores: Array,
+        weights: Array | None,
+        offsets: Array,
+        *,
+        precision: bool = False,
+        placements: bool = False,
+        resolution: float | None = None,
+        bins: int | None = None,
+    ) -> tuple[Array, Array, Steps]: ...
+
+    def rank_groups(
+        self,
+        labels: Array,
+        scores: Array,
+        weights: Array | None,
+        starts: Array,
+        ends: Array,
+        *,
+        midranks: bool = False,
+    ) -> tuple[Array, Array, Array, Array]: ...
+
+    def find_cells(
+        self, labels: Array, scores: Array, offsets: Array, pivots: Array, pivot_offsets: Array
+    ) -> Array: ...
+
+    def probabilities(self, scores: Array, logits: bool, keep_rates: Array | None) -> Array: ...
+
+    def probability_sums(
+        self,
+        labels: Array,
+        scores: Array,
+        weights: Array | None,
+        logits: bool,
+        eps: float | None,
+        predicted: bool = True,
+        squared_error: bool = True,
+        offsets: Array | None = None,
+    ) -> Array: ...
+
+    def bin_sums(
+        self,
+        labels: Array,
+        scores: Array,
+        weights: Array | None,
+        logits: bool,
+        edges: Array,
+        offsets: Array | None = None,
+    ) -> tuple[Array, Array, Array]: ...
+
+    def group_rows(self, ids: Any) -> tuple[Array, Array]: ...
+    def number_ids(self, ids: Any) -> tuple[Array, Array]: ...
+    def fingerprints(self, ids: Any) -> tuple[Array, Array]: ...
+    def segment_codes(self, offsets: Array, rows: int) -> Array: ...
+    def take(self, values: Array, order: Array) -> Array: ...
+
+    def sort_by_code(
+        self, codes: Array, count: int, columns: Sequence[Array]
+    ) -> tuple[Array, list[Array]]: ...
+
+    def cluster_sizes(self, rows: Clustered, totals: Array) -> Array: ...
+
+    def jackknife(
+        self,
+        rows: Clustered,
+        totals: Array,
+        clusters: Array,
+        model: Predictions | None,
+        base: Predictions | None,
+        terms: Sequence[Term],
+    ) -> Array: ...
+
+    def mixed_groups(self, rows: Clustered) -> tuple[Array, Array, Array, Array]: ...
+
+    def effect_variances(
+        self,
+        starts: Array,
+        ends: Array,
+        weights: Array | None,
+        known: Sequence[Predictions],
+        model: Array,
+        base: Array,
+    ) -> Array: ...
+
+    def margins(self, design: Design, coefficients: Array) -> Array: ...
+    def hessian_product(self, design: Design, curvatures: Array, vector: Array) -> Array: ...
+
+    def logistic_derivatives(
+        self,
+        design: Design,
+        clicks: Array,
+        weights: Array | None,
+        coefficients: Array,
+        head: int | None,
+        by_row: bool,
+    ) -> tuple[float, Array, Array, Array | None, Array | None]: ...

@@ -1,0 +1,172 @@
+"""The sums behind every standard error: the cluster jackknife, and the floor under its variance.
+
+A cluster is a run of one group's rows within a slice or, without groups, one impression. ``totals``
+holds each slice's weight of non-clicks and of clicks, of which these rows may be a part.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ctrmetrics._kernels.interface import Array, Clustered, Predictions, Term, Values
+from ctrmetrics._kernels.reference.checks import segment_codes
+from ctrmetrics._kernels.reference.probability import probabilities, row_losses
+from ctrmetrics._kernels.reference.ranking import unpack_placements
+
+
+class _Clusters:
+    def __init__(self, rows: Clustered, totals: Array) -> None:
+        size = len(rows.clicks)
+        self.clicks = rows.clicks.view(np.uint8) != 0
+        self.slices = len(totals)
+        self.slice_of_row = segment_codes(rows.offsets, size)
+        self.weights = np.ones(size) if rows.weights is None else rows.weights.astype(np.float64)
+        self.counts = np.ones(size) if rows.counts is None else rows.counts.astype(np.float64)
+        self.starts = _cluster_starts(rows)
+        self.slice_of_cluster = self.slice_of_row[self.starts]
+        #: How many like clusters each one stands for.
+        self.repeats = self.counts if rows.groups is None else np.ones(len(self.starts))
+        own = self.weights / self.counts if rows.groups is None else self.weights
+        self.class_shares = own / totals[self.slice_of_row, self.clicks.astype(int)]
+        self.rates = (totals.T / totals.sum(axis=1))[:, self.slice_of_cluster]
+
+    def class_sums(self, values: Array | float) -> Array:
+        """Each cluster's part in the mean of ``values`` over the non-clicks and the clicks."""
+        parts = self.class_shares * values
+        by_class = [np.where(self.clicks == label, parts, 0) for label in (False, True)]
+        return np.add.reduceat(by_class, self.starts, axis=1)
+
+    def total(self, by_cluster: Array) -> Array:
+        return np.bincount(self.slice_of_cluster, self.repeats * by_cluster, self.slices)
+
+
+def _cluster_starts(rows: Clustered) -> Array:
+    if rows.groups is None or not len(rows.groups):
+        return np.arange(len(rows.clicks))
+    changes = np.flatnonzero(np.diff(rows.groups)) + 1
+    return np.union1d(changes, rows.offsets[rows.offsets < len(rows.groups)])
+
+
+@np.errstate(all="ignore")
+def cluster_sizes(rows: Clustered, totals: Array) -> Array:
+    """For each slice, six sums over its clusters' shares of the non-clicks, clicks and rows.
+
+    The first three count the clusters that have any, and the others add up the squared shares.
+    """
+    clusters = _Clusters(rows, totals)
+    others, clicks = clusters.class_sums(1.0)
+    shares = others, clicks, others * clusters.rates[0] + clicks * clusters.rates[1]
+    sums = [*(share > 0 for share in shares), *(share**2 for share in shares)]
+    return np.column_stack([clusters.total(each) for each in sums]).astype(np.float64)
+
+
+@np.errstate(all="ignore")
+def jackknife(
+    rows: Clustered,
+    totals: Array,
+    clusters: Array,
+    model: Predictions | None,
+    base: Predictions | None,
+    terms: Sequence[Term],
+) -> Array:
+    """For each slice, nine sums for each term. ``clusters`` is the counts of `cluster_sizes`.
+
+    The first two are the term's mean over each class, and the third is its variance. For the
+    others, let q be a row's share of the weight times its chance p of a click, and f its effect.
+    They add up q and q f; q (1 - p) times 1, f and f^2; and q (1 - p) times an impression's share.
+    """
+    each = _Clusters(rows, totals)
+    shares = each.class_sums(1.0)
+    corrections = np.sqrt(1 - 1 / clusters)[each.slice_of_cluster].T
+    row_totals = totals.sum(axis=1)[each.slice_of_row]
+    columns: list[Array] = []
+    for term in terms:
+        values, effects = _outcomes(term.model, each.clicks, model)
+        if term.base is not None:
+            base_values, base_effects = _outcomes(term.base, each.clicks, base)
+            values, effects = values - base_values, effects - base_effects
+        parts = each.class_sums(values - term.centres[each.slice_of_row, each.clicks.astype(int)])
+        if term.divisor == "class":
+            change = (corrections[:2] * parts / (1 - shares)).sum(axis=0)
+        elif term.divisor == "rows":
+            left = 1 - (each.rates * shares).sum(axis=0)
+            change = corrections[2] * (each.rates * parts).sum(axis=0) / left
+        else:
+            pooled = (each.rates * parts).sum(axis=0) / each.rates[1]
+            change = corrections[2] * pooled / (1 - shares[1])
+        columns += map(each.total, (*parts, change**2))
+
+        other = model if term.base is None else base
+        p = (
+            _chances([model, other])
+            if model and other
+            else totals[each.slice_of_row, 1] / row_totals
+        )
+        share = each.weights / row_totals
+        q, spread = share * p, share * p * (1 - p)
+        sums = (
+            q,
+            q * effects,
+            spread,
+            spread * effects,
+            spread * effects**2,
+            spread * share / each.counts,
+        )
+        columns += (np.bincount(each.slice_of_row, by_row, each.slices) for by_row in sums)
+    return np.column_stack(columns).astype(np.float64)
+
+
+def _chances(known: Sequence[Predictions]) -> Array:
+    return np.asarray(np.mean([probabilities(each.scores, each.logits, None) for each in known], 0))
+
+
+def _outcomes(values: Values, clicks: Array, own: Predictions | None) -> tuple[Array, Array]:
+    if values.values is not None:
+        if values.kind == "placements":
+            return unpack_placements(values.values)
+        return values.values, np.zeros(len(clicks)) if values.effects is None else values.effects
+    assert own is not None
+    p = _chances([own])
+    if values.kind == "probability":
+        return p, np.zeros(len(p))
+    if values.kind == "squared_error":
+        return (p - clicks) ** 2, 1 - 2 * p
+    if own.logits:
+        logits = own.scores.astype(np.float64).clip(np.log(own.eps), -np.log(own.eps))
+    else:
+        logits = np.log(p.clip(own.eps) / (1 - p).clip(own.eps))
+    return row_losses(clicks, own.scores, own.logits, own.eps), -logits
+
+
+def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array, Array]:
+    """The first row, the end, the clicks and the impressions of each cluster with both classes."""
+    starts = _cluster_starts(rows).astype(np.int64)
+    counts = np.ones(len(rows.clicks)) if rows.counts is None else rows.counts.astype(np.float64)
+    clicks, sizes = np.add.reduceat([counts * (rows.clicks != 0), counts], starts, axis=1)
+    mixed = (clicks > 0) & (clicks < sizes)
+    ends = np.append(starts, len(counts))[1:]
+    return starts[mixed], ends[mixed], clicks[mixed], sizes[mixed]
+
+
+def effect_variances(
+    starts: Array,
+    ends: Array,
+    weights: Array | None,
+    known: Sequence[Predictions],
+    model: Array,
+    base: Array,
+) -> Array:
+    """For each group, the variance of the float32 ``model - base`` on a row drawn as a click is.
+
+    That is by its weight, times the mean of the probabilities that are ``known``, if any.
+    """
+    chances = (_chances(known) if known else np.ones(len(model))) * (
+        1 if weights is None else weights
+    )
+    effects = (model - base).astype(np.float64)
+    variances = np.zeros(len(starts))
+    for group, rows in enumerate(map(slice, starts, ends)):
+        if chances[rows].any():
+            mean = np.average(effects[rows], weights=chances[rows])
+            variances[group] = np.average((effects[rows] - mean) ** 2, weights=chances[rows])
+    return variances

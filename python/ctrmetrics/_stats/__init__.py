@@ -1,0 +1,1 @@
+"""Statistics as numbers in and numbers out, with an entry in each array for each slice."""

@@ -1,0 +1,46 @@
+"""How much an estimate would move from one test set to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrmetrics._stats.student import critical_value, normal_critical_value
+from ctrmetrics.results import Floats
+
+#: A t test needs one degree of freedom. Two equal clusters must count as two, however rounded.
+MIN_EFFECTIVE_N = 2 - 1e-9
+
+
+class Noise(NamedTuple):
+    """An estimate's sampling noise. `stderr` is NaN in a slice where that is not known."""
+
+    #: The delete-one-cluster jackknife's.
+    variance: Floats
+    #: What the variance would be if clicks fell where the models expect them, as in a score test.
+    #: When two models differ on a few rows that nobody clicked, only this holds their risk.
+    floor: Floats
+    #: Kish's effective number of clusters, in the class that has fewer.
+    effective_n: Floats
+
+    @property
+    def stderr(self) -> Floats:
+        is_known = (self.effective_n >= MIN_EFFECTIVE_N) & np.isfinite(self.variance + self.floor)
+        return np.sqrt(np.where(is_known, self.variance, np.nan))
+
+    @property
+    def df(self) -> Floats:
+        return np.fmax(self.effective_n - 1, 1)
+
+    def half_width(self, level: float) -> Floats:
+        """That of a t interval, or of a normal one on the floor if that is wider."""
+        observed = critical_value(level, self.df) * self.stderr
+        return np.maximum(observed, normal_critical_value(level) * np.sqrt(self.floor))
+
+    def unseen_share(self, level: float) -> Floats:
+        """The share of the population that so many draws may all have missed: the rule of three."""
+        return np.asarray(-np.expm1(np.log((1 - level) / 2) / self.effective_n))
+
+
+def family_level(level: float, tests: int) -> float:
+    """Bonferroni's level for each test, at which all their intervals hold together at ``level``."""
+    return level if tests <= 1 else 1 - (1 - level) / tests

@@ -1,0 +1,131 @@
+"""`evaluate_table`: opens a source, and hands its rows to the engine."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from ctrmetrics._engine.columns import By, Name, Roles, Scores, Wanted, plan
+from ctrmetrics._engine.memory import InMemory
+from ctrmetrics._engine.request import Request
+from ctrmetrics._engine.run import run
+from ctrmetrics._engine.source import RowSource
+from ctrmetrics._engine.streamed import streamed
+from ctrmetrics._inputs import as_flag
+from ctrmetrics._metrics.grouped import Weighting
+from ctrmetrics._tables.frames import Frame
+from ctrmetrics._tables.table import Table
+from ctrmetrics.report import Report
+from ctrmetrics.results import Note
+
+
+def evaluate_table(
+    source: Any,
+    *,
+    label: Name,
+    scores: Scores,
+    group: Name | None = None,
+    by: By = (),
+    weight: Name | None = None,
+    count: Name | None = None,
+    impressions: Name | None = None,
+    where: Name | None = None,
+    streaming: bool = False,
+    baseline: Name | None = None,
+    metrics: str | Sequence[str] | None = None,
+    require: str | Sequence[str] = (),
+    intervals: bool = True,
+    weighting: Weighting = "impressions",
+    level: float = 0.95,
+    logits: bool | Mapping[str, bool] = False,
+    keep_rate: float | Mapping[str, float | None] | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> Report:
+    """The report of `evaluate`, on the named columns of a table. No other column is read.
+
+    Parameters
+    ----------
+    source : table
+        A path, URI or glob, or a list of them; a pandas or Polars frame, lazy too; a DuckDB
+        relation; a pyarrow dataset; anything with ``__arrow_c_stream__``; a mapping of name to
+        column; or an object of `ctrmetrics.files`, which has the options for reading and joining.
+    label, group, weight, count, impressions : str
+        The columns for `evaluate`'s ``y_true``, ``groups``, ``sample_weight``, ``counts`` and
+        ``impressions``.
+    scores : str, a list of str, or a mapping of model name to column
+    by : str, or a list of str and of tuples of str
+        Columns to slice on. Those in a tuple are crossed, under a key like ``"country+device"``.
+    where : str, optional
+        A true/false column. The other rows are absent, so their cells may be empty.
+    streaming : bool
+        Use fixed memory. The rows go to a temporary file, unless ``intervals`` is ``False``.
+    baseline : str, optional
+        A model, or a column that is not among the ``scores``.
+    progress : callable, optional
+        For files, called with each further number of bytes that has been read.
+
+    The other arguments are those of `evaluate`.
+
+    Examples
+    --------
+    >>> log = {"click": [1, 0, 1, 0], "p": [0.9, 0.2, 0.4, 0.5], "site": ["a", "a", "b", "b"]}
+    >>> report = evaluate_table(log, label="click", scores="p", by="site")
+    >>> report["p"].auc, report.slices["site"]["b"]["p"].auc
+    (0.75, 0.0)
+    """
+    roles = Roles(label, group, weight, count, impressions, where)
+    table = _open(source, [*roles, scores, by, baseline], progress)
+    options = {
+        "baseline": baseline,
+        "metrics": metrics,
+        "require": require,
+        "intervals": intervals,
+        "weighting": weighting,
+        "level": level,
+        "logits": logits,
+        "keep_rate": keep_rate,
+    }
+    request, wanted = plan(table, roles, scores, by, options)
+    with _rows(table, wanted, request, streaming=as_flag(streaming, "streaming")) as rows:
+        rows.survey.key_of_text = table.key_of_text
+        report = run(rows, request)
+    return replace(report, notes=(*(Note("reading", text) for text in table.notes), *report.notes))
+
+
+@contextmanager
+def _rows(
+    table: Table, wanted: Mapping[str, Wanted], request: Request, *, streaming: bool
+) -> Iterator[RowSource]:
+    if streaming:
+        with streamed(table.batches(wanted), request) as source:
+            yield source
+    else:
+        yield _in_memory(table, wanted, request)
+
+
+def _in_memory(table: Table, wanted: Mapping[str, Wanted], request: Request) -> InMemory:
+    chunk, layout = table.read(wanted), request.layout
+    with chunk.explained():
+        return InMemory(
+            chunk.columns, layout, lambda name, row: chunk.place_of(layout.scores[name], row)
+        )
+
+
+def _open(source: Any, columns: list[Any], progress: Callable[[int], object] | None) -> Table:
+    paths = source if isinstance(source, list | tuple) else [source]
+    are_paths = bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
+    if not are_paths and not type(source).__module__.startswith("ctrmetrics.files"):
+        return Frame(source)
+    from ctrmetrics._tables.stored_files import Files
+    from ctrmetrics.files import Source
+
+    return Files(Source(paths, expect=set(_names_in(columns))) if are_paths else source, progress)
+
+
+def _names_in(columns: Any) -> Iterator[str]:
+    if isinstance(columns, str):
+        yield from (columns, *columns.split("+"))
+    elif isinstance(columns, Mapping | Sequence):
+        for each in columns.values() if isinstance(columns, Mapping) else columns:
+            yield from _names_in(each)

@@ -1,0 +1,67 @@
+"""An object of `ctrmetrics.files` as a table, whose bad values are traced to their cells."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ctrmetrics._engine.columns import Name, Wanted
+from ctrmetrics.errors import InputError
+from ctrmetrics.files import Column, FileError, Rows
+from ctrmetrics.files.names import named
+from ctrmetrics.files.parts import natural_order
+from ctrmetrics.files.source import Progress
+
+
+@dataclass(frozen=True)
+class FileChunk:
+    rows: Rows
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return dict(zip(self.rows.table.column_names, self.rows.table.columns, strict=True))
+
+    def place_of(self, key: str, row: int) -> str:
+        return str(self.rows.place(key, row))
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise FileError(self.rows.place(error.argument, error.row), error.problem) from None
+
+
+@dataclass(frozen=True)
+class Files:
+    source: Any
+    progress: Progress | None
+
+    @staticmethod
+    def key_of_text(text: str) -> Any:
+        """Slices of a text file are text, which would put hour 10 before hour 2."""
+        return natural_order(text)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(getattr(self.source, "notes", ()))
+
+    def find(self, column: Name) -> int:
+        return int(self.source.find(column))
+
+    def title(self, column: Name) -> str:
+        """What the user typed, or better than a bare position."""
+        text = str(column)
+        if text.isdigit() and not (isinstance(column, str) and named(text, self.source.names)):
+            return self.source.names[self.find(column) - 1] or f"column {column}"
+        return text
+
+    def read(self, wanted: Mapping[str, Wanted]) -> FileChunk:
+        return FileChunk(self.source.read(_columns(wanted), self.progress))
+
+    def batches(self, wanted: Mapping[str, Wanted]) -> Iterator[FileChunk]:
+        return map(FileChunk, self.source.batches(_columns(wanted), self.progress))
+
+
+def _columns(wanted: Mapping[str, Wanted]) -> dict[str, Column]:
+    return {key: Column(c, "text" if k == "id" else k, o) for key, (c, k, o) in wanted.items()}

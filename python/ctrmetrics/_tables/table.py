@@ -1,0 +1,21 @@
+"""What `evaluate_table` needs of any kind of table."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol
+
+from ctrmetrics._engine.columns import Names, Wanted
+from ctrmetrics._engine.streamed import Chunk
+
+
+class Table(Names, Protocol):
+    @property
+    def key_of_text(self) -> Callable[[str], Any] | None:
+        """How text sorts among the slices, if not by its characters."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the report should say of how the rows were read, once they are."""
+
+    def read(self, wanted: Mapping[str, Wanted]) -> Chunk: ...
+
+    def batches(self, wanted: Mapping[str, Wanted]) -> Iterator[Chunk]: ...

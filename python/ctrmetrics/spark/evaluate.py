@@ -1,0 +1,61 @@
+"""`spark.evaluate`: the whole report, from rows that stay on the cluster."""
+
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import DataFrame
+
+from ctrmetrics._engine.columns import Roles, plan
+from ctrmetrics._engine.run import run
+from ctrmetrics._metrics.grouped import Weighting
+from ctrmetrics.report import Report
+from ctrmetrics.spark.columns import names_of, select
+from ctrmetrics.spark.source import on_cluster
+
+
+def evaluate(
+    df: DataFrame,
+    *,
+    label: str,
+    scores: str | Sequence[str] | Mapping[str, str],
+    group: str | None = None,
+    by: str | Sequence[str | tuple[str, ...]] = (),
+    weight: str | None = None,
+    count: str | None = None,
+    impressions: str | None = None,
+    where: str | None = None,
+    baseline: str | None = None,
+    metrics: str | Sequence[str] | None = None,
+    require: str | Sequence[str] = (),
+    intervals: bool = True,
+    weighting: Weighting = "impressions",
+    level: float = 0.95,
+    logits: bool | Mapping[str, bool] = False,
+    keep_rate: float | Mapping[str, float | None] | None = None,
+) -> Report:
+    """The report that `ctrmetrics.evaluate_table` gives when it streams. The arguments are its own.
+
+    The rows are read once, packed and cached on the executors' disks until the call ends. With a
+    ``group``, they are counted and sampled before that, and shuffled once.
+
+    Examples
+    --------
+    >>> rows = [(1, 0.9, "a"), (0, 0.2, "a"), (1, 0.4, "b"), (0, 0.5, "b")]
+    >>> df = session.createDataFrame(rows, ["click", "p", "site"])  # doctest: +SKIP
+    >>> report = evaluate(df, label="click", scores="p", by="site")  # doctest: +SKIP
+    >>> report["p"].auc, report.slices["site"]["b"]["p"].auc  # doctest: +SKIP
+    (0.75, 0.0)
+    """
+    options = {
+        "baseline": baseline,
+        "metrics": metrics,
+        "require": require,
+        "intervals": intervals,
+        "weighting": weighting,
+        "level": level,
+        "logits": logits,
+        "keep_rate": keep_rate,
+    }
+    roles = Roles(label, group, weight, count, impressions, where)
+    request, wanted = plan(names_of(df), roles, scores, by, options)
+    with on_cluster(*select(df, wanted), request.layout) as source:
+        return run(source, request)

@@ -1,0 +1,136 @@
+"""The two stages of an exact metric: sending rows to shards, and summing up each shard."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ctrmetrics import _kernels
+from ctrmetrics._engine import packing
+from ctrmetrics._engine.packing import CLICKS, HIGH, LOW, WEIGHTS, Packed
+from ctrmetrics._engine.request import GROUPS
+from ctrmetrics._inputs import Rows
+from ctrmetrics._inputs.fingerprints import fingerprints
+from ctrmetrics._kernels import Array
+from ctrmetrics._metrics.grouped import group_weights, mean_auc, rank_by_group
+from ctrmetrics.spark import reading
+from ctrmetrics.spark.columns import SCORES
+from ctrmetrics.spark.packed_rows import MOST_ROWS, Batches, PackedRow, pack, packed_rows_in, unpack
+from ctrmetrics.spark.plan import Plan
+from ctrmetrics.spark.scores import rankable, sort_keys
+
+
+class Span(NamedTuple):
+    """The rows of one group in a range of scores. Fractions add up without rounding."""
+
+    #: The pairs of a click and a non-click that are won, a tie counting one half.
+    won: Fraction
+    positives: Fraction
+    negatives: Fraction
+
+    @classmethod
+    def chain(cls, rising: Iterable["Span"]) -> "Span":
+        """Join ranges of scores. Each one's clicks win against all the non-clicks before it."""
+        won = positives = negatives = Fraction()
+        for span in rising:
+            won += span.won + span.positives * negatives
+            positives += span.positives
+            negatives += span.negatives
+        return cls(won, positives, negatives)
+
+    @property
+    def auc(self) -> float:
+        pairs = self.positives * self.negatives
+        return float(self.won / pairs) if pairs else np.nan
+
+
+class Mean(NamedTuple):
+    """Some whole groups: their GAUC, their weight in it, and whether they hold any row."""
+
+    gauc: float
+    weight: float
+    has_rows: bool
+
+    @classmethod
+    def of(cls, aucs: Array, positives: Array, negatives: Array, weighting: str) -> "Mean":
+        weights = group_weights(positives, negatives, weighting)
+        gauc = mean_auc(aucs, weights) if weights.any() else np.nan
+        return cls(gauc, float(weights.sum()), bool(positives.any() or negatives.any()))
+
+
+def map_stage(plan: Plan, buffer_bytes: int, batches: Batches) -> Iterator[PackedRow]:
+    """Check a partition's rows, and pack them by shard. Of a tied shard, only totals travel."""
+
+    def map_buffer(table: pa.Table, labels: Array, weights: Array | None) -> Iterator[PackedRow]:
+        keys = sort_keys(table[SCORES])
+        # A decimal cannot be NaN, and its key is no number.
+        is_decimal = keys.dtype.kind == "S"
+        clicks = reading.checked(labels, labels if is_decimal else keys, weights).labels
+        groups = None if plan.large is None else fingerprints(table[GROUPS], GROUPS)
+        low, high = groups or (None, None)
+        columns = {
+            CLICKS: clicks,
+            SCORES: np.arange(len(keys)) if is_decimal else keys,
+            WEIGHTS: weights,
+            LOW: low,
+            HIGH: high,
+        }
+        present = {key: column for key, column in columns.items() if column is not None}
+        offsets, ordered = packing.sorted_by(present, plan.shards_of(groups, keys), len(plan.tied))
+        if is_decimal:
+            ordered[SCORES] = keys[ordered[SCORES]]
+        for shard, (start, end) in enumerate(pairwise(offsets.tolist())):
+            if plan.tied[shard] and start < end:
+                tied = packing.rows_of(ordered, start, end)
+                yield pack(
+                    shard,
+                    _kernels.active()
+                    .survey(tied[CLICKS], tied[CLICKS], tied.get(WEIGHTS))[0, :2]
+                    .tolist(),
+                )
+                continue
+            for first in range(start, end, MOST_ROWS):
+                yield pack(shard, packing.rows_of(ordered, first, min(first + MOST_ROWS, end)))
+
+    return reading.read(batches, buffer_bytes, reading.of_one_model(map_buffer))
+
+
+def reduce_stage(plan: Plan, weighting: str, batches: Batches) -> Iterator[PackedRow]:
+    """Sum up one shard at a time, from packed rows in the order of their keys."""
+    for shard, rows in groupby(packed_rows_in(batches), lambda row: row.key):
+        if shard == reading.RECEIPTS:
+            yield from (PackedRow(shard, row.content.to_pybytes()) for row in rows)
+        elif shard < plan.buckets:
+            yield pack(shard, _reduce_bucket(packing.joined(list(map(unpack, rows))), weighting))
+        elif plan.tied[shard]:
+            yield pack(shard, _reduce_ties(map(unpack, rows)))
+        else:
+            yield pack(shard, _reduce_range(packing.joined(list(map(unpack, rows)))))
+
+
+def _rows_of(packed: Packed) -> Rows:
+    return Rows(packed[CLICKS], rankable(packed[SCORES]), packed.get(WEIGHTS))
+
+
+def _reduce_bucket(packed: Packed, weighting: str) -> Mean:
+    return Mean.of(*rank_by_group(_rows_of(packed), packing.groups_of(packed).group()), weighting)
+
+
+def _reduce_ties(totals: Iterable[tuple[float, float]]) -> Span:
+    negatives, positives = (
+        sum(map(Fraction, side), Fraction()) for side in zip(*totals, strict=True)
+    )
+    return Span(positives * negatives / 2, positives, negatives)
+
+
+def _reduce_range(packed: Packed) -> Span:
+    rows = _rows_of(packed)
+    won, lost, clicks, others = rows.run(_kernels.active().count_pairs)
+    positives, negatives = Fraction(clicks), Fraction(others)
+    if rows.weights is None:
+        return Span(Fraction(won) / 2, positives, negatives)
+    auc = Fraction(won / (won + lost) if clicks and others else 0)
+    return Span(auc * positives * negatives, positives, negatives)

@@ -1,0 +1,195 @@
+"""A DataFrame as a source of rows: packed once, cached, and then read by each pass."""
+
+import zlib
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, pairwise
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame, functions
+
+from ctrmetrics._engine import packing
+from ctrmetrics._engine.packing import LOW, Unpacker
+from ctrmetrics._engine.request import GROUPS, Layout
+from ctrmetrics._engine.source import Sums, Task
+from ctrmetrics._engine.survey import Facts, SliceValues, Survey
+from ctrmetrics._inputs.slicing import Slicing
+from ctrmetrics._kernels import Array
+from ctrmetrics.spark import reading
+from ctrmetrics.spark.packed_rows import (
+    KEY,
+    MOST_ROWS,
+    Batches,
+    PackedRow,
+    collect,
+    context,
+    pack,
+    packed_rows_in,
+    run,
+    unpack,
+)
+from ctrmetrics.spark.plan import Plan, plan_groups
+from ctrmetrics.spark.reading import Origin
+
+# A key is a bucket, or a part of the sums, and then in so many bits the partition that it is from.
+# Sorting by it gives every run the same order, and so the same bits.
+_PARTITION_BITS = 28
+#: The sums of up to so many tasks go straight to the driver. Those of more are first added up.
+MOST_SUMS_ON_DRIVER = 8
+# Large sums travel in parts of so many values, which are added up apart.
+_PART_VALUES = 1 << 18
+_ROWS_READ = "rows read"
+
+
+@contextmanager
+def on_cluster(frame: DataFrame, names: Mapping[str, str], layout: Layout) -> Iterator["_Cached"]:
+    """``frame`` has the columns that ``names`` has keys for, in their order."""
+    keys = list(names)
+    plan = plan_groups(frame, frame.columns[keys.index(GROUPS)]) if GROUPS in keys else None
+    work = partial(_pack_buffer, keys, layout, plan)
+    packed = run(frame, partial(reading.read, buffer_bytes=reading.BUFFER_BYTES, work=work))
+    if plan:
+        packed = _sorted_by_key(packed, plan.tasks)
+    packed.persist(StorageLevel.DISK_ONLY)
+    try:
+        yield _Cached(packed, names, layout, plan)
+    finally:
+        packed.unpersist()
+
+
+def _key(number: int) -> int:
+    return number << _PARTITION_BITS | context().partitionId()
+
+
+def _sorted_by_key(frame: DataFrame, tasks: int) -> DataFrame:
+    return frame.repartition(
+        tasks, functions.shiftright(KEY, _PARTITION_BITS)
+    ).sortWithinPartitions(KEY)
+
+
+def _pack_buffer(
+    keys: list[str], layout: Layout, plan: Plan | None, table: pa.Table, origin: Origin
+) -> Generator[PackedRow, None, tuple[Facts, list[Slicing]]]:
+    columns, slicings, facts = packing.pack(dict(zip(keys, table.columns, strict=True)), layout)
+    offsets = np.array([0, packing.size(columns)])
+    if plan:
+        buckets = packing.hash_buckets(columns[LOW], plan.buckets)
+        if plan.large and plan.large.count:
+            # A large group's rows may go anywhere, so they go everywhere.
+            rows = np.flatnonzero(plan.large.codes(packing.groups_of(columns)) < plan.large.count)
+            buckets[rows] = (rows + sum(origin)) % plan.buckets
+        offsets, columns = packing.sorted_by(columns, buckets, plan.buckets)
+    for bucket, (start, end) in enumerate(pairwise(offsets.tolist())):
+        for first in range(start, end, MOST_ROWS):
+            yield pack(
+                _key(bucket), (origin, packing.rows_of(columns, first, min(first + MOST_ROWS, end)))
+            )
+    return facts, slicings
+
+
+class _Cached:
+    kind: Literal["stored"] = "stored"
+
+    def __init__(
+        self, packed: DataFrame, names: Mapping[str, str], layout: Layout, plan: Plan | None
+    ) -> None:
+        is_receipt = functions.col(KEY) == reading.RECEIPTS
+        self.survey = Survey([SliceValues() for _ in layout.by])
+        slices = reading.audit(collect(packed.where(is_receipt)), names, self.survey)
+        tables = {
+            origin: [
+                known.add(own) for known, own in zip(self.survey.slicings, slicings, strict=True)
+            ]
+            for origin, slicings in slices.items()
+        }
+        large = plan.large if plan else None
+        unpacker = Unpacker(
+            list(layout.scores), [len(each.values) for each in self.survey.slicings], large
+        )
+        self.large_groups = large.count if large else 0
+        self._rows, self._reader = packed.where(~is_receipt), _Reader(unpacker, tables)
+        self._tasks = plan.tasks if plan else len({partition for partition, _ in tables})
+
+    def fold(self, task: Task, *, whole_groups: bool) -> Sums:
+        parts = run(self._rows, partial(self._reader.fold, task, whole_groups))
+        if self._tasks > MOST_SUMS_ON_DRIVER:
+            parts = run(_sorted_by_key(parts, self._tasks // MOST_SUMS_ON_DRIVER), _add_up_parts)
+        sums = _joined(_add_up(collect(parts)))
+        if sums.pop(_ROWS_READ, 0) != self.survey.rows:
+            raise RuntimeError(
+                "Spark lost cached rows, and the DataFrame gave others when it was computed again; "
+                "save it or checkpoint it first"
+            )
+        return sums
+
+
+@dataclass(frozen=True)
+class _Reader:
+    unpacker: Unpacker
+    #: For each buffer, the codes that its own slices have among all.
+    tables: Mapping[Origin, list[Array]]
+
+    def fold(self, task: Task, whole_groups: bool, batches: Batches) -> Iterator[PackedRow]:
+        sums = Sums()
+
+        def recoded(row: PackedRow) -> packing.Packed:
+            origin, columns = unpack(row)
+            sums.add(_ROWS_READ, packing.size(columns))
+            return packing.recoded(columns, self.tables[origin])
+
+        for _, rows in groupby(
+            packed_rows_in(batches), lambda row: whole_groups and row.key >> _PARTITION_BITS
+        ):
+            for sample in self.unpacker.samples(map(recoded, rows), whole_groups=whole_groups):
+                task(sample, sums)
+        return _packed_parts(_cut(sums))
+
+
+def _cut(sums: Sums) -> Sums:
+    """Each sum under its key and the place of its part, which is ``None`` for a whole one."""
+    parts = Sums()
+    for key, value in sums.items():
+        if isinstance(value, np.ndarray) and len(value) > _PART_VALUES:
+            parts |= {
+                (key, at): value[at : at + _PART_VALUES]
+                for at in range(0, len(value), _PART_VALUES)
+            }
+        else:
+            parts[key, None] = value
+    return parts
+
+
+def _joined(parts: Sums) -> Sums:
+    sums, pieces = Sums(), {}  # type: ignore[var-annotated]
+    keyed: dict[Any, Any] = parts
+    for (key, at), value in keyed.items():
+        if at is None:
+            sums[key] = value
+        else:
+            pieces.setdefault(key, {})[at] = value
+    sums |= {key: np.concatenate([own[at] for at in sorted(own)]) for key, own in pieces.items()}
+    return sums
+
+
+def _packed_parts(parts: Sums) -> Iterator[PackedRow]:
+    return (
+        pack(_key(zlib.crc32(repr(key).encode())), Sums({key: value}))
+        for key, value in parts.items()
+    )
+
+
+def _add_up(rows: Iterable[PackedRow]) -> Sums:
+    sums = Sums()
+    for row in rows:
+        sums.merge(unpack(row))
+    return sums
+
+
+def _add_up_parts(batches: Batches) -> Iterator[PackedRow]:
+    for _, rows in groupby(packed_rows_in(batches), lambda row: row.key >> _PARTITION_BITS):
+        yield from _packed_parts(_add_up(rows))

@@ -1,0 +1,221 @@
+//! Small integers in place of ids: numbering a column's values, and sorting rows by those numbers.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use bytemuck::{Pod, Zeroable};
+use foldhash::fast::FixedState;
+
+use super::Text;
+use crate::buffer::{collect, zeroed};
+use crate::column::Column;
+use crate::error::{Error, Result};
+use crate::rows::{BLOCK, CHUNK};
+use crate::segments::Segments;
+use crate::workers::{Workers, ranges};
+
+/// Each task has its own table of the values, which this many rows pay for.
+const NUMBERING_ROWS: usize = 16 * CHUNK;
+/// Likewise, the rows for each of a task's cursors.
+const ROWS_PER_CURSOR: usize = 8;
+
+/// Each row's code, and each code's first row. Codes count from 0, in the order of those rows.
+pub struct Numbering {
+    pub codes: Vec<u32>,
+    pub first_rows: Vec<u32>,
+}
+
+/// The distinct values so far, each with its first row.
+struct Dictionary<T> {
+    code_of: HashMap<T, u32, FixedState>,
+    entries: Vec<(T, u32)>,
+}
+
+impl<T: Copy + Eq + Hash> Dictionary<T> {
+    fn new() -> Self {
+        Self { code_of: HashMap::default(), entries: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn code(&mut self, value: T, row: u32) -> Result<u32> {
+        self.code_of.get(&value).copied().map_or_else(|| self.insert(value, row), Ok)
+    }
+
+    #[cold]
+    fn insert(&mut self, value: T, row: u32) -> Result<u32> {
+        self.code_of.try_reserve(1)?;
+        self.entries.try_reserve(1)?;
+        self.code_of.insert(value, self.entries.len() as u32);
+        self.entries.push((value, row));
+        Ok(self.entries.len() as u32 - 1)
+    }
+}
+
+pub fn number_integers(workers: &Workers, ids: Column) -> Result<Numbering> {
+    let level = workers.level;
+    number(workers, ids.len(), |rows, out: &mut [i64]| {
+        ids.read_keys(level, rows.start, out);
+    })
+}
+
+pub fn number_text(workers: &Workers, text: &Text) -> Result<Numbering> {
+    number(workers, text.rows(), |rows, out| text.for_each(rows, |index, bytes| out[index] = bytes))
+}
+
+fn number<T: Copy + Default + Eq + Hash + Send>(
+    workers: &Workers,
+    rows: usize,
+    read: impl Fn(Range<usize>, &mut [T]) + Sync,
+) -> Result<Numbering> {
+    u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to group"))?;
+    let (mut codes, size) = (zeroed::<u32>(rows)?, NUMBERING_ROWS.min(rows / 4).max(CHUNK));
+    let found =
+        workers.map(codes.chunks_mut(size).zip(ranges(0..rows, size)), |(codes, task)| {
+            let (mut own, mut values) = (Dictionary::new(), [T::default(); BLOCK]);
+            for (codes, block) in codes.chunks_mut(BLOCK).zip(ranges(task, BLOCK)) {
+                read(block.clone(), &mut values[..block.len()]);
+                for ((code, &value), row) in codes.iter_mut().zip(&values).zip(block) {
+                    *code = own.code(value, row as u32)?;
+                }
+            }
+            Ok(own.entries)
+        })?;
+
+    let (mut all, mut tables) = (Dictionary::new(), Vec::new());
+    for entries in found {
+        let mut table = zeroed(entries.len())?;
+        for (code, (value, row)) in table.iter_mut().zip(entries) {
+            *code = all.code(value, row)?;
+        }
+        tables.push(table);
+    }
+    workers.map(codes.chunks_mut(size).zip(tables).skip(1), |(codes, table)| {
+        codes.iter_mut().for_each(|code| *code = table[*code as usize]);
+        Ok(())
+    })?;
+    Ok(Numbering { codes, first_rows: collect(all.entries.iter().map(|&(_, row)| row))? })
+}
+
+/// Each row's segment.
+pub fn segment_codes(workers: &Workers, segments: Segments, rows: usize) -> Result<Vec<u32>> {
+    let (mut codes, batches) = (zeroed(rows)?, segments.batches(CHUNK));
+    workers.map(
+        batches.iter().zip(segments.spans_of(&batches, &mut codes)),
+        |(members, codes)| {
+            let origin = segments.span(members).start;
+            for segment in members.clone() {
+                let rows = segments.get(segment);
+                codes[rows.start - origin..rows.end - origin].fill(segment as u32);
+            }
+            Ok(())
+        },
+    )?;
+    Ok(codes)
+}
+
+/// A value that threads can store to scattered places of one vector, as cheaply as one thread can.
+pub trait Scattered: Pod + Send + Sync {
+    type Cell: Zeroable + Sync;
+    fn store(self, cell: &Self::Cell);
+    fn from_cell(cell: Self::Cell) -> Self;
+}
+
+macro_rules! scattered {
+    ($($value:ty, $cell:ty;)*) => {$(
+        impl Scattered for $value {
+            type Cell = $cell;
+            #[inline(always)]
+            fn store(self, cell: &$cell) {
+                cell.store(self, Relaxed);
+            }
+            #[inline(always)]
+            fn from_cell(cell: $cell) -> Self {
+                cell.into_inner()
+            }
+        }
+    )*};
+}
+
+scattered! { u8, AtomicU8; u16, AtomicU16; u32, AtomicU32; u64, AtomicU64; }
+
+/// A stable counting sort by codes, for any number of columns.
+pub struct CodeSort<'a> {
+    codes: &'a [u32],
+    task_rows: usize,
+    /// For each task, where its first row of each code goes.
+    cursors: Vec<Vec<u32>>,
+    /// Where each code starts, and then the number of rows.
+    pub offsets: Vec<i64>,
+}
+
+const BAD_CODE: Error = Error::Misuse("a code is out of range");
+
+impl<'a> CodeSort<'a> {
+    pub fn new(workers: &Workers, codes: &'a [u32], count: usize) -> Result<Self> {
+        u32::try_from(codes.len()).map_err(|_| Error::Misuse("too many rows to group"))?;
+        let task_rows = (2 * CHUNK).max(ROWS_PER_CURSOR * count);
+        let mut cursors = workers.map(codes.chunks(task_rows), |codes| {
+            let mut sizes = zeroed::<u32>(count)?;
+            for &code in codes {
+                *sizes.get_mut(code as usize).ok_or(BAD_CODE)? += 1;
+            }
+            Ok(sizes)
+        })?;
+        let (mut offsets, mut start) = (zeroed(count + 1)?, 0);
+        for (code, end) in offsets[1..].iter_mut().enumerate() {
+            for own in &mut cursors {
+                start += std::mem::replace(&mut own[code], start);
+            }
+            *end = start.into();
+        }
+        Ok(Self { codes, task_rows, cursors, offsets })
+    }
+
+    pub fn apply<T: Scattered>(&self, workers: &Workers, values: &[T]) -> Result<Vec<T>> {
+        if values.len() != self.codes.len() {
+            return Err(Error::Misuse("the columns differ in length"));
+        }
+        let sorted = zeroed::<T::Cell>(values.len())?;
+        let tasks = self.codes.chunks(self.task_rows).zip(values.chunks(self.task_rows));
+        workers.map(tasks.zip(&self.cursors), |((codes, values), cursors)| {
+            let (mut cursors, mut places) = (collect(cursors.iter().copied())?, [0; BLOCK]);
+            // In two loops, so that no read of a cursor waits on the address of a write.
+            for (codes, values) in codes.chunks(BLOCK).zip(values.chunks(BLOCK)) {
+                for (place, &code) in places.iter_mut().zip(codes) {
+                    let cursor = cursors.get_mut(code as usize).ok_or(Error::InputChanged)?;
+                    (*place, *cursor) = (*cursor, cursor.wrapping_add(1));
+                }
+                for (&place, value) in places.iter().zip(values) {
+                    value.store(sorted.get(place as usize).ok_or(Error::InputChanged)?);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(sorted.into_iter().map(T::from_cell).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workers::on_all_workers;
+
+    #[test]
+    fn rows_sort_stably_by_the_first_appearance_of_their_ids() {
+        let mut random = fastrand::Rng::with_seed(4);
+        let ids: Vec<i64> =
+            (0..5 * CHUNK).map(|row| random.i64(0..=row as i64 / 999) << 40).collect();
+        let first_row = |id| ids.iter().position(|&other| other == id);
+        let firsts: HashMap<_, _> = (0..400).map(|id| (id << 40, first_row(id << 40))).collect();
+        let rows: Vec<u32> = (0..ids.len() as u32).collect();
+        let mut expected = rows.clone();
+        expected.sort_by_key(|&row| firsts[&ids[row as usize]]);
+        on_all_workers(|workers| {
+            let Numbering { codes, first_rows } = number_integers(workers, ids[..].into()).unwrap();
+            let sort = CodeSort::new(workers, &codes, first_rows.len()).unwrap();
+            assert_eq!(sort.apply(workers, &rows).unwrap(), expected);
+        });
+    }
+}

@@ -1,0 +1,337 @@
+//! The one way in for Arrow data, from any library that has the PyCapsule interface.
+
+use std::sync::{Arc, Mutex};
+
+use arrow_array::cast::AsArray;
+use arrow_array::{
+    Array as _, ArrayRef, BinaryArray, BooleanArray, LargeBinaryArray, new_empty_array,
+};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, TimeUnit};
+use numpy::IntoPyArray;
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyString};
+use pyo3_arrow::input::AnyArray;
+
+use super::arrays::{self, Array, Vector};
+use crate::buffer::zeroed;
+use crate::error::Error;
+use crate::grouping::Text;
+
+/// A column whose offsets and indices are known to be in bounds. Its text is held as bytes.
+#[pyclass(frozen, module = "ctrmetrics._core")]
+pub struct ArrowColumn {
+    field: FieldRef,
+    chunks: Vec<ArrayRef>,
+}
+
+fn damaged(error: ArrowError) -> PyErr {
+    PyValueError::new_err(format!("the Arrow data is damaged: {error}"))
+}
+
+type Reader = Box<dyn Iterator<Item = Result<ArrayRef, ArrowError>> + Send>;
+
+fn open(source: AnyArray) -> PyResult<(FieldRef, Reader)> {
+    let reader = source.into_reader()?;
+    Ok((reader.field().clone(), Box::new(reader)))
+}
+
+/// The producer may run a query on threads of its own, which may need the GIL.
+fn next_chunk(py: Python, reader: &mut Reader) -> PyResult<Option<ArrayRef>> {
+    let next = py.detach(|| reader.next()).transpose();
+    py.check_signals()?;
+    next.map_err(|error| PyOSError::new_err(format!("the Arrow stream failed: {error}")))
+}
+
+/// Text becomes bytes, which are compared as they are and so need not be checked to be UTF-8.
+fn as_bytes(chunk: ArrayRef) -> ArrayRef {
+    match chunk.data_type() {
+        DataType::Utf8 => Arc::new(BinaryArray::from(chunk.as_string::<i32>().clone())),
+        DataType::LargeUtf8 => Arc::new(LargeBinaryArray::from(chunk.as_string::<i64>().clone())),
+        DataType::Utf8View => Arc::new(chunk.as_string_view().clone().to_binary_view()),
+        _ => chunk,
+    }
+}
+
+impl ArrowColumn {
+    fn checked(field: FieldRef, chunks: impl IntoIterator<Item = ArrayRef>) -> PyResult<Self> {
+        let chunks: Vec<_> =
+            chunks.into_iter().filter(|chunk| !chunk.is_empty()).map(as_bytes).collect();
+        // A struct's fields are checked when they are taken out.
+        if !matches!(field.data_type(), DataType::Struct(_)) {
+            chunks.iter().try_for_each(|chunk| chunk.to_data().validate_full()).map_err(damaged)?;
+        }
+        Ok(Self { field, chunks })
+    }
+
+    pub fn text(&self) -> PyResult<Text<'_>> {
+        Ok(Text::from_arrow(&self.chunks)?)
+    }
+
+    /// One flag for each row, from each chunk's bits.
+    fn flags(&self, fill: impl Fn(&ArrayRef, &mut [u8])) -> PyResult<Vec<u8>> {
+        let mut flags = zeroed(self.__len__())?;
+        let mut rest = &mut flags[..];
+        for chunk in &self.chunks {
+            fill(chunk, rest.split_off_mut(..chunk.len()).expect("the chunks add up"));
+        }
+        Ok(flags)
+    }
+}
+
+/// Spreads bits, the lowest first, over the bytes of `out`.
+fn unpack(words: impl Iterator<Item = u64>, out: &mut [u8]) {
+    for (word, out) in words.zip(out.chunks_mut(64)) {
+        let bytes = word.to_le_bytes().map(|byte| {
+            let spread = (u64::from(byte) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+            ((spread + 0x7F7F_7F7F_7F7F_7F7F) >> 7 & 0x0101_0101_0101_0101).to_le_bytes()
+        });
+        out.copy_from_slice(&bytes.as_flattened()[..out.len()]);
+    }
+}
+
+fn unit_name(unit: &TimeUnit) -> &'static str {
+    match unit {
+        TimeUnit::Second => "s",
+        TimeUnit::Millisecond => "ms",
+        TimeUnit::Microsecond => "us",
+        TimeUnit::Nanosecond => "ns",
+    }
+}
+
+#[pymethods]
+impl ArrowColumn {
+    #[new]
+    fn new(py: Python, source: AnyArray) -> PyResult<Self> {
+        let (field, mut reader) = open(source)?;
+        let mut chunks = Vec::new();
+        while let Some(chunk) = next_chunk(py, &mut reader)? {
+            chunks.push(chunk);
+        }
+        Self::checked(field, chunks)
+    }
+
+    fn __len__(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.len()).sum()
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        self.field.name()
+    }
+
+    /// The kind of values, their width in bytes, and a time's unit and zone or a decimal's scale.
+    #[getter]
+    fn r#type(&self) -> (String, usize, Option<&'static str>, Option<&str>, i8) {
+        use DataType::*;
+        let stored = self.field.data_type();
+        let (mut unit, mut zone, mut scale) = (None, None, 0);
+        let kind = match stored {
+            Null => "null",
+            Boolean => "bool",
+            _ if stored.is_signed_integer() => "int",
+            _ if stored.is_unsigned_integer() => "uint",
+            _ if stored.is_floating() => "float",
+            Utf8 | LargeUtf8 | Utf8View => "text",
+            Binary | LargeBinary | BinaryView => "bytes",
+            FixedSizeBinary(_) => "fixed bytes",
+            Decimal32(_, own) | Decimal64(_, own) | Decimal128(_, own) | Decimal256(_, own) => {
+                scale = *own;
+                "decimal"
+            }
+            Date32 | Date64 => {
+                unit = Some(if *stored == Date32 { "D" } else { "ms" });
+                "date"
+            }
+            Timestamp(own, own_zone) => {
+                (unit, zone) = (Some(unit_name(own)), own_zone.as_deref());
+                "timestamp"
+            }
+            Time32(own) | Time64(own) | Duration(own) => {
+                unit = Some(unit_name(own));
+                if matches!(stored, Duration(_)) { "duration" } else { "time" }
+            }
+            Dictionary(..) if self.field.dict_is_ordered() == Some(true) => "ordered dictionary",
+            Dictionary(..) => "dictionary",
+            Struct(_) => "struct",
+            _ => return (stored.to_string(), 0, None, None, 0),
+        };
+        let width = if let FixedSizeBinary(width) = stored { Some(*width as usize) } else { None };
+        (kind.into(), width.or(stored.primitive_width()).unwrap_or(1), unit, zone, scale)
+    }
+
+    /// A byte for each row that is 1 for a null, or `None` if there are no nulls.
+    fn nulls<'py>(&self, py: Python<'py>) -> PyResult<Option<Vector<'py, u8>>> {
+        if self.chunks.iter().all(|chunk| chunk.logical_null_count() == 0) {
+            return Ok(None);
+        }
+        let flags = self.flags(|chunk, out| {
+            if let Some(valid) = chunk.logical_nulls() {
+                unpack(valid.inner().bit_chunks().iter_padded().map(|word| !word), out);
+            }
+        })?;
+        Ok(Some(flags.into_pyarray(py)))
+    }
+
+    /// The bytes of values of one width, chunk by chunk and in place. A boolean becomes a byte.
+    fn buffers<'py>(this: &Bound<'py, Self>) -> PyResult<Vec<Vector<'py, u8>>> {
+        let column = this.get();
+        if *column.field.data_type() == DataType::Boolean {
+            let flags = column.flags(|chunk, out| {
+                unpack(chunk.as_boolean().values().bit_chunks().iter_padded(), out);
+            })?;
+            return Ok(vec![flags.into_pyarray(this.py())]);
+        }
+        let width = column.r#type().1;
+        let of_chunk = |chunk: &ArrayRef| {
+            let data = chunk.to_data();
+            let values = data.buffers().first().ok_or(Error::Misuse("the values have no width"))?;
+            arrays::share(
+                this.py(),
+                values.slice_with_length(data.offset() * width, data.len() * width),
+            )
+        };
+        column.chunks.iter().map(of_chunk).collect()
+    }
+
+    /// The text or bytes of some rows.
+    fn texts<'py>(&self, rows: &Array<'py>) -> PyResult<Bound<'py, PyList>> {
+        let (py, text, is_text) = (rows.py(), self.text()?, self.r#type().0 == "text");
+        let list = PyList::empty(py);
+        for &row in arrays::slice::<i64>(rows)? {
+            if row as usize >= text.rows() {
+                return Err(Error::Misuse("a position is out of range").into());
+            }
+            let bytes = text.get(row as usize);
+            match str::from_utf8(bytes).ok().filter(|_| is_text) {
+                Some(text) => list.append(PyString::new(py, text))?,
+                None => list.append(PyBytes::new(py, bytes))?,
+            }
+        }
+        Ok(list)
+    }
+
+    /// The rows whose byte in `kept` is not 0.
+    fn filter(&self, kept: &Array) -> PyResult<Self> {
+        let mut kept = arrays::column(kept)?.bytes();
+        let of_chunk = |chunk: &ArrayRef| {
+            let own = kept.split_off(..chunk.len()).ok_or(Error::Misuse("each row has a flag"))?;
+            let mask = BooleanArray::from_iter(own.iter().map(|&flag| flag != 0));
+            arrow_select::filter::filter(chunk, &mask).map_err(damaged)
+        };
+        let chunks = self.chunks.iter().map(of_chunk).collect::<PyResult<_>>()?;
+        Ok(Self { field: self.field.clone(), chunks })
+    }
+
+    fn slice(&self, start: usize, stop: usize) -> Self {
+        let mut first = 0;
+        let of_chunk = |chunk: &ArrayRef| {
+            let [start, stop] = [start, stop].map(|row| row.saturating_sub(first).min(chunk.len()));
+            first += chunk.len();
+            (start < stop).then(|| chunk.slice(start, stop - start))
+        };
+        Self {
+            field: self.field.clone(),
+            chunks: self.chunks.iter().filter_map(of_chunk).collect(),
+        }
+    }
+
+    /// The columns of a struct, which is also what a table is.
+    fn fields(&self) -> PyResult<Vec<Self>> {
+        let of_field = |(index, field): (usize, &FieldRef)| {
+            let chunks = self.chunks.iter().map(|chunk| chunk.as_struct().column(index).clone());
+            Self::checked(field.clone(), chunks)
+        };
+        fields_of(&self.field)?.iter().enumerate().map(of_field).collect()
+    }
+
+    /// A dictionary's indices, its values, and how many of each every chunk has.
+    fn dictionary(&self) -> PyResult<(Self, Self, Vec<(usize, usize)>)> {
+        let DataType::Dictionary(index_type, value_type) = self.field.data_type() else {
+            return Err(PyTypeError::new_err("the column is no dictionary"));
+        };
+        let (mut indices, mut values, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut last = new_empty_array(value_type);
+        for chunk in self.chunks.iter().map(|chunk| chunk.as_any_dictionary()) {
+            indices.push(arrow_array::make_array(chunk.keys().to_data()));
+            // Chunks mostly share one dictionary, which then is not repeated.
+            if chunk.values().to_data().ptr_eq(&last.to_data()) {
+                sizes
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|(rows, _): &mut (usize, usize)| *rows += chunk.len());
+            } else {
+                last = chunk.values().clone();
+                sizes.push((chunk.len(), last.len()));
+                values.push(last.clone());
+            }
+        }
+        let field = |kind: &DataType| Arc::new(Field::new(self.name(), kind.clone(), true));
+        Ok((
+            Self::checked(field(index_type), indices)?,
+            Self::checked(field(value_type), values)?,
+            sizes,
+        ))
+    }
+}
+
+fn fields_of(table: &Field) -> PyResult<&Fields> {
+    match table.data_type() {
+        DataType::Struct(fields) => Ok(fields),
+        other => Err(PyTypeError::new_err(format!("a table is needed, not a column of {other}"))),
+    }
+}
+
+/// A table that is read a few batches at a time.
+#[pyclass(frozen, module = "ctrmetrics._core")]
+struct ArrowStream {
+    fields: Fields,
+    /// `None` once it has ended.
+    reader: Mutex<Option<Reader>>,
+}
+
+#[pymethods]
+impl ArrowStream {
+    #[new]
+    fn new(source: AnyArray) -> PyResult<Self> {
+        let (field, reader) = open(source)?;
+        Ok(Self { fields: fields_of(&field)?.clone(), reader: Mutex::new(Some(reader)) })
+    }
+
+    #[getter]
+    fn names(&self) -> Vec<&str> {
+        self.fields.iter().map(|field| field.name().as_str()).collect()
+    }
+
+    /// Some columns of the next batches: at least so many `rows`, or else all that are left.
+    fn read(
+        &self,
+        py: Python,
+        positions: Vec<usize>,
+        rows: Option<usize>,
+    ) -> PyResult<Vec<ArrowColumn>> {
+        if positions.iter().any(|&position| position >= self.fields.len()) {
+            return Err(Error::Misuse("a position is out of range").into());
+        }
+        let mut open =
+            self.reader.try_lock().map_err(|_| PyRuntimeError::new_err("the stream is in use"))?;
+        let (mut columns, mut read) = (vec![Vec::new(); positions.len()], 0);
+        while let Some(reader) = open.as_mut().filter(|_| rows.is_none_or(|rows| read < rows)) {
+            let Some(batch) = next_chunk(py, reader)? else {
+                *open = None;
+                break;
+            };
+            read += batch.len();
+            for (chunks, &position) in columns.iter_mut().zip(&positions) {
+                chunks.push(batch.as_struct().column(position).clone());
+            }
+        }
+        let fields = positions.iter().map(|&position| self.fields[position].clone());
+        fields.zip(columns).map(|(field, chunks)| ArrowColumn::checked(field, chunks)).collect()
+    }
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<ArrowColumn>()?;
+    module.add_class::<ArrowStream>()
+}

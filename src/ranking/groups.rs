@@ -1,0 +1,174 @@
+//! The AUC of short runs of rows, each of which is one leaf: small inputs, and groups.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
+
+use super::ladder::{Ladder, ranks_among_few};
+use super::leaf::{Leaf, Places};
+use super::pairs::{Outcome, Pairs};
+use super::{Wanted, placement};
+use crate::buffer::{pieces, scratch, zeroed};
+use crate::error::Result;
+use crate::key::Key;
+use crate::rows::{Domain, Rows, Seen};
+use crate::segments::Segments;
+use crate::workers::Workers;
+
+/// The rows of small groups that make one task.
+pub const BATCH_ROWS: usize = 1 << 14;
+/// Up to this many rows, groups do better with one thread each than by taking turns with all.
+const LARGE_GROUP: usize = 1 << 16;
+/// Up to this many windows of rows, comparing all pairs beats building a ladder.
+const FEW_WINDOWS: usize = 8;
+
+/// The most rows that are faster as one leaf on one thread.
+pub fn max_rows(rows: &Rows) -> usize {
+    if rows.weights.is_some() { 2 * BATCH_ROWS } else { BATCH_ROWS }
+}
+
+/// Decoded rows, and the space to rank any run of them.
+#[derive(Default)]
+pub struct Batch<K> {
+    /// Followed by one window of anything.
+    keys: Vec<K>,
+    pub clicks: Vec<u8>,
+    weights: Option<Vec<f64>>,
+    pub leaf: Leaf<K>,
+    ladder: Ladder<K>,
+    ranks: Vec<u32>,
+    weight_by_rank: Vec<f64>,
+}
+
+impl<K: Key> Batch<K> {
+    pub fn read(&mut self, level: Level, rows: &Rows) -> Result<Seen> {
+        let mut reader = rows.reader(level);
+        reader.clicks(0, scratch(&mut self.clicks, rows.len())?);
+        reader.keys(0, &mut scratch(&mut self.keys, rows.len() + K::WINDOW)?[..rows.len()]);
+        if rows.weights.is_some() {
+            reader.weights(0, scratch(self.weights.get_or_insert_default(), rows.len())?);
+        }
+        Ok(reader.seen)
+    }
+
+    #[inline]
+    pub fn load(&mut self, run: Range<usize>) -> Result<()> {
+        let weights = self.weights.as_ref().map(|weights| &weights[run.clone()]);
+        self.leaf.load(&self.keys[run.clone()], &self.clicks[run], weights)
+    }
+
+    #[inline]
+    pub fn outcome(&mut self, level: Level, run: Range<usize>) -> Result<Outcome> {
+        self.load(run)?;
+        Ok(match self.weights {
+            Some(_) => Outcome::of_weights(
+                self.leaf.tally(level, Places::AroundClicks)?.weights.iter().copied(),
+            ),
+            None => Outcome::Counted(self.leaf.count_pairs(level)?),
+        })
+    }
+
+    /// Also writes each row's midrank: the share of the run's weight above it, ties counting half.
+    #[inline]
+    fn outcome_with_midranks(
+        &mut self,
+        level: Level,
+        run: Range<usize>,
+        midranks: &mut [f32],
+    ) -> Result<Outcome> {
+        let (len, keys) = (run.len(), &self.keys[run.start..]);
+        let ranks = scratch(&mut self.ranks, len + K::WINDOW)?;
+        if len <= FEW_WINDOWS * K::WINDOW {
+            dispatch!(level, simd => ranks_among_few(simd, keys, len, ranks));
+        } else {
+            self.ladder.build(level, &keys[..len], len)?;
+            self.ladder.ranks(level, &keys[..len], &mut ranks[..len]);
+        }
+        let ranks = &ranks[..len];
+
+        let Some(weights) = &self.weights else {
+            let (mut clicks, mut sum, step) = (0, 0, 0.5 / len as f32);
+            for ((midrank, &rank), &click) in midranks.iter_mut().zip(ranks).zip(&self.clicks[run])
+            {
+                *midrank = rank as i32 as f32 * step;
+                clicks += u64::from(click);
+                sum += u64::from(rank * u32::from(click));
+            }
+            // The doubled ranks of the clicks among themselves add up to their number squared.
+            let sizes = [len - clicks as usize, clicks as usize];
+            return Ok(Outcome::Counted(Pairs::from_rank_sum(
+                (sum - clicks * clicks).into(),
+                0,
+                sizes,
+            )));
+        };
+        let by_rank = scratch(&mut self.weight_by_rank, len)?;
+        by_rank.fill(0.0);
+        for (&rank, weight) in ranks.iter().zip(&weights[run.clone()]) {
+            by_rank[rank as usize / 2] += weight;
+        }
+        let mut total = 0.0;
+        for weight in by_rank.iter_mut() {
+            (*weight, total) = (total + *weight / 2.0, total + *weight);
+        }
+        for (midrank, &rank) in midranks.iter_mut().zip(ranks) {
+            *midrank = (by_rank[rank as usize / 2] / total) as f32;
+        }
+        self.outcome(level, run)
+    }
+}
+
+/// Each group's AUC, clicks and non-clicks. Unless `midranks` is empty, each row's goes there.
+pub fn rank_groups<K: Key>(
+    workers: &Workers,
+    rows: &Rows,
+    groups: Segments,
+    midranks: &mut [f32],
+) -> Result<[Vec<f64>; 3]> {
+    let (level, count, batches) = (workers.level, groups.count(), groups.batches(BATCH_ROWS));
+    let mut found = [zeroed(count)?, zeroed(count)?, zeroed(count)?];
+    let [aucs, clicks, others] =
+        found.each_mut().map(|column| pieces(column, batches.iter().map(Range::len)));
+    let outputs = aucs.zip(clicks).zip(others).zip(groups.spans_of(&batches, midranks));
+    let seen = workers.map_with(batches.iter().zip(outputs), |batch: &mut Batch<K>, task| {
+        let (members, (((aucs, clicks), others), midranks)) = task;
+        let span = groups.span(members);
+        if span.len() > LARGE_GROUP {
+            return Ok(Seen::default());
+        }
+        let seen = batch.read(level, &rows.slice(span.clone()))?;
+        for (index, group) in members.clone().map(|group| groups.get(group)).enumerate() {
+            let run = group.start - span.start..group.end - span.start;
+            let outcome = match midranks.is_empty() {
+                true => batch.outcome(level, run)?,
+                false => batch.outcome_with_midranks(level, run.clone(), &mut midranks[run])?,
+            };
+            (aucs[index], [others[index], clicks[index]]) = outcome.to_floats();
+        }
+        Ok(seen)
+    })?;
+    rows.verify(workers, Domain::Real, seen.into_iter().fold(Seen::default(), |a, b| a | b))?;
+
+    // A large group gets every thread to itself.
+    let [aucs, clicks, others] = &mut found;
+    for large in batches.iter().filter(|members| groups.span(members).len() > LARGE_GROUP) {
+        let (own, index) = (rows.slice(groups.span(large)), large.start);
+        (aucs[index], [others[index], clicks[index]]) =
+            super::count_pairs(workers, &own)?.to_floats();
+        if let Some(midranks) = midranks.get_mut(groups.span(large)) {
+            midranks_of_many(workers, &own, midranks)?;
+        }
+    }
+    Ok(found)
+}
+
+/// If no row is a click, the non-clicks below a row are all the rows below it.
+fn midranks_of_many(workers: &Workers, rows: &Rows, midranks: &mut [f32]) -> Result<()> {
+    let (no_clicks, mut words) = (zeroed::<u8>(rows.len())?, zeroed(rows.len())?);
+    let rows = Rows { labels: no_clicks[..].into(), ..*rows };
+    super::rank(workers, &rows, Wanted::default(), &mut words)?;
+    for (midrank, word) in midranks.iter_mut().zip(words) {
+        *midrank = (1.0 - placement::unpack(word).1) as f32;
+    }
+    Ok(())
+}

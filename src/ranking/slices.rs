@@ -1,0 +1,132 @@
+//! Ranks the rows of each slice apart, and all slices in one call.
+
+use std::ops::Range;
+
+use fearless_simd::Level;
+
+use super::areas;
+use super::bins::{self, Bins};
+use super::groups::{BATCH_ROWS, Batch};
+use super::leaf::Places;
+use super::pairs::{Outcome, Pairs, Shares, add};
+use super::steps::Steps;
+use super::sweep::{self, Ranking, Wanted};
+use crate::buffer::{pieces, zeroed};
+use crate::column::Column;
+use crate::error::Result;
+use crate::key::Key;
+use crate::rows::{Domain, Rows};
+use crate::segments::Segments;
+use crate::workers::Workers;
+
+/// Below this many rows, a slice is one leaf and needs no buckets.
+const SMALL_SLICE: usize = 1 << 12;
+/// Up to this many rows, slices do better with one thread each than by taking turns with all.
+const LARGE_SLICE: usize = 1 << 20;
+/// The AUC and the average precision.
+const AREAS: usize = 2;
+
+pub struct SliceRanking {
+    /// A row for each slice: its AUC, its average precision, and the lowest score of each bin.
+    /// A slice with fewer bins repeats its last.
+    pub summaries: Vec<f64>,
+    /// Those of the only slice.
+    pub steps: Steps<Vec<f64>>,
+}
+
+/// Unless `placements` is empty, each row's goes there.
+pub fn rank_slices<K: Key>(
+    workers: &Workers,
+    rows: &Rows,
+    slices: Segments,
+    wanted: Wanted,
+    placements: &mut [u64],
+) -> Result<SliceRanking> {
+    let (level, width) = (workers.level, AREAS + wanted.bins.unwrap_or(0));
+    let mut summaries = zeroed(slices.count() * width)?;
+    if slices.count() == 1 {
+        let ranking = sweep::rank::<K>(workers, rows, wanted, placements)?;
+        summarise(&ranking, &mut summaries);
+        return Ok(SliceRanking { summaries, steps: ranking.steps });
+    }
+
+    let wanted = Wanted { resolution: None, ..wanted };
+    let rank_batch = |workers: &Workers, batch: &mut Batch<K>, task: Task| {
+        let (members, (summaries, placements)) = task;
+        let span = slices.span(members);
+        if span.len() <= BATCH_ROWS {
+            let own = rows.slice(span.clone());
+            own.verify(workers, Domain::Real, batch.read(level, &own)?)?;
+        }
+        for (slice, summary) in members.clone().zip(summaries.chunks_mut(width)) {
+            let own = slices.get(slice);
+            let run = own.start - span.start..own.end - span.start;
+            let placements = placements.get_mut(run.clone()).unwrap_or_default();
+            let ranking = match run.len() < SMALL_SLICE {
+                true => rank_leaf(level, batch, rows.scores, run, wanted, placements)?,
+                false => sweep::rank::<K>(workers, &rows.slice(own), wanted, placements)?,
+            };
+            summarise(&ranking, summary);
+        }
+        Ok(())
+    };
+    let batches = slices.batches(BATCH_ROWS);
+    let outputs = pieces(&mut summaries, batches.iter().map(|members| members.len() * width));
+    let tasks = batches.iter().zip(outputs.zip(slices.spans_of(&batches, placements)));
+    let (large, small): (Vec<_>, Vec<_>) =
+        tasks.partition(|(members, _)| slices.span(members).len() > LARGE_SLICE);
+    workers.map_with(small.into_iter(), |batch, task| {
+        rank_batch(&Workers::serial(level), batch, task)
+    })?;
+    large.into_iter().try_for_each(|task| rank_batch(workers, &mut Batch::default(), task))?;
+    Ok(SliceRanking { summaries, steps: Steps::default() })
+}
+
+/// Some slices, with their summaries and their rows' placements to fill.
+type Task<'a> = (&'a Range<usize>, (&'a mut [f64], &'a mut [u64]));
+
+fn summarise(ranking: &Ranking, summary: &mut [f64]) {
+    let (areas, edges) = summary.split_at_mut(AREAS);
+    areas.copy_from_slice(&[ranking.outcome.to_floats().0, ranking.average_precision]);
+    edges.fill(ranking.edges.last().copied().unwrap_or(0.0));
+    edges[..ranking.edges.len()].copy_from_slice(&ranking.edges);
+}
+
+/// What a sweep would find in a `run` of the batch's rows.
+fn rank_leaf<K: Key>(
+    level: Level,
+    batch: &mut Batch<K>,
+    scores: Column,
+    run: Range<usize>,
+    wanted: Wanted,
+    placements: &mut [u64],
+) -> Result<Ranking> {
+    batch.load(run.clone())?;
+    let is_weighted = batch.leaf.is_weighted();
+    let tally = batch.leaf.tally(level, Places::EveryScore)?;
+    let totals = tally.weights.iter().copied().fold([0.0; 2], add);
+    let (shares, nothing) = (Shares::of(totals), [0.0; 2]);
+    let mut ranking = Ranking::of(match is_weighted {
+        true => Outcome::of_weights(tally.weights.iter().copied()),
+        false => Outcome::Counted(Pairs::of_counts(tally.weights)),
+    });
+    if wanted.precision {
+        let precision = areas::precision(tally.weights, nothing, shares);
+        ranking.average_precision = areas::average_precision([precision].into_iter());
+    }
+    if let Some(count) = wanted.bins {
+        let starts = Bins::new(count, &[totals]).starts(0, &tally, scores)?;
+        ranking.edges = bins::edges(starts.into_iter())?;
+    }
+    if !placements.is_empty() {
+        areas::into_placements(tally.weights, nothing, shares);
+        // The leaf took the non-clicks from the front, and the clicks from the back.
+        let (mut others, mut clicks) = (tally.slots[0].iter(), tally.slots[1].iter().rev());
+        for (word, &click) in placements.iter_mut().zip(&batch.clicks[run]) {
+            let slot = if click == 1 { clicks.next() } else { others.next() };
+            *word =
+                slot.map_or(0, |&slot| tally.weights[slot as usize][usize::from(click)].to_bits());
+        }
+    }
+    Ok(ranking)
+}

@@ -1,0 +1,133 @@
+//! For a mean over groups: which groups enter it, and how much their values could vary.
+
+use std::ops::Range;
+
+use super::{Clustered, Predictions};
+use crate::buffer::{pieces, scratch, zeroed};
+use crate::column::Column;
+use crate::error::{Error, Result};
+use crate::probability::read_probabilities;
+use crate::rows::{BLOCK, CHUNK, Rows};
+use crate::segments::Segments;
+use crate::workers::{Workers, ranges};
+
+/// The groups of each slice that have both classes, in the order of their rows.
+#[derive(Default)]
+pub struct MixedGroups {
+    pub starts: Vec<i64>,
+    pub ends: Vec<i64>,
+    /// In impressions, whatever their weights.
+    pub clicks: Vec<f64>,
+    pub rows: Vec<f64>,
+}
+
+pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
+    let Clustered { clicks, counts, slices, .. } = rows;
+    let (labels, groups) = (clicks.bytes(), rows.groups.unwrap_or_default());
+    if labels.len() != groups.len() || counts.is_some_and(|counts| counts.len() != groups.len()) {
+        return Err(Error::Misuse("each row has a boolean label and a group"));
+    }
+    let mut tasks = Vec::new();
+    for Range { mut start, end } in (0..slices.count()).map(|slice| slices.get(slice)) {
+        while start < end {
+            let last = end.min(start + CHUNK) - 1;
+            let cut = last + groups[last..end].partition_point(|&id| id <= groups[last]).max(1);
+            tasks.try_reserve(1)?;
+            tasks.push(start..cut);
+            start = cut;
+        }
+    }
+    let parts = workers.map_with(tasks.into_iter(), |ends: &mut Vec<(usize, usize)>, task| {
+        // Each row writes where its group would end, and the clicks up to there.
+        let ends = scratch(ends, task.len().min(CHUNK) + 2)?;
+        let (mut count, mut clicks) = (0, 0);
+        ends[0] = (task.start, 0);
+        let mut previous = groups[task.start];
+        for ((row, &group), &label) in task.clone().zip(&groups[task.clone()]).zip(&labels[task]) {
+            count += usize::from(group != std::mem::replace(&mut previous, group));
+            clicks += usize::from(label != 0);
+            *ends.get_mut(count + 1).ok_or(Error::InputChanged)? = (row + 1, clicks);
+        }
+        let (mut mixed, mut kept) = (zeroed::<[usize; 3]>(count + 1)?, 0);
+        for pair in ends[..count + 2].windows(2) {
+            let (start, end, clicks) = (pair[0].0, pair[1].0, pair[1].1 - pair[0].1);
+            mixed[kept] = [start, end, clicks];
+            kept += usize::from((clicks > 0) & (clicks < end - start));
+        }
+        mixed.truncate(kept);
+        mixed.shrink_to_fit();
+        Ok(mixed)
+    })?;
+
+    let total = parts.iter().map(Vec::len).sum();
+    let mut found = MixedGroups {
+        starts: zeroed(total)?,
+        ends: zeroed(total)?,
+        clicks: zeroed(total)?,
+        rows: zeroed(total)?,
+    };
+    for (index, &[start, end, clicks]) in parts.iter().flatten().enumerate() {
+        (found.starts[index], found.ends[index]) = (start as i64, end as i64);
+        (found.clicks[index], found.rows[index]) = match counts {
+            None => (clicks as f64, (end - start) as f64),
+            Some(counts) => (start..end).fold((0.0, 0.0), |(clicks, rows), row| {
+                let count = counts.value(row);
+                (clicks + if labels[row] != 0 { count } else { 0.0 }, rows + count)
+            }),
+        };
+    }
+    Ok(found)
+}
+
+/// For each group, the variance of `effects[0] - effects[1]` on a row that is drawn as its clicks
+/// are expected: by weight, times the mean of the `predictions` that there are.
+pub fn effect_variances(
+    workers: &Workers,
+    groups: Segments,
+    weights: Option<Column>,
+    predictions: &[Predictions],
+    [model, base]: [&[f32]; 2],
+) -> Result<Vec<f64>> {
+    let lengths = predictions.iter().map(|each| each.scores).chain(weights).map(Column::len);
+    if lengths.chain([base.len()]).any(|len| len != model.len()) {
+        return Err(Error::Misuse("the columns differ in length"));
+    }
+    let (level, batches) = (workers.level, groups.batches(CHUNK));
+    let mut variances = zeroed(groups.count())?;
+    let outputs = pieces(&mut variances, batches.iter().map(Range::len));
+    workers.map(batches.iter().zip(outputs), |(members, variances)| {
+        let (mut chances, mut more) = ([0.0; BLOCK], [0.0; BLOCK]);
+        let (mut loaded, end) = (0..0, groups.span(members).end);
+        for (group, variance) in members.clone().zip(variances) {
+            let (mut total, mut sum, mut squares) = (0.0, 0.0, 0.0);
+            for rows in ranges(groups.get(group), BLOCK) {
+                if rows.end > loaded.end {
+                    loaded = rows.start..end.min(rows.start + BLOCK);
+                    let (chances, more) = (&mut chances[..loaded.len()], &mut more[..loaded.len()]);
+                    chances.fill(if predictions.is_empty() { 1.0 } else { 0.0 });
+                    for &Predictions { scores, logits, .. } in predictions {
+                        let mut reader = Rows { labels: scores, scores, weights }.reader(level);
+                        read_probabilities(&mut reader, loaded.start, logits, more);
+                        chances.iter_mut().zip(&*more).for_each(|(chance, p)| *chance += p);
+                    }
+                    if let Some(weights) = weights {
+                        weights.read_floats(level, loaded.start, more);
+                        chances.iter_mut().zip(&*more).for_each(|(chance, w)| *chance *= w);
+                    }
+                }
+                let chances = &chances[rows.start - loaded.start..];
+                for ((new, old), chance) in model[rows.clone()].iter().zip(&base[rows]).zip(chances)
+                {
+                    let effect = f64::from(new - old);
+                    total += chance;
+                    sum += chance * effect;
+                    squares += chance * effect * effect;
+                }
+            }
+            // `max` also turns the NaN of a group that expects no click into 0.
+            *variance = (squares / total - (sum / total) * (sum / total)).max(0.0);
+        }
+        Ok(())
+    })?;
+    Ok(variances)
+}
