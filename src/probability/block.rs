@@ -222,23 +222,23 @@ impl Block {
         }
     }
 
-    /// Writes each row's log odds to `spare`, within what a loss clipped at `eps` could be.
-    pub fn find_logits(&mut self, Loss { logits, eps }: Loss) {
+    /// Writes how much more each row's loss is for a click: minus its log odds, clipped likewise.
+    pub fn find_loss_effects(&mut self, Loss { logits, eps }: Loss, out: &mut [f64; ROWS]) {
         let len = self.padded();
-        let (out, exponents) = (&mut self.spare[..len], &mut self.exponents[..len]);
+        let (out, exponents) = (&mut out[..len], &mut self.exponents[..len]);
         dispatch!(self.level, simd => if logits {
             let limit = -eps.ln();
             for (out, &logit) in out.iter_mut().zip(&self.scores) {
-                *out = if logit.abs() < limit { logit } else { limit.copysign(logit) };
+                *out = -if logit.abs() < limit { logit } else { limit.copysign(logit) };
             }
         } else {
             let floor = eps;
             let clipped = |p: f64| if p > floor { p } else { floor };
             for ((ratio, exponent), &p) in out.iter_mut().zip(&mut *exponents).zip(&self.scores) {
-                (*ratio, *exponent) = begin_ln(clipped(p) / clipped(1.0 - p), 0.0);
+                (*ratio, *exponent) = begin_ln(clipped(1.0 - p) / clipped(p), 0.0);
             }
-            for (logit, &exponent) in out.iter_mut().zip(&*exponents) {
-                *logit = finish_ln(simd, (*logit, exponent));
+            for (effect, &exponent) in out.iter_mut().zip(&*exponents) {
+                *effect = finish_ln(simd, (*effect, exponent));
             }
         });
     }

@@ -50,7 +50,7 @@ fn rank<'py>(
     bins: Option<usize>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let rows = arrays::rows(labels, scores, weights)?;
-    let wanted = Wanted { pairs: false, precision, max_fpr, resolution, bins };
+    let wanted = Wanted { pairs: false, precision, max_fpr, resolution, is_plot: false, bins };
     let ranking = call(py, rows.len(), |workers| ranking::rank(workers, &rows, wanted, &mut []))?;
 
     let (found, outcome) = (PyDict::new(py), outcome_to_tuple(py, ranking.outcome)?);
@@ -88,7 +88,7 @@ fn rank_slices<'py>(
 ) -> PyResult<(Bound<'py, PyAny>, Vector<'py, u64>, Steps<'py>)> {
     let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
     let slices = arrays::between(offsets, rows.len())?;
-    let wanted = Wanted { pairs: true, precision, max_fpr: None, resolution, bins };
+    let wanted = Wanted { pairs: true, precision, max_fpr: None, resolution, is_plot: true, bins };
     let mut words = zeroed(if placements { rows.len() } else { 0 })?;
     let found = call(py, rows.len(), |workers| {
         ranking::rank_slices(workers, &rows, slices, wanted, &mut words)

@@ -6,17 +6,19 @@ use pyo3::prelude::*;
 use super::arrays::{self, Array, Floats, Vector, column, matrix, slice};
 use super::call::call;
 use crate::error::Error;
-use crate::variance::{self, Clustered, Divisor, Predictions, SUMS, Term, Totals, Values};
+use crate::variance::{
+    self, Clustered, Divisor, MAX_TERMS, Predictions, SUMS, Side, Term, Totals, Values,
+};
 
 /// The reference's `Clustered`: clicks, weights, counts, groups and offsets.
 type RowFields<'py> =
     (Array<'py>, Option<Array<'py>>, Option<Array<'py>>, Option<Array<'py>>, Array<'py>);
 /// Its `Predictions`: scores, logits and eps.
 type PredictionFields<'py> = (Array<'py>, bool, f64);
-/// Its `Values`: kind, values and effects.
-type ValueFields<'py> = (String, Option<Array<'py>>, Option<Array<'py>>);
-/// Its `Term`: model, base, centres and divisor.
-type TermFields<'py> = (ValueFields<'py>, Option<ValueFields<'py>>, Array<'py>, String);
+/// Its `Side`: the model, and the kind, values and effects of its `Values`.
+type SideFields<'py> = (usize, (String, Option<Array<'py>>, Option<Array<'py>>));
+/// Its `Term`: plus, minus, centres and divisor.
+type TermFields<'py> = (SideFields<'py>, Option<SideFields<'py>>, Array<'py>, String);
 
 fn clustered<'a>(
     (clicks, weights, counts, groups, offsets): &'a RowFields,
@@ -34,8 +36,8 @@ fn predictions<'a>((scores, logits, eps): &'a PredictionFields) -> PyResult<Pred
     Ok(Predictions { scores: column(scores)?, logits: *logits, eps: *eps })
 }
 
-fn values<'a>((kind, values, effects): &'a ValueFields) -> PyResult<Values<'a>> {
-    Ok(match (kind.as_str(), values) {
+fn side<'a>((model, (kind, values, effects)): &'a SideFields) -> PyResult<Side<'a>> {
+    let values = match (kind.as_str(), values) {
         ("given", Some(values)) => Values::Given {
             values: slice(values)?,
             effects: effects.as_ref().map(slice).transpose()?,
@@ -45,18 +47,19 @@ fn values<'a>((kind, values, effects): &'a ValueFields) -> PyResult<Values<'a>> 
         ("squared_error", None) => Values::SquaredError,
         ("probability", None) => Values::Probability,
         _ => return Err(Error::Misuse("there are no such values").into()),
-    })
+    };
+    Ok(Side { model: *model, values })
 }
 
-fn term<'a>((model, base, centres, divisor): &'a TermFields) -> PyResult<Term<'a>> {
+fn term<'a>((plus, minus, centres, divisor): &'a TermFields) -> PyResult<Term<'a>> {
     let divisor = match divisor.as_str() {
         "class" => Divisor::Class,
         "rows" => Divisor::Rows,
         "clicks" => Divisor::Clicks,
         _ => return Err(Error::Misuse("there is no such divisor").into()),
     };
-    let (model, base) = (values(model)?, base.as_ref().map(values).transpose()?);
-    Ok(Term { model, base, centres: slice(centres)?.as_chunks().0, divisor })
+    let (plus, minus) = (side(plus)?, minus.as_ref().map(side).transpose()?);
+    Ok(Term { plus, minus, centres: slice(centres)?.as_chunks().0, divisor })
 }
 
 #[pyfunction]
@@ -66,7 +69,7 @@ fn cluster_sizes<'py>(rows: RowFields<'py>, totals: &Array<'py>) -> PyResult<Bou
     let sums = call(py, rows.clicks.len(), |workers| {
         variance::jackknife(workers, rows, totals, [None; 2], &[])
     })?;
-    let sizes = sums.chunks(SUMS).flat_map(|sums| sums[2..8].iter().copied()).collect();
+    let sizes = sums.chunks(SUMS).flat_map(|sums| sums[..6].iter().copied()).collect();
     matrix(py, sizes, 6)
 }
 
@@ -75,31 +78,37 @@ fn jackknife<'py>(
     rows: RowFields<'py>,
     totals: &Array<'py>,
     clusters: &Array,
-    model: Option<PredictionFields>,
-    base: Option<PredictionFields>,
+    models: [Option<PredictionFields>; 2],
     terms: Vec<TermFields>,
-) -> PyResult<Bound<'py, PyAny>> {
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let (py, rows) = (totals.py(), clustered(&rows)?);
     let totals =
         Totals { weights: slice(totals)?.as_chunks().0, clusters: slice(clusters)?.as_chunks().0 };
-    let [model, base] = [&model, &base].map(|each| each.as_ref().map(predictions).transpose());
-    let (both, terms) = ([model?, base?], terms.iter().map(term).collect::<PyResult<Vec<_>>>()?);
-    let sums = call(py, rows.clicks.len(), |workers| {
-        variance::jackknife(workers, rows, totals, both, &terms)
-    })?;
-    let by_slice = sums.chunks(SUMS * (1 + terms.len()));
-    matrix(py, by_slice.flat_map(|sums| sums[SUMS..].iter().copied()).collect(), SUMS * terms.len())
+    let [first, second] = models.each_ref().map(|each| each.as_ref().map(predictions).transpose());
+    let (models, terms) =
+        ([first?, second?], terms.iter().map(term).collect::<PyResult<Vec<_>>>()?);
+    let mut by_term = Vec::new();
+    for terms in terms.chunks(MAX_TERMS) {
+        let sums = call(py, rows.clicks.len(), |workers| {
+            variance::jackknife(workers, rows, totals, models, terms)
+        })?;
+        for first in 0..terms.len() {
+            let own = sums.chunks(SUMS).skip(first).step_by(terms.len());
+            by_term.push(matrix(py, own.flatten().copied().collect(), SUMS)?);
+        }
+    }
+    Ok(by_term)
 }
 
 #[pyfunction]
 fn mixed_groups<'py>(
     py: Python<'py>,
     rows: RowFields,
-) -> PyResult<(Vector<'py, i64>, Vector<'py, i64>, Floats<'py>, Floats<'py>)> {
+) -> PyResult<(Vector<'py, i64>, Vector<'py, i64>, Floats<'py>)> {
     let rows = clustered(&rows)?;
     let found = call(py, rows.clicks.len(), |workers| variance::mixed_groups(workers, rows))?;
     let (starts, ends) = (found.starts.into_pyarray(py), found.ends.into_pyarray(py));
-    Ok((starts, ends, found.clicks.into_pyarray(py), found.rows.into_pyarray(py)))
+    Ok((starts, ends, found.sampling.into_pyarray(py)))
 }
 
 #[pyfunction]
@@ -121,9 +130,25 @@ fn effect_variances<'py>(
     Ok(variances.into_pyarray(py))
 }
 
+#[pyfunction]
+fn group_means<'py>(
+    values: &Array<'py>,
+    weights: &Array,
+    offsets: &Array,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, slices) = (values.py(), arrays::between(offsets, values.len())?);
+    let (values, weights) = (slice(values)?, slice(weights)?);
+    matrix(
+        py,
+        call(py, values.len(), |workers| variance::group_means(workers, values, weights, slices))?,
+        3,
+    )
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cluster_sizes, module)?)?;
     module.add_function(wrap_pyfunction!(jackknife, module)?)?;
+    module.add_function(wrap_pyfunction!(group_means, module)?)?;
     module.add_function(wrap_pyfunction!(mixed_groups, module)?)?;
     module.add_function(wrap_pyfunction!(effect_variances, module)?)
 }

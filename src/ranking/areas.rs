@@ -1,5 +1,7 @@
 //! What a walk down one bucket's tally gives, knowing the weight `above` the bucket.
 
+use fearless_simd::{Level, dispatch};
+
 use super::pairs::{ByClass, Shares, add};
 use super::placement::pack;
 
@@ -45,11 +47,20 @@ pub fn partial_area(
 }
 
 /// Replaces each place's weights with the bits of a non-click's placement there, and a click's.
-pub fn into_placements(tally: &mut [ByClass<f64>], above: ByClass<f64>, shares: Shares) {
+pub fn into_placements(
+    level: Level,
+    tally: &mut [ByClass<f64>],
+    above: ByClass<f64>,
+    shares: Shares,
+) {
     let mut within = [0.0; 2];
-    for place in tally {
-        let [fpr, tpr] = shares.scale(add(above, add(within, place.map(|weight| weight / 2.0))));
-        within = add(within, *place);
-        *place = [tpr, 1.0 - fpr].map(|placement| f64::from_bits(pack(placement, 1.0 - fpr)));
+    for place in &mut *tally {
+        let middle = add(above, add(within, place.map(|weight| weight / 2.0)));
+        within = add(within, std::mem::replace(place, middle));
     }
+    // Apart from the running sum, so that it vectorises.
+    dispatch!(level, _ => for place in tally {
+        let [fpr, tpr] = shares.scale(*place);
+        *place = [f64::from_bits(pack(tpr, 1.0 - fpr)), f64::from_bits(pack(1.0 - fpr, 1.0 - fpr))];
+    });
 }

@@ -62,7 +62,7 @@ impl<K: Key> Batch<K> {
         self.load(run)?;
         Ok(match self.weights {
             Some(_) => Outcome::of_weights(
-                self.leaf.tally(level, Places::AroundClicks)?.weights.iter().copied(),
+                self.leaf.tally(level, Places::AroundClicks, false)?.weights.iter().copied(),
             ),
             None => Outcome::Counted(self.leaf.count_pairs(level)?),
         })
@@ -87,10 +87,10 @@ impl<K: Key> Batch<K> {
         let ranks = &ranks[..len];
 
         let Some(weights) = &self.weights else {
-            let (mut clicks, mut sum, step) = (0, 0, 0.5 / len as f32);
+            let (mut clicks, mut sum, whole) = (0, 0, 2.0 * len as f32);
             for ((midrank, &rank), &click) in midranks.iter_mut().zip(ranks).zip(&self.clicks[run])
             {
-                *midrank = rank as i32 as f32 * step;
+                *midrank = rank as i32 as f32 / whole;
                 clicks += u64::from(click);
                 sum += u64::from(rank * u32::from(click));
             }

@@ -3,7 +3,7 @@
 use fearless_simd::{Level, dispatch};
 
 use super::ladder::{Ladder, rank_sum_among_few};
-use super::pairs::{ByClass, Pairs};
+use super::pairs::{ByClass, Pairs, add};
 use crate::buffer::scratch;
 use crate::error::Result;
 use crate::key::Key;
@@ -29,10 +29,24 @@ pub struct Leaf<K> {
 /// The weight at each place in the order of scores, from the highest down. Some places are empty.
 pub struct Tally<'a, K> {
     pub weights: &'a mut [ByClass<f64>],
-    /// The key of each place that has a row. Only for [`Places::EveryScore`].
+    /// The key of each place that has a row. Around clicks, only if asked for: that of each place
+    /// with a click, and for the last place that of the lowest score.
     pub keys: &'a [K],
     /// The places of the non-clicks and of the clicks.
     pub slots: ByClass<&'a [u32]>,
+}
+
+impl<K: Key> Tally<'_, K> {
+    /// Each click's key and then the last, with the weights since the key before.
+    pub fn at_clicks(&self) -> impl Iterator<Item = (K, ByClass<f64>)> {
+        let (mut since, last) = ([0.0; 2], self.keys.len() - 1);
+        self.keys.iter().zip(&*self.weights).enumerate().filter_map(
+            move |(place, (&key, &weights))| {
+                since = add(since, weights);
+                (weights[1] > 0.0 || place == last).then(|| (key, std::mem::take(&mut since)))
+            },
+        )
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +101,7 @@ impl<K: Key> Leaf<K> {
         Ok(Pairs::from_rank_sum(sum.into(), few, sizes))
     }
 
-    pub fn tally(&mut self, level: Level, places: Places) -> Result<Tally<'_, K>> {
+    pub fn tally(&mut self, level: Level, places: Places, with_keys: bool) -> Result<Tally<'_, K>> {
         let (others, len) = (self.sizes[0], self.sizes[0] + self.sizes[1]);
         let keys = &self.keys[..len];
         let pivots = if places == Places::EveryScore { keys } else { &keys[others..] };
@@ -95,16 +109,22 @@ impl<K: Key> Leaf<K> {
         let slots = scratch(&mut self.slots, len)?;
         self.ladder.ranks(level, keys, slots);
 
-        let slot_keys =
-            scratch(&mut self.slot_keys, if places == Places::EveryScore { len } else { 0 })?;
-        let mut count = 2 * pivots.len() + 1;
+        // No key falls between all the pivots, so half as many places then keep the scores apart.
+        let count = if places == Places::EveryScore { len } else { 2 * pivots.len() + 1 };
+        let has_keys = with_keys || places == Places::EveryScore;
+        let slot_keys = scratch(&mut self.slot_keys, if has_keys { count } else { 0 })?;
         if places == Places::EveryScore {
-            // No key falls between pivots, so half as many places keep the scores apart.
-            count = len;
             for (slot, &key) in slots.iter_mut().zip(keys) {
                 *slot /= 2;
                 slot_keys[*slot as usize] = key;
             }
+        } else if with_keys {
+            slots[others..]
+                .iter()
+                .zip(pivots)
+                .for_each(|(&slot, &key)| slot_keys[slot as usize] = key);
+            slot_keys[count - 1] =
+                dispatch!(level, _ => keys.iter().copied().fold(K::FIRST, Ord::max));
         }
         let weights = scratch(&mut self.tally, count)?;
         weights.fill([0.0; 2]);

@@ -78,8 +78,12 @@ impl Shares {
 
     #[inline]
     pub fn scale(self, weights: ByClass<f64>) -> ByClass<f64> {
-        let scale = |class: usize| weights[class] * self.lifts[class] * self.reciprocals[class];
-        [scale(0), scale(1)]
+        [self.of_class(weights[0], 0), self.of_class(weights[1], 1)]
+    }
+
+    #[inline(always)]
+    pub fn of_class<T: Mul<f64, Output = T>>(self, weights: T, class: usize) -> T {
+        weights * self.lifts[class] * self.reciprocals[class]
     }
 }
 

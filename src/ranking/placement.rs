@@ -13,8 +13,9 @@ const ROUNDER: f64 = (1_u64 << 52) as f64;
 /// `below` is the share of the non-clicks below it. Ties count half in both.
 #[inline(always)]
 pub fn pack(placement: f64, below: f64) -> u64 {
-    let fixed =
-        |share: f64, one: f64| (share.max(0.0) * one + ROUNDER).to_bits() - ROUNDER.to_bits();
+    let fixed = |share: f64, one: f64| {
+        ((if share > 0.0 { share } else { 0.0 }) * one + ROUNDER).to_bits() - ROUNDER.to_bits()
+    };
     fixed(placement, PLACEMENT_ONE) << BELOW_BITS | fixed(below, BELOW_ONE)
 }
 

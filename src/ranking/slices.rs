@@ -103,7 +103,7 @@ fn rank_leaf<K: Key>(
 ) -> Result<Ranking> {
     batch.load(run.clone())?;
     let is_weighted = batch.leaf.is_weighted();
-    let tally = batch.leaf.tally(level, Places::EveryScore)?;
+    let tally = batch.leaf.tally(level, Places::EveryScore, true)?;
     let totals = tally.weights.iter().copied().fold([0.0; 2], add);
     let (shares, nothing) = (Shares::of(totals), [0.0; 2]);
     let mut ranking = Ranking::of(match is_weighted {
@@ -119,7 +119,7 @@ fn rank_leaf<K: Key>(
         ranking.edges = bins::edges(starts.into_iter())?;
     }
     if !placements.is_empty() {
-        areas::into_placements(tally.weights, nothing, shares);
+        areas::into_placements(level, tally.weights, nothing, shares);
         // The leaf took the non-clicks from the front, and the clicks from the back.
         let (mut others, mut clicks) = (tally.slots[0].iter(), tally.slots[1].iter().rev());
         for (word, &click) in placements.iter_mut().zip(&batch.clicks[run]) {

@@ -17,6 +17,9 @@ use crate::workers::Workers;
 
 /// A tally takes more cache than a ladder does, so buckets are smaller than for counting alone.
 const FINENESS: f64 = 0.08;
+/// From this many clicks on, the places around them are fine enough for a plot and for the floor
+/// under a variance, to which they add a standard error of at most 2e-6. They take half the time.
+const MANY_CLICKS: usize = 1 << 12;
 
 #[derive(Clone, Copy, Default)]
 pub struct Wanted {
@@ -25,6 +28,8 @@ pub struct Wanted {
     pub max_fpr: Option<f64>,
     /// Infinity keeps every step.
     pub resolution: Option<f64>,
+    /// With many clicks, the steps may then be those of the clicks' scores alone.
+    pub is_plot: bool,
     pub bins: Option<usize>,
 }
 
@@ -61,6 +66,7 @@ struct Sweep<'a, K> {
     rows: &'a Rows<'a>,
     wanted: Wanted,
     wants_placements: bool,
+    has_many_clicks: bool,
     buckets: Buckets<K>,
     weights: Vec<ByClass<f64>>,
     /// The weight above each bucket, and then the total.
@@ -91,11 +97,14 @@ pub fn rank<K: Key>(
     let totals = above[weights.len()];
     let bins = wanted.bins.map(|count| Bins::new(count, &weights));
     let shares = Shares::of(totals);
+    let clicks: usize = (0..buckets.count()).map(|bucket| buckets.sizes(bucket)[1]).sum();
+    let has_many_clicks = clicks >= MANY_CLICKS;
     let sweep = Sweep {
         level: workers.level,
         rows,
         wanted,
         wants_placements,
+        has_many_clicks,
         buckets,
         weights,
         above,
@@ -168,15 +177,16 @@ impl<K: Key> Sweep<'_, K> {
 
     /// How finely a bucket must be ordered, if at all.
     fn places_for(&self, bucket: usize) -> Option<Places> {
-        let Wanted { pairs, precision, max_fpr, resolution, .. } = self.wanted;
+        let Wanted { pairs, precision, max_fpr, resolution, is_plot, .. } = self.wanted;
         let in_area = max_fpr.is_some_and(|max| self.shares.scale(self.above[bucket])[0] < max);
-        if self.wants_placements
-            || resolution.is_some()
+        let of_non_clicks = self.wants_placements || resolution.is_some();
+        if (of_non_clicks && !self.has_many_clicks)
+            || (resolution.is_some() && !is_plot)
             || self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket))
         {
             Some(Places::EveryScore)
         } else {
-            (pairs || precision || in_area).then_some(Places::AroundClicks)
+            (pairs || precision || of_non_clicks || in_area).then_some(Places::AroundClicks)
         }
     }
 
@@ -199,7 +209,7 @@ impl<K: Key> Sweep<'_, K> {
             Tally { weights: &mut whole, keys: sole_key.as_slice(), slots: [&[], &[]] }
         } else {
             self.buckets.load(bucket, &room.payload, leaf)?;
-            leaf.tally(self.level, places)?
+            leaf.tally(self.level, places, wanted.resolution.is_some())?
         };
 
         if wanted.pairs && self.rows.weights.is_some() {
@@ -215,7 +225,8 @@ impl<K: Key> Sweep<'_, K> {
             part.partial_area = areas::partial_area(tally.weights, above, shares, max_fpr);
         }
 
-        let scores = tally.keys.iter().map(|&key| self.rows.scores.score_of(key.into()));
+        let score_of = |&key: &K| self.rows.scores.score_of(key.into());
+        let scores = tally.keys.iter().map(score_of);
         let scored = scores.zip(tally.weights.iter().copied());
         if let Some(bins) = &self.bins {
             part.bin_starts = bins.starts(bucket, &tally, self.rows.scores)?;
@@ -224,11 +235,17 @@ impl<K: Key> Sweep<'_, K> {
         if wanted.resolution == Some(f64::INFINITY) {
             part.distinct_scores = steps::write(scored, above, through, &mut room.steps);
         } else if let Some(resolution) = wanted.resolution {
-            let len = tally.keys.len();
+            let len = tally.weights.len();
             let (thresholds, rest) = scratch(spare, 3 * len)?.split_at_mut(len);
             let (clicks, others) = rest.split_at_mut(len);
             let mut all = [thresholds, clicks, others];
-            let distinct = steps::write(scored, above, through, &mut all);
+            let distinct = match places {
+                Places::AroundClicks if sole_key.is_none() => {
+                    let scored = tally.at_clicks().map(|(key, sums)| (score_of(&key), sums));
+                    steps::write(scored, above, through, &mut all)
+                }
+                _ => steps::write(scored, above, through, &mut all),
+            };
             let is_long = distinct as f64 > resolution;
             let kept = if is_long {
                 steps::thin(&mut all, distinct, shares, resolution)
@@ -242,7 +259,7 @@ impl<K: Key> Sweep<'_, K> {
         }
 
         if self.wants_placements {
-            areas::into_placements(tally.weights, above, shares);
+            areas::into_placements(self.level, tally.weights, above, shares);
             for (class, pages) in room.payload.iter_mut().enumerate() {
                 let mut slots = tally.slots[class];
                 rewrite(pages, |page| match slots.split_off(..page.len()) {

@@ -1,14 +1,16 @@
 //! Sums over the clusters of one block of rows, and their squares.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8};
+use fearless_simd::{Level, dispatch, f64x4, f64x8};
 
 use super::Weighted;
+use super::terms::load;
 use crate::probability::{LANES, ROWS};
 use crate::ranking::ByClass;
 
-/// The room for one class's sums. Its odd size keeps the two classes apart in the cache.
-const STRIDE: usize = ROWS + LANES;
+const HALF: usize = LANES / 2;
+/// How much of a running sum is kept when a row is in the same cluster, and when in a new one.
+const KEPT: [f64; 2] = [1.0, 0.0];
 
 /// The weight that a sum of values is divided by.
 #[derive(Clone, Copy)]
@@ -41,123 +43,212 @@ impl Factors {
     }
 }
 
-/// Column 0 holds each cluster's shares of the two classes, and the others its influence on a term.
+impl Factors {
+    /// For a cluster with these shares of the classes, and these parts in their means.
+    #[inline(always)]
+    fn change<S: Simd>(
+        scales: ByClass<f64x8<S>>,
+        [of_others, of_clicks]: ByClass<ByClass<f64x8<S>>>,
+        shares: ByClass<f64x8<S>>,
+        parts: ByClass<f64x8<S>>,
+    ) -> f64x8<S> {
+        let others_left = 1.0 - (shares[0] * of_others[0] + shares[1] * of_others[1]);
+        let clicks_left = 1.0 - (shares[0] * of_clicks[0] + shares[1] * of_clicks[1]);
+        (parts[0] * scales[0] * clicks_left + parts[1] * scales[1] * others_left)
+            / (others_left * clicks_left)
+    }
+}
+
+/// A block's part in one term's variance, where each impression is a cluster and so has one class.
+pub fn of_rows(level: Level, block: &Weighted, influences: &[f64; ROWS], factors: Factors) -> f64 {
+    let Factors { scales, leverages } = factors;
+    dispatch!(level, simd => {
+        let mut variance = f64x8::splat(simd, 0.0);
+        for first in (0..block.len).step_by(LANES) {
+            let is_click = load(simd, &block.labels, first).simd_gt(0.0);
+            let scale = is_click.select(f64x8::splat(simd, scales[1]), f64x8::splat(simd, scales[0]));
+            let leverage = is_click.select(f64x8::splat(simd, leverages[1][1]), f64x8::splat(simd, leverages[0][0]));
+            let left = 1.0 - leverage * load(simd, &block.class_shares, first);
+            let change = scale * load(simd, influences, first) / left;
+            variance += load(simd, &block.repeats, first) * change * change;
+        }
+        variance.reduce_sum()
+    })
+}
+
+/// [`ClusterSums::sizes`], where each impression is a cluster.
+pub fn row_sizes(level: Level, block: &Weighted, totals: ByClass<f64>) -> [f64; 6] {
+    dispatch!(level, simd => {
+        let mut sums = [f64x8::splat(simd, 0.0); 6];
+        for first in (0..block.len).step_by(LANES) {
+            let share = load(simd, &block.class_shares, first);
+            let click = share * load(simd, &block.labels, first);
+            add_sizes(&mut sums, [share - click, click], load(simd, &block.repeats, first), totals);
+        }
+        totals_of(sums)
+    })
+}
+
+#[inline(always)]
+fn add_sizes<S: Simd>(
+    sums: &mut [f64x8<S>; 6],
+    [other, click]: ByClass<f64x8<S>>,
+    repeats: f64x8<S>,
+    totals: ByClass<f64>,
+) {
+    let (rows, nothing) = (totals[0] + totals[1], f64x8::splat(other.simd, 0.0));
+    let shares = [other, click, other * (totals[0] / rows) + click * (totals[1] / rows)];
+    for kind in 0..3 {
+        sums[kind] += shares[kind].simd_gt(0.0).select(repeats, nothing);
+        sums[3 + kind] += repeats * shares[kind] * shares[kind];
+    }
+}
+
+/// Unlike `map`, a loop is sure to be compiled for the caller's instruction set.
+#[inline(always)]
+pub fn totals_of<S: Simd, const N: usize>(vectors: [f64x8<S>; N]) -> [f64; N] {
+    let mut totals = [0.0; N];
+    for index in 0..N {
+        totals[index] = vectors[index].reduce_sum();
+    }
+    totals
+}
+
+/// For each class, a vector: a cluster's share of it, and then its part in each term's mean.
+type Sums = ByClass<[f64; LANES]>;
+
+/// Without the padding, one row of all the columns would compete for one set of the cache.
+type PaddedColumn = ([f64; ROWS], [f64; LANES]);
+
+/// Adds up all the terms of a row at once, so that a cluster costs the same for any number.
+#[repr(C, align(64))]
 pub struct ClusterSums {
+    /// Those of the clusters that ended in the last block.
+    ended: [Sums; ROWS],
+    /// Their shares of each class.
+    shares: ByClass<[f64; ROWS]>,
+    /// Each row's influences, from lane 1 on, for the caller to fill.
+    pub columns: [PaddedColumn; LANES],
+    /// Those of a cluster that goes on in the next block.
+    pub open: Sums,
+    count: usize,
     level: Level,
-    columns: Vec<[f64; 2 * STRIDE]>,
-    /// Where each row's value goes, unless each row is a cluster.
-    slots: Option<[u16; ROWS]>,
-    /// How many like clusters each one stands for.
-    repeats: [f64; STRIDE],
-    last: usize,
 }
 
 impl ClusterSums {
-    pub fn new(level: Level, columns: usize) -> Self {
-        let columns = vec![[0.0; 2 * STRIDE]; columns];
-        Self { level, columns, slots: None, repeats: [1.0; STRIDE], last: 0 }
-    }
-
-    /// Numbers a block's clusters. The first adds to whatever cluster 0 holds.
-    pub fn begin(&mut self, block: &Weighted, groups: Option<&[u32]>) {
-        let Some(groups) = groups else {
-            self.last = block.len - 1;
-            return self.repeats[..block.len].copy_from_slice(&block.counts[..block.len]);
-        };
-        let slots = self.slots.get_or_insert([0; ROWS]);
-        let (mut cluster, mut previous) = (0, groups[0]);
-        for ((slot, &group), &click) in slots.iter_mut().zip(groups).zip(&block.clicks) {
-            cluster += u16::from(group != std::mem::replace(&mut previous, group));
-            *slot = cluster + STRIDE as u16 * u16::from(click);
-        }
-        self.last = cluster.into();
-    }
-
-    pub fn add(&mut self, column: usize, block: &Weighted, values: &[f64; ROWS]) {
-        let (sums, values) = (&mut self.columns[column], &values[..block.len]);
-        if let Some(slots) = &self.slots {
-            return slots
-                .iter()
-                .zip(values)
-                .for_each(|(&slot, value)| sums[usize::from(slot)] += value);
-        }
-        let (others, clicks) = sums.split_at_mut(STRIDE);
-        let rows = values.iter().zip(&block.labels);
-        dispatch!(self.level, _ => for ((other, click), (value, label)) in others.iter_mut().zip(clicks).zip(rows) {
-            *click = value * label;
-            *other = value - *click;
-        });
-    }
-
-    pub fn add_to_first(&mut self, column: usize, [other, click]: ByClass<f64>) {
-        self.columns[column][0] += other;
-        self.columns[column][STRIDE] += click;
-    }
-
-    /// Takes out the sums of the last cluster, which goes on in the next block.
-    pub fn take_last(&mut self) -> Vec<ByClass<f64>> {
-        let slots = [self.last, STRIDE + self.last];
-        self.columns
-            .iter_mut()
-            .map(|sums| slots.map(|slot| std::mem::take(&mut sums[slot])))
-            .collect()
-    }
-
-    pub fn clear(&mut self) {
-        let len = std::mem::take(&mut self.last) + 1;
-        for sums in &mut self.columns {
-            sums[..len].fill(0.0);
-            sums[STRIDE..][..len].fill(0.0);
+    pub fn new(level: Level) -> Self {
+        let open = Sums::default();
+        Self {
+            ended: [open; ROWS],
+            shares: [[0.0; ROWS]; 2],
+            columns: [([0.0; ROWS], [0.0; LANES]); LANES],
+            open,
+            count: 0,
+            level,
         }
     }
 
-    #[inline(always)]
-    fn load<S: Simd>(&self, simd: S, column: usize, first: usize) -> ByClass<f64x8<S>> {
-        let sums = &self.columns[column];
-        [
-            f64x8::from_slice(simd, &sums[first..][..LANES]),
-            f64x8::from_slice(simd, &sums[STRIDE + first..][..LANES]),
-        ]
-    }
-
-    /// A term's sum over each class, and its jackknife variance.
-    pub fn variance(&self, column: usize, factors: Factors) -> [f64; 3] {
-        let Factors { scales, leverages: [of_others, of_clicks] } = factors;
-        dispatch!(self.level, simd => {
-            let mut sums = [f64x8::splat(simd, 0.0); 3];
-            for first in (0..=self.last).step_by(LANES) {
-                let (shares, parts) = (self.load(simd, 0, first), self.load(simd, column, first));
-                let repeats = f64x8::from_slice(simd, &self.repeats[first..][..LANES]);
-                let others_left = 1.0 - (shares[0] * of_others[0] + shares[1] * of_others[1]);
-                let clicks_left = 1.0 - (shares[0] * of_clicks[0] + shares[1] * of_clicks[1]);
-                let change = (parts[0] * scales[0] * clicks_left + parts[1] * scales[1] * others_left)
-                    / (others_left * clicks_left);
-                sums[0] += repeats * parts[0];
-                sums[1] += repeats * parts[1];
-                sums[2] += repeats * change * change;
-            }
-            sums.map(|sum| sum.reduce_sum())
-        })
-    }
-
-    /// The sum of each class's shares. Then, for non-clicks, clicks and rows: the clusters that
-    /// have any, and the sum of their squared shares.
-    pub fn sizes(&self, [others, clicks]: ByClass<f64>) -> [f64; 8] {
-        let rates = [others, clicks].map(|total| total / (others + clicks));
-        dispatch!(self.level, simd => {
-            let nothing = f64x8::splat(simd, 0.0);
-            let mut sums = [nothing; 8];
-            for first in (0..=self.last).step_by(LANES) {
-                let [other, click] = self.load(simd, 0, first);
-                let repeats = f64x8::from_slice(simd, &self.repeats[first..][..LANES]);
-                sums[0] += repeats * other;
-                sums[1] += repeats * click;
-                for (kind, share) in [other, click, other * rates[0] + click * rates[1]].into_iter().enumerate() {
-                    sums[2 + kind] += share.simd_gt(0.0).select(repeats, nothing);
-                    sums[5 + kind] += repeats * share * share;
+    pub fn add_up(&mut self, block: &Weighted, groups: &[u32], last_goes_on: bool) {
+        self.columns[0].0[..block.len].copy_from_slice(&block.class_shares[..block.len]);
+        let (columns, ended, open) = (&self.columns, &mut self.ended, self.open);
+        let last = dispatch!(self.level, simd => {
+            let (mut others, mut clicks) = (f64x8::load_array(simd, open[0]), f64x8::load_array(simd, open[1]));
+            let (mut cluster, mut previous) = (0, groups[0]);
+            for (first, groups) in (0..ROWS).step_by(HALF).zip(groups.chunks(HALF)) {
+                let (low, high) = (by_row(simd, &columns[..HALF], first), by_row(simd, &columns[HALF..], first));
+                for (row, &group) in groups.iter().enumerate().take(HALF) {
+                    let is_new = group != std::mem::replace(&mut previous, group);
+                    cluster += usize::from(is_new);
+                    let (values, kept) = (low[row].combine(high[row]), KEPT[usize::from(is_new)]);
+                    let of_click = values * block.labels[first + row];
+                    others = others.mul_add(kept, values - of_click);
+                    clicks = clicks.mul_add(kept, of_click);
+                    ended[cluster % ROWS] = [others.into(), clicks.into()];
                 }
             }
-            sums.map(|sum| sum.reduce_sum())
+            cluster
+        });
+        self.count = last + usize::from(!last_goes_on);
+        self.open = if last_goes_on { self.ended[last] } else { Sums::default() };
+    }
+
+    /// The same for the shares alone, which [`sizes`](Self::sizes) needs.
+    pub fn add_up_shares(&mut self, block: &Weighted, groups: &[u32], last_goes_on: bool) {
+        let ([ended_others, ended_clicks], open) = (&mut self.shares, self.open);
+        let (last, shares) = dispatch!(self.level, _ => {
+            let (mut cluster, mut previous) = (0, groups[0]);
+            let (mut others, mut clicks) = (open[0][0], open[1][0]);
+            for ((&group, &share), &label) in groups.iter().zip(&block.class_shares).zip(&block.labels) {
+                let is_new = group != std::mem::replace(&mut previous, group);
+                cluster += usize::from(is_new);
+                let (kept, of_click) = (KEPT[usize::from(is_new)], share * label);
+                (others, clicks) = (others * kept + (share - of_click), clicks * kept + of_click);
+                (ended_others[cluster % ROWS], ended_clicks[cluster % ROWS]) = (others, clicks);
+            }
+            (cluster, [others, clicks])
+        });
+        self.count = last + usize::from(!last_goes_on);
+        [self.open[0][0], self.open[1][0]] = if last_goes_on { shares } else { [0.0; 2] };
+    }
+
+    /// Makes the open cluster the only one that has ended.
+    pub fn end_open(&mut self) {
+        [self.shares[0][0], self.shares[1][0]] = self.open.map(|sums| sums[0]);
+        (self.ended[0], self.count) = (std::mem::take(&mut self.open), 1);
+    }
+
+    /// The ended clusters' part in each term's variance, from lane 1 on.
+    pub fn variances(&self, terms: impl Iterator<Item = Factors>) -> [f64; LANES] {
+        let (mut scales, mut leverages) = (Sums::default(), [Sums::default(); 2]);
+        for (lane, factors) in (1..).zip(terms) {
+            for class in 0..2 {
+                scales[class][lane] = factors.scales[class];
+                (0..2).for_each(|other| {
+                    leverages[class][other][lane] = factors.leverages[class][other]
+                });
+            }
+        }
+        dispatch!(self.level, simd => {
+            let (scales, leverages) = (vectors(simd, &scales), [vectors(simd, &leverages[0]), vectors(simd, &leverages[1])]);
+            let mut variances = f64x8::splat(simd, 0.0);
+            for sums in &self.ended[..self.count] {
+                let shares = [f64x8::splat(simd, sums[0][0]), f64x8::splat(simd, sums[1][0])];
+                let change = Factors::change(scales, leverages, shares, vectors(simd, sums));
+                variances = change.mul_add(change, variances);
+            }
+            variances.into()
         })
     }
+
+    /// For non-clicks, clicks and rows: the ended clusters that have any, and then the sums of
+    /// their squared shares.
+    pub fn sizes(&self, totals: ByClass<f64>) -> [f64; 6] {
+        dispatch!(self.level, simd => {
+            let mut sums = [f64x8::splat(simd, 0.0); 6];
+            for first in (0..self.count).step_by(LANES) {
+                let clusters = f64x8::from_fn(simd, |lane| lane as f64) + first as f64;
+                let repeats = clusters.simd_lt(self.count as f64).select(f64x8::splat(simd, 1.0), f64x8::splat(simd, 0.0));
+                let shares = [load(simd, &self.shares[0], first), load(simd, &self.shares[1], first)];
+                add_sizes(&mut sums, shares, repeats, totals);
+            }
+            totals_of(sums)
+        })
+    }
+}
+
+#[inline(always)]
+fn vectors<S: Simd>(simd: S, sums: &Sums) -> ByClass<f64x8<S>> {
+    [f64x8::load_array_ref(simd, &sums[0]), f64x8::load_array_ref(simd, &sums[1])]
+}
+
+/// Four rows of four columns.
+#[inline(always)]
+fn by_row<S: Simd>(simd: S, columns: &[PaddedColumn], first: usize) -> [f64x4<S>; HALF] {
+    let mut rows = [f64x4::splat(simd, 0.0); HALF];
+    for column in 0..HALF {
+        rows[column] = f64x4::from_slice(simd, &columns[column].0[first..][..HALF]);
+    }
+    let ((a, b), (c, d)) = (rows[0].interleave(rows[2]), rows[1].interleave(rows[3]));
+    let ((first, second), (third, fourth)) = (a.interleave(c), b.interleave(d));
+    [first, second, third, fourth]
 }

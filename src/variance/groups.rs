@@ -1,9 +1,9 @@
-//! For a mean over groups: which groups enter it, and how much their values could vary.
+//! For a mean over groups: which groups enter it, the mean itself, and how much their values could vary.
 
 use std::ops::Range;
 
 use super::{Clustered, Predictions};
-use crate::buffer::{pieces, scratch, zeroed};
+use crate::buffer::{collect, pieces, scratch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::probability::read_probabilities;
@@ -16,9 +16,9 @@ use crate::workers::{Workers, ranges};
 pub struct MixedGroups {
     pub starts: Vec<i64>,
     pub ends: Vec<i64>,
-    /// In impressions, whatever their weights.
-    pub clicks: Vec<f64>,
-    pub rows: Vec<f64>,
+    /// The variance of a mean over its `c` clicks, if they were drawn without replacement from its
+    /// `m` impressions, over that of one draw: `(m - c) / (m - 1) / c`.
+    pub sampling: Vec<f64>,
 }
 
 pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
@@ -37,46 +37,93 @@ pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
             start = cut;
         }
     }
-    let parts = workers.map_with(tasks.into_iter(), |ends: &mut Vec<(usize, usize)>, task| {
-        // Each row writes where its group would end, and the clicks up to there.
-        let ends = scratch(ends, task.len().min(CHUNK) + 2)?;
-        let (mut count, mut clicks) = (0, 0);
-        ends[0] = (task.start, 0);
-        let mut previous = groups[task.start];
-        for ((row, &group), &label) in task.clone().zip(&groups[task.clone()]).zip(&labels[task]) {
-            count += usize::from(group != std::mem::replace(&mut previous, group));
-            clicks += usize::from(label != 0);
-            *ends.get_mut(count + 1).ok_or(Error::InputChanged)? = (row + 1, clicks);
-        }
-        let (mut mixed, mut kept) = (zeroed::<[usize; 3]>(count + 1)?, 0);
-        for pair in ends[..count + 2].windows(2) {
-            let (start, end, clicks) = (pair[0].0, pair[1].0, pair[1].1 - pair[0].1);
-            mixed[kept] = [start, end, clicks];
-            kept += usize::from((clicks > 0) & (clicks < end - start));
-        }
-        mixed.truncate(kept);
-        mixed.shrink_to_fit();
-        Ok(mixed)
-    })?;
+    let parts = workers.map_with(
+        tasks.into_iter(),
+        |(ends, mixed): &mut (Vec<(usize, usize)>, Vec<[usize; 3]>), task| {
+            // Each row writes where its group would end, and the clicks up to there.
+            let ends = scratch(ends, task.len().min(CHUNK) + 2)?;
+            let (mut count, mut clicks) = (0, 0);
+            ends[0] = (task.start, 0);
+            let mut previous = groups[task.start];
+            for ((row, &group), &label) in
+                task.clone().zip(&groups[task.clone()]).zip(&labels[task])
+            {
+                count += usize::from(group != std::mem::replace(&mut previous, group));
+                clicks += usize::from(label != 0);
+                *ends.get_mut(count + 1).ok_or(Error::InputChanged)? = (row + 1, clicks);
+            }
+            let (mixed, mut kept) = (scratch(mixed, count + 1)?, 0);
+            for pair in ends[..count + 2].windows(2) {
+                let (start, end, clicks) = (pair[0].0, pair[1].0, pair[1].1 - pair[0].1);
+                mixed[kept] = [start, end, clicks];
+                kept += usize::from((clicks > 0) & (clicks < end - start));
+            }
+            collect(mixed[..kept].iter().copied())
+        },
+    )?;
 
     let total = parts.iter().map(Vec::len).sum();
-    let mut found = MixedGroups {
-        starts: zeroed(total)?,
-        ends: zeroed(total)?,
-        clicks: zeroed(total)?,
-        rows: zeroed(total)?,
-    };
-    for (index, &[start, end, clicks]) in parts.iter().flatten().enumerate() {
-        (found.starts[index], found.ends[index]) = (start as i64, end as i64);
-        (found.clicks[index], found.rows[index]) = match counts {
-            None => (clicks as f64, (end - start) as f64),
-            Some(counts) => (start..end).fold((0.0, 0.0), |(clicks, rows), row| {
-                let count = counts.value(row);
-                (clicks + if labels[row] != 0 { count } else { 0.0 }, rows + count)
-            }),
-        };
-    }
+    let mut found =
+        MixedGroups { starts: zeroed(total)?, ends: zeroed(total)?, sampling: zeroed(total)? };
+    let lengths = || parts.iter().map(Vec::len);
+    let bounds = pieces(&mut found.starts, lengths()).zip(pieces(&mut found.ends, lengths()));
+    let tasks = parts.iter().zip(bounds.zip(pieces(&mut found.sampling, lengths())));
+    workers.map(tasks, |(part, ((starts, ends), sampling))| {
+        for (index, &[start, end, clicks]) in part.iter().enumerate() {
+            (starts[index], ends[index]) = (start as i64, end as i64);
+            let (clicks, rows) = match counts {
+                None => (clicks as i64 as f64, (end - start) as i64 as f64),
+                Some(counts) => (start..end).fold((0.0, 0.0), |(clicks, rows), row| {
+                    let count = counts.value(row);
+                    (clicks + if labels[row] != 0 { count } else { 0.0 }, rows + count)
+                }),
+            };
+            sampling[index] = (rows - clicks) / ((rows - 1.0) * clicks);
+        }
+        Ok(())
+    })?;
     Ok(found)
+}
+
+/// For each slice: the weighted mean of `values` in [0, 1], the weight, and its squared shares.
+///
+/// The mean is taken so closely that the order of the groups does not show.
+pub fn group_means(
+    workers: &Workers,
+    values: &[f64],
+    weights: &[f64],
+    slices: Segments,
+) -> Result<Vec<f64>> {
+    if values.len() != weights.len() {
+        return Err(Error::Misuse("the columns differ in length"));
+    }
+    let (mut means, batches) = (zeroed(3 * slices.count())?, slices.batches(CHUNK));
+    let outputs = pieces(&mut means, batches.iter().map(|members| 3 * members.len()));
+    workers.map(batches.iter().zip(outputs), |(members, out)| {
+        for (groups, out) in members.clone().map(|slice| slices.get(slice)).zip(out.chunks_mut(3)) {
+            // The product with a tiny weight would lose digits.
+            let largest = weights[groups.clone()]
+                .iter()
+                .fold(0.0, |most, &each| if each > most { each } else { most });
+            // The leading digits of each term lie on a grid so coarse that they add up exactly.
+            let pivot = (groups.len() + 1).next_power_of_two() as f64;
+            let (mut leading, mut rest, mut squares) = ([0.0; 2], [0.0; 2], 0.0);
+            for (value, weight) in values[groups.clone()].iter().zip(&weights[groups]) {
+                let weight = weight / largest;
+                for (index, term) in [value * weight, weight].into_iter().enumerate() {
+                    leading[index] += (term + pivot) - pivot;
+                    rest[index] += term - ((term + pivot) - pivot);
+                }
+                squares += weight * weight;
+            }
+            let [sum, weight] = [leading[0] + rest[0], leading[1] + rest[1]];
+            if weight > 0.0 {
+                out.copy_from_slice(&[sum / weight, weight * largest, squares / (weight * weight)]);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(means)
 }
 
 /// For each group, the variance of `effects[0] - effects[1]` on a row that is drawn as its clicks

@@ -11,10 +11,11 @@ use std::ops::Range;
 
 pub use clusters::Divisor;
 use clusters::{ClusterSums, Factors};
+use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-pub use groups::{MixedGroups, effect_variances, mixed_groups};
-use terms::Outcomes;
-pub use terms::{Predictions, Term, Values};
+pub use groups::{MixedGroups, effect_variances, group_means, mixed_groups};
+use terms::{Outcomes, load};
+pub use terms::{Predictions, Side, Term, Values};
 
 use crate::column::Column;
 use crate::error::{Error, Result};
@@ -24,8 +25,10 @@ use crate::rows::{CHUNK, Rows};
 use crate::segments::{Piece, PieceSums, Segments, add_to};
 use crate::workers::{Workers, ranges};
 
-/// The sums for the clusters' sizes, and for each term. The first two are sums over each class.
+/// A term's sum over each class, its variance, and the sums of its floor.
 pub const SUMS: usize = 9;
+/// The terms of one call, which share a vector with the clusters' shares.
+pub const MAX_TERMS: usize = LANES - 1;
 
 /// Rows in the order of their slices, and within a slice in that of their rising `groups`.
 #[derive(Clone, Copy)]
@@ -46,7 +49,7 @@ pub struct Totals<'a> {
     pub clusters: &'a [[f64; 3]],
 }
 
-/// For each slice, [`SUMS`] sums for the clusters' sizes and then as many for each term.
+/// For each slice, [`SUMS`] sums for each term or, without terms, for the clusters' sizes.
 pub fn jackknife(
     workers: &Workers,
     rows: Clustered,
@@ -56,24 +59,28 @@ pub fn jackknife(
 ) -> Result<Vec<f64>> {
     let job = Job { level: workers.level, rows, totals, predictions, terms };
     job.check()?;
-    let mut sums = PieceSums::new(job.pieces()?, SUMS * (1 + terms.len()))?;
+    // After its results, a piece has room for the sums of a part of a cluster.
+    let width = SUMS * terms.len().max(1);
+    let mut sums = PieceSums::new(job.pieces()?, width + 2 * LANES)?;
     workers.map_with(sums.tasks(), |scratch: &mut Option<Box<Scratch>>, pieces| {
-        let scratch = scratch.get_or_insert_with(|| Box::new(Scratch::new(&job)));
+        let scratch = scratch.get_or_insert_with(|| Box::new(Scratch::new(job.level)));
         pieces.for_each(|(piece, sums)| job.scan(scratch, piece, sums));
         Ok(())
     })?;
 
     // A cluster that fills several pieces is squared once all its parts are in.
-    let mut clusters = ClusterSums::new(job.level, 1 + terms.len());
+    let mut clusters = Box::new(ClusterSums::new(job.level));
     for (piece, sums) in sums.iter_mut().filter(|(piece, _)| job.is_part(piece)) {
-        for (column, sums) in sums.chunks_mut(SUMS).enumerate() {
-            clusters.add_to_first(column, [0, 1].map(|class| std::mem::take(&mut sums[class])));
-        }
+        add_to(clusters.open.as_flattened_mut(), &sums[width..]);
         if !job.continues(piece.segment, piece.rows.end) {
-            job.close(&mut clusters, piece.segment, sums);
+            clusters.end_open();
+            job.close(&clusters, piece.segment, sums);
         }
     }
-    sums.by_segment(rows.slices.count())
+    let mut by_slice = sums.by_segment(rows.slices.count())?;
+    let mut column = (0..width + 2 * LANES).cycle();
+    by_slice.retain(|_| column.next() < Some(width));
+    Ok(by_slice)
 }
 
 struct Job<'a> {
@@ -94,8 +101,9 @@ pub struct Weighted {
     /// Of the weight of the slice, and of the row's class in it.
     shares: [f64; ROWS],
     class_shares: [f64; ROWS],
-    /// The impressions of a row, and one over them.
-    counts: [f64; ROWS],
+    /// How many clusters a row stands for.
+    repeats: [f64; ROWS],
+    /// One over its impressions.
     fractions: [f64; ROWS],
 }
 
@@ -112,7 +120,7 @@ struct Scratch {
 }
 
 impl Scratch {
-    fn new(job: &Job) -> Self {
+    fn new(level: Level) -> Self {
         let zeros = [0.0; ROWS];
         Self {
             block: Weighted {
@@ -122,11 +130,11 @@ impl Scratch {
                 labels: zeros,
                 shares: zeros,
                 class_shares: zeros,
-                counts: [1.0; ROWS],
+                repeats: [1.0; ROWS],
                 fractions: [1.0; ROWS],
             },
-            outcomes: Outcomes::new(job.level),
-            clusters: ClusterSums::new(job.level, 1 + job.terms.len()),
+            outcomes: Outcomes::new(level),
+            clusters: ClusterSums::new(level),
         }
     }
 }
@@ -137,6 +145,7 @@ impl Job<'_> {
         let scores = self.predictions.map(|each| each.map(|each| each.scores));
         let columns = [weights, counts, groups.map(Column::from)].into_iter().chain(scores);
         let fits = columns.flatten().all(|column| column.len() == clicks.len())
+            && self.terms.len() <= MAX_TERMS
             && self.totals.weights.len() == slices.count()
             && (self.terms.is_empty() || self.totals.clusters.len() == slices.count())
             && self.terms.iter().all(|term| term.fits(clicks.len(), slices, self.predictions));
@@ -183,28 +192,40 @@ impl Job<'_> {
         let totals = self.totals.weights[slice];
         for rows in ranges(piece.rows.clone(), ROWS) {
             self.read(block, rows.clone(), totals);
-            clusters.begin(block, self.rows.groups.map(|groups| &groups[rows.clone()]));
-            clusters.add(0, block, &block.class_shares);
             outcomes.read(block, self.rows.clicks, self.predictions, self.terms);
-            for (index, term) in self.terms.iter().enumerate() {
-                let floor = &mut sums[SUMS * (1 + index) + 3..];
+            let groups = self.rows.groups.map(|groups| &groups[rows.clone()]);
+            for ((lane, term), sums) in (1..).zip(self.terms).zip(sums.chunks_mut(SUMS)) {
+                let influences = &mut clusters.columns[lane].0;
                 let click_rate = totals[1] / (totals[0] + totals[1]);
-                let influences = outcomes.influences(block, term, slice, click_rate, floor);
-                clusters.add(1 + index, block, influences);
-            }
-            if !is_part {
-                let open = self.continues(slice, rows.end).then(|| clusters.take_last());
-                self.close(clusters, slice, sums);
-                for (column, sums) in open.into_iter().flatten().enumerate() {
-                    clusters.add_to_first(column, sums);
+                outcomes.influences(block, term, slice, click_rate, influences, sums);
+                if groups.is_none() {
+                    sums[2] +=
+                        clusters::of_rows(self.level, block, influences, self.factors(term, slice));
                 }
+            }
+            match groups {
+                Some(groups) => {
+                    let goes_on = is_part || self.continues(slice, rows.end);
+                    match self.terms.is_empty() {
+                        true => clusters.add_up_shares(block, groups, goes_on),
+                        false => clusters.add_up(block, groups, goes_on),
+                    }
+                    self.close(clusters, slice, sums);
+                }
+                None if self.terms.is_empty() => {
+                    add_to(sums, &clusters::row_sizes(self.level, block, totals))
+                }
+                None => {}
             }
         }
         if is_part {
-            sums.chunks_mut(SUMS)
-                .zip(clusters.take_last())
-                .for_each(|(sums, part)| add_to(sums, &part));
+            let start = sums.len() - 2 * LANES;
+            sums[start..].copy_from_slice(std::mem::take(&mut clusters.open).as_flattened());
         }
+    }
+
+    fn factors(&self, term: &Term, slice: usize) -> Factors {
+        Factors::new(term.divisor, self.totals.weights[slice], self.totals.clusters[slice])
     }
 
     fn read(&self, block: &mut Weighted, rows: Range<usize>, totals: ByClass<f64>) {
@@ -216,32 +237,37 @@ impl Job<'_> {
         reader.weights(rows.start, &mut block.shares[..len]);
         block.shares[len..padded].fill(0.0);
         if let Some(counts) = counts {
-            counts.read_floats(self.level, rows.start, &mut block.counts[..len]);
-            let rows = block.fractions.iter_mut().zip(&block.counts[..len]);
-            dispatch!(self.level, _ => rows.for_each(|(fraction, count)| *fraction = 1.0 / count));
+            counts.read_floats(self.level, rows.start, &mut block.fractions[..len]);
+            if groups.is_none() {
+                block.repeats[..len].copy_from_slice(&block.fractions[..len]);
+            }
+            dispatch!(self.level, _ => block.fractions[..len].iter_mut().for_each(|count| *count = 1.0 / *count));
         }
         let (by_class, pooled) = (Shares::of(totals), Shares::of([totals[0] + totals[1]; 2]));
         let is_by_impression = counts.is_some() && groups.is_none();
-        dispatch!(self.level, _ => for row in 0..padded.min(ROWS) {
-            let (weight, is_click) = (block.shares[row], block.clicks[row] == 1);
-            let own = if is_by_impression { weight * block.fractions[row] } else { weight };
-            let [other, click] = by_class.scale([own; 2]);
-            block.labels[row] = if is_click { 1.0 } else { 0.0 };
-            block.class_shares[row] = if is_click { click } else { other };
-            block.shares[row] = pooled.scale([weight; 2])[0];
+        let Weighted { clicks, labels, shares, class_shares, fractions, .. } = block;
+        dispatch!(self.level, simd => {
+            for (label, &click) in labels[..padded].iter_mut().zip(&*clicks) {
+                *label = f64::from(i32::from(click));
+            }
+            for first in (0..padded).step_by(LANES) {
+                let weight = load(simd, shares, first);
+                let own = if is_by_impression { weight * load(simd, fractions, first) } else { weight };
+                let is_click = load(simd, labels, first).simd_gt(0.0);
+                is_click.select(by_class.of_class(own, 1), by_class.of_class(own, 0)).store_slice(&mut class_shares[first..][..LANES]);
+                pooled.of_class(weight, 0).store_slice(&mut shares[first..][..LANES]);
+            }
         });
     }
 
-    /// Squares the clusters' sums into `sums`, and clears them.
-    fn close(&self, clusters: &mut ClusterSums, slice: usize, sums: &mut [f64]) {
-        let totals = self.totals.weights[slice];
-        for (index, term) in self.terms.iter().enumerate() {
-            let factors = Factors::new(term.divisor, totals, self.totals.clusters[slice]);
-            add_to(&mut sums[SUMS * (1 + index)..], &clusters.variance(1 + index, factors));
-        }
+    /// Squares the sums of the clusters that have ended.
+    fn close(&self, clusters: &ClusterSums, slice: usize, sums: &mut [f64]) {
         if self.terms.is_empty() {
-            add_to(sums, &clusters.sizes(totals));
+            return add_to(sums, &clusters.sizes(self.totals.weights[slice]));
         }
-        clusters.clear();
+        let variances = clusters.variances(self.terms.iter().map(|term| self.factors(term, slice)));
+        for (sums, variance) in sums.chunks_mut(SUMS).zip(&variances[1..=self.terms.len()]) {
+            sums[2] += variance;
+        }
     }
 }

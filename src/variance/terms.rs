@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
 
+use super::clusters::totals_of;
 use super::{Divisor, Weighted};
 use crate::column::Column;
 use crate::probability::{Block, LANES, Loss, Needs, ROWS};
@@ -29,10 +30,17 @@ pub enum Values<'a> {
     Probability,
 }
 
-/// A metric of one model, or its difference from the base's.
+/// The values of the first or the second model of a call.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub model: usize,
+    pub values: Values<'a>,
+}
+
+/// A metric of one model, or its difference from another's.
 pub struct Term<'a> {
-    pub model: Values<'a>,
-    pub base: Option<Values<'a>>,
+    pub plus: Side<'a>,
+    pub minus: Option<Side<'a>>,
     /// For each slice, what a non-click's value and a click's are measured from.
     pub centres: &'a [ByClass<f64>],
     pub divisor: Divisor,
@@ -45,16 +53,15 @@ impl Term<'_> {
         slices: Segments,
         predictions: [Option<Predictions>; 2],
     ) -> bool {
-        let fits = |(values, predictions): (Option<Values>, Option<Predictions>)| match values {
-            None => true,
-            Some(Values::Given { values, effects }) => {
+        let fits = |Side { model, values }| match values {
+            _ if model >= predictions.len() => false,
+            Values::Given { values, effects } => {
                 values.len() == rows && effects.is_none_or(|effects| effects.len() == rows)
             }
-            Some(Values::Placements(words)) => words.len() == rows,
-            Some(_) => predictions.is_some(),
+            Values::Placements(words) => words.len() == rows,
+            _ => predictions[model].is_some(),
         };
-        self.centres.len() == slices.count()
-            && [Some(self.model), self.base].into_iter().zip(predictions).all(fits)
+        self.centres.len() == slices.count() && fits(self.plus) && self.minus.is_none_or(fits)
     }
 }
 
@@ -64,28 +71,32 @@ struct Predicted {
     block: Block,
     is_known: bool,
     losses: [f64; ROWS],
-    logits: [f64; ROWS],
+    /// Minus its logits.
+    loss_effects: [f64; ROWS],
 }
+
+/// The values and the effects of a block's rows.
+type Columns = [[f64; ROWS]; 2];
+
+static NOTHING: [f64; ROWS] = [0.0; ROWS];
 
 /// One block's values, term by term.
 pub struct Outcomes {
     level: Level,
-    /// The model, and the base.
     predicted: [Predicted; 2],
-    values: [f64; ROWS],
-    effects: [f64; ROWS],
+    /// For each side of a term.
+    decoded: [Columns; 2],
 }
 
 impl Outcomes {
     pub fn new(level: Level) -> Self {
-        let zeros = [0.0; ROWS];
         let predicted = |_| Predicted {
             block: Block::new(level, false),
             is_known: false,
-            losses: zeros,
-            logits: zeros,
+            losses: NOTHING,
+            loss_effects: NOTHING,
         };
-        Self { level, predicted: std::array::from_fn(predicted), values: zeros, effects: zeros }
+        Self { level, predicted: std::array::from_fn(predicted), decoded: [[NOTHING; 2]; 2] }
     }
 
     pub fn read(
@@ -95,7 +106,7 @@ impl Outcomes {
         predictions: [Option<Predictions>; 2],
         terms: &[Term],
     ) {
-        let has_losses = terms.iter().any(|term| matches!(term.model, Values::LogLoss));
+        let has_losses = terms.iter().any(|term| matches!(term.plus.values, Values::LogLoss));
         for (own, predictions) in self.predicted.iter_mut().zip(predictions) {
             let Some(Predictions { scores, logits, eps }) = predictions else { continue };
             let (block, len) = (&mut own.block, rows.padded());
@@ -105,8 +116,7 @@ impl Outcomes {
             if has_losses {
                 block.find_losses(Loss { logits, eps });
                 own.losses[..len].copy_from_slice(&block.spare[..len]);
-                block.find_logits(Loss { logits, eps });
-                own.logits[..len].copy_from_slice(&block.spare[..len]);
+                block.find_loss_effects(Loss { logits, eps }, &mut own.loss_effects);
             }
             if logits {
                 block.apply_sigmoid();
@@ -115,95 +125,107 @@ impl Outcomes {
         }
     }
 
-    /// Each row's influence on the term, in shares of its class. The floor's sums go to `floor`.
+    /// Writes each row's influence on the term, in shares of its class, and adds to the term's sums.
+    ///
+    /// With `q` a row's share of the weight times its chance `p` of a click, and `f` its effect, the
+    /// floor's are those of `q` and `q f`, of `q (1 - p)` times 1, `f` and `f²`, and of `q (1 - p)`
+    /// times one impression's share. `p` is the mean of both sides', or else the `click_rate`.
     pub fn influences(
         &mut self,
         rows: &Weighted,
         term: &Term,
         slice: usize,
         click_rate: f64,
-        floor: &mut [f64],
-    ) -> &[f64; ROWS] {
-        let len = rows.padded();
-        self.values[..len].fill(0.0);
-        self.effects[..len].fill(0.0);
-        self.add(rows, 0, term.model, 1.0);
-        if let Some(base) = term.base {
-            self.add(rows, 1, base, -1.0);
-        }
-        add_to(floor, &self.floor_sums(rows, usize::from(term.base.is_some()), click_rate));
-
-        let [of_others, of_clicks] = term.centres[slice];
-        let inputs = rows.labels.iter().zip(&rows.class_shares);
-        dispatch!(self.level, _ => for (value, (&label, share)) in self.values[..len].iter_mut().zip(inputs) {
-            *value = share * (*value - if label == 0.0 { of_others } else { of_clicks });
+        out: &mut [f64; ROWS],
+        sums: &mut [f64],
+    ) {
+        let (level, predicted, [of_plus, of_minus]) =
+            (self.level, &self.predicted, &mut self.decoded);
+        let plus = decode(level, rows, &predicted[term.plus.model], term.plus.values, of_plus);
+        let minus = term.minus.map_or([&NOTHING; 2], |Side { model, values }| {
+            decode(level, rows, &predicted[model], values, of_minus)
         });
-        &self.values
-    }
+        let sides = [term.plus, term.minus.unwrap_or(term.plus)].map(|side| &predicted[side.model]);
+        let (are_known, [of_others, of_clicks]) =
+            (sides[0].is_known && sides[1].is_known, term.centres[slice]);
 
-    /// Differences are taken row by row: var + var - 2 cov would lose every digit on close models.
-    fn add(&mut self, rows: &Weighted, side: usize, values: Values, sign: f64) {
-        let Predicted { block, losses, logits, .. } = &self.predicted[side];
-        let (start, outputs) =
-            (rows.start, self.values[..rows.len].iter_mut().zip(&mut self.effects));
-        macro_rules! add_all {
-            ($pairs:expr) => {
-                dispatch!(self.level, _ => for ((value, effect), pair) in outputs.zip($pairs) {
-                    let (more_value, more_effect): (f64, f64) = pair;
-                    *value += sign * more_value;
-                    *effect += sign * more_effect;
-                })
-            };
+        let by_class = dispatch!(level, simd => {
+            let (mut all, mut clicks) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
+            for first in (0..rows.len).step_by(LANES) {
+                let label = load(simd, &rows.labels, first);
+                let centre = label.simd_gt(0.0).select(f64x8::splat(simd, of_clicks), f64x8::splat(simd, of_others));
+                // Row by row, since var + var - 2 cov would lose every digit on close models.
+                let gap = load(simd, plus[0], first) - load(simd, minus[0], first);
+                let influence = load(simd, &rows.class_shares, first) * (gap - centre);
+                influence.store_slice(&mut out[first..][..LANES]);
+                let of_row = influence * load(simd, &rows.repeats, first);
+                (all, clicks) = (all + of_row, of_row.mul_add(label, clicks));
+            }
+            totals_of([all - clicks, clicks])
+        });
+        add_to(sums, &by_class);
+        if term.minus.is_none() && matches!(term.divisor, Divisor::Class) {
+            return;
         }
-        match values {
-            Values::Given { values, effects: None } => {
-                add_all!(values[start..].iter().map(|&value| (value, 0.0)))
-            }
-            Values::Given { values, effects: Some(effects) } => {
-                add_all!(values[start..].iter().copied().zip(effects[start..].iter().copied()));
-            }
-            Values::Placements(words) => {
-                add_all!(words[start..].iter().map(|&word| placement::unpack(word)))
-            }
-            Values::LogLoss => {
-                add_all!(losses.iter().zip(logits).map(|(&loss, logit)| (loss, -logit)))
-            }
-            Values::SquaredError => {
-                let rows = block.scores.iter().zip(&rows.labels);
-                add_all!(rows.map(|(p, label)| ((p - label) * (p - label), 1.0 - 2.0 * p)));
-            }
-            Values::Probability => add_all!(block.scores.iter().map(|&p| (p, 0.0))),
-        }
-    }
-
-    /// With `q` a row's share of the weight times its chance `p` of a click, and `f` its effect:
-    /// the sums of `q` and `q f`, of `q (1 - p)` times 1, `f` and `f²`, and of `q (1 - p)` times
-    /// one impression's share. `p` is the mean of the model's and that of the side `other`.
-    fn floor_sums(&self, rows: &Weighted, other: usize, click_rate: f64) -> [f64; 6] {
-        let (model, base) = (&self.predicted[0], &self.predicted[other]);
-        dispatch!(self.level, simd => {
+        let floor = dispatch!(level, simd => {
             let mut sums = [f64x8::splat(simd, 0.0); 6];
             for first in (0..rows.len).step_by(LANES) {
-                                let p = match model.is_known && base.is_known {
-                    true => (load(simd, &model.block.scores, first) + load(simd, &base.block.scores, first)) * 0.5,
+                let p = match are_known {
+                    true => (load(simd, &sides[0].block.scores, first) + load(simd, &sides[1].block.scores, first)) * 0.5,
                     false => f64x8::splat(simd, click_rate),
                 };
-                let (share, effect) = (load(simd, &rows.shares, first), load(simd, &self.effects, first));
+                let (share, effect) = (load(simd, &rows.shares, first), load(simd, plus[1], first) - load(simd, minus[1], first));
                 let expected = share * p;
                 let spread = expected * (1.0 - p);
                 sums[0] += expected;
-                sums[1] += expected * effect;
+                sums[1] = expected.mul_add(effect, sums[1]);
                 sums[2] += spread;
                 sums[3] += spread * effect;
-                sums[4] += spread * effect * effect;
-                sums[5] += spread * share * load(simd, &rows.fractions, first);
+                sums[4] = (spread * effect).mul_add(effect, sums[4]);
+                sums[5] = (spread * share).mul_add(load(simd, &rows.fractions, first), sums[5]);
             }
-            sums.map(|sum| sum.reduce_sum())
-        })
+            totals_of(sums)
+        });
+        add_to(&mut sums[3..], &floor);
     }
 }
 
+/// One side's values and effects, which are finite in the padding.
+fn decode<'a>(
+    level: Level,
+    rows: &Weighted,
+    own: &'a Predicted,
+    source: Values,
+    [values, effects]: &'a mut Columns,
+) -> [&'a [f64; ROWS]; 2] {
+    let (range, padding) = (rows.start..rows.start + rows.len, rows.len..rows.padded());
+    let outputs = values.iter_mut().zip(effects.iter_mut());
+    match source {
+        Values::LogLoss => return [&own.losses, &own.loss_effects],
+        Values::Probability => return [&own.block.scores, &NOTHING],
+        Values::SquaredError => {
+            let inputs = own.block.scores[..rows.len].iter().zip(&rows.labels);
+            dispatch!(level, _ => for ((value, effect), (p, label)) in outputs.zip(inputs) {
+                (*value, *effect) = ((p - label) * (p - label), 1.0 - 2.0 * p);
+            });
+        }
+        Values::Placements(words) => {
+            dispatch!(level, _ => for ((value, effect), &word) in outputs.zip(&words[range]) {
+                (*value, *effect) = placement::unpack(word);
+            })
+        }
+        Values::Given { values: given, effects: given_effects } => {
+            values[..rows.len].copy_from_slice(&given[range.clone()]);
+            effects[..rows.len]
+                .copy_from_slice(given_effects.map_or(&NOTHING[..rows.len], |all| &all[range]));
+        }
+    }
+    values[padding.clone()].fill(0.0);
+    effects[padding].fill(0.0);
+    [values, effects]
+}
+
 #[inline(always)]
-fn load<S: Simd>(simd: S, column: &[f64; ROWS], first: usize) -> f64x8<S> {
+pub fn load<S: Simd>(simd: S, column: &[f64; ROWS], first: usize) -> f64x8<S> {
     f64x8::from_slice(simd, &column[first..][..LANES])
 }

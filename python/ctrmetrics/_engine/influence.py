@@ -1,6 +1,7 @@
 """The last pass: the noise of each value, and of each difference from the baseline."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,12 @@ from ctrmetrics._engine.clusters import ClusterSizes, rows_of_cells
 from ctrmetrics._engine.estimating import Estimation
 from ctrmetrics._engine.sample import Cut, Sample
 from ctrmetrics._engine.source import Sums
-from ctrmetrics._kernels.interface import Term, Values
-from ctrmetrics._metrics.batch import ModelRows
+from ctrmetrics._kernels.interface import Side, Term, Values
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import (
     FloorSums,
     GroupMean,
     GroupValues,
-    Influence,
     RowStatistic,
 )
 from ctrmetrics._stats.noise import Noise
@@ -62,12 +61,15 @@ class Variances:
         return self.stage.measured.clusters
 
     def add(self, sample: Sample, sums: Sums) -> None:
-        cut = sample.cut(self.stage.slicing)
-        for name in self.stage.models:
-            targets = self._targets(name)
-            of_rows = [each for each in targets if isinstance(each.metric.statistic, RowStatistic)]
-            if of_rows:
-                self._add_rows(cut, of_rows, sums)
+        cut, baseline = sample.cut(self.stage.slicing), self.stage.request.baseline
+        # The kernel reads the baseline with each other model, so its own targets go with the first.
+        waiting = self._targets(baseline) if baseline in self.stage.models else []
+        for name in (each for each in self.stage.models if each != baseline):
+            targets, waiting = [*self._targets(name), *waiting], []
+            if of_rows := [
+                each for each in targets if isinstance(each.metric.statistic, RowStatistic)
+            ]:
+                self._add_rows(cut, (name, name if baseline is None else baseline), of_rows, sums)
             for target in targets:
                 if (
                     isinstance(mean := target.metric.statistic, GroupMean)
@@ -78,44 +80,37 @@ class Variances:
     def _key(self, target: _Target, of_cells: bool = False) -> tuple[object, ...]:
         return self.stage.slicing, target.model, target.metric.name, target.base, of_cells
 
-    def _add_rows(self, cut: Cut, targets: list[_Target], sums: Sums) -> None:
-        """One call of the kernel for all of a model's targets."""
-        stage, rows = self.stage, cut.batch.rows
-        model = stage.model_rows(cut, targets[0].model)
-        base = None if targets[-1].base is None else stage.model_rows(cut, targets[-1].base)
-        # A large group's sums are kept apart, and squared once all its rows are in.
-        repeats = 1 if cut.cell_offsets is None else (len(cut.cell_offsets) - 1) // stage.slices
+    def _add_rows(
+        self, cut: Cut, names: tuple[str, str], targets: list[_Target], sums: Sums
+    ) -> None:
+        """One call of the kernel for all the targets of two models."""
+        stage, rows, repeats = self.stage, cut.batch.rows, 1
+        models = [stage.model_rows(cut, name) for name in names]
         if cut.cell_offsets is not None:
+            # A large group's sums are kept apart, and squared once all its rows are in.
             rows = rows._replace(groups=None, offsets=cut.cell_offsets)
+            repeats = (len(cut.cell_offsets) - 1) // stage.slices
 
-        found: dict[tuple[str, Metric], Influence] = {}
-
-        def influence(name: str, own: ModelRows, metric: Metric) -> Influence:
+        @cache
+        def side(name: str, metric: Metric) -> tuple[Side, Floats]:
             assert isinstance(metric.statistic, RowStatistic)
-            if (name, metric) not in found:
-                known = self._values(name, metric), stage.measured.sizes, stage.rankings.get(name)
-                found[name, metric] = metric.statistic.influence(own, *known)
-            return found[name, metric]
+            known = self._values(name, metric), stage.measured.sizes, stage.rankings.get(name)
+            values, centres = metric.statistic.influence(models[names.index(name)], *known)
+            return Side(names.index(name), values), centres
 
         terms = []
-        for name, metric, base_name in targets:
+        for name, metric, base in targets:
             assert isinstance(metric.statistic, RowStatistic)
-            (values, centres), base_values = influence(name, model, metric), None
-            if base and base_name is not None:
-                base_values, base_centres = influence(base_name, base, metric)
-                centres = centres - base_centres
-            terms.append(
-                Term(values, base_values, centres.repeat(repeats, 0), metric.statistic.divisor)
-            )
-        totals, counts = (
-            each.repeat(repeats, 0)
-            for each in (stage.measured.sizes.weights, self._clusters.counts)
+            plus, centres = side(name, metric)
+            minus, base_centres = (None, 0) if base is None else side(base, metric)
+            centres = (centres - base_centres).repeat(repeats, 0)
+            terms.append(Term(plus, minus, centres, metric.statistic.divisor))
+        totals = stage.measured.sizes.weights.repeat(repeats, 0)
+        predictions = models[0].predictions, None if names[0] == names[1] else models[1].predictions
+        found = _kernels.active().jackknife(
+            rows, totals, self._clusters.counts.repeat(repeats, 0), predictions, terms
         )
-        predictions = model.predictions, base.predictions if base else None
-        by_term = np.hsplit(
-            _kernels.active().jackknife(rows, totals, counts, *predictions, terms), len(terms)
-        )
-        for target, part in zip(targets, by_term, strict=True):
+        for target, part in zip(targets, found, strict=True):
             sums.add(self._key(target, cut.cell_offsets is not None), part)
 
     def _of_whole_groups(self, cut: Cut, target: _Target, mean: GroupMean) -> Floats:
@@ -179,9 +174,11 @@ class Variances:
         )
         shares = weights / totals.repeat(len(weights) // slices, 0)
         means = np.where(weights > 0, of_cells[:, _MEANS] / shares, 0).ravel()
-        term = Term(Values("given", means), None, np.zeros(totals.shape), statistic.divisor)
-        closed = _kernels.active().jackknife(
-            rows, totals, self._clusters.counts, None, None, [term]
+        term = Term(
+            Side(0, Values("given", means)), None, np.zeros(totals.shape), statistic.divisor
+        )
+        (closed,) = _kernels.active().jackknife(
+            rows, totals, self._clusters.counts, (None, None), [term]
         )
         closed[:, _FLOOR] = of_cells.reshape(slices, -1, closed.shape[1]).sum(axis=1)[:, _FLOOR]
         return closed

@@ -31,7 +31,8 @@ def measure(source: RowSource, request: Request) -> list[Measured]:
     """One for all the rows and one for each slicing, or none if there are no rows."""
     slicings, models = range(1 + len(request.layout.by)), list(request.scales)
     if source.kind == "memory":
-        rounds = [[name] for name in sorted(models, key=lambda name: name != request.baseline)]
+        first, *others = ([name] for name in request.challengers)
+        rounds = [first if request.baseline is None else [request.baseline, *first], *others]
         return [found for each in slicings for found in _measure(source, request, [each], rounds)]
     cells = measure(_Cells(source), request.within_groups()) if source.large_groups else []
     return _measure(source, request, slicings, [models], cells)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.request import COUNTS, GROUPS, IMPRESSIONS, LABELS, WEIGHTS, WHERE, Layout
-from ctrmetrics._engine.survey import Facts, note_facts
+from ctrmetrics._engine.survey import Facts, are_counts, note_facts
 from ctrmetrics._inputs import Rows, among_rows, as_column, as_numbers, check_pairing, select_rows
 from ctrmetrics._inputs.containers import missing_rows
 from ctrmetrics._inputs.slicing import Slicing, as_slicing
@@ -16,9 +16,6 @@ from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
 GroupKeys = TypeVar("GroupKeys")
-
-# Past this, a float64 no longer counts in ones.
-_MAX_COUNT = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +62,7 @@ def _present_rows(columns: dict[str, Any], key: str) -> Array:
     if key == WHERE:
         _refuse(numbers, key, "label", (numbers != 0) & (numbers != 1), "it must be true or false")
     elif key != WEIGHTS:
-        _refuse_uncounted(numbers, key, _MAX_COUNT, "a count is a whole number from 0 up")
+        _refuse(numbers, key, "count", ~are_counts(numbers), "a count is a whole number from 0 up")
     present: Array = numbers != 0
     if key == IMPRESSIONS and not present.all():
         has_clicks = ~present & ~missing_rows(columns[LABELS])
@@ -82,16 +79,10 @@ def _refuse(values: Array, key: str, kind: str, is_bad: Array, rule: str) -> Non
         raise InputError(key, kind, row, f"is {values[row]!s}, but {rule}")
 
 
-def _refuse_uncounted(values: Array, key: str, most: Array | int, rule: str) -> Array:
-    numbers = values.astype(np.float64, copy=False)
-    is_good = (numbers >= 0) & (numbers <= most) & (numbers == np.floor(numbers))
-    _refuse(values, key, "count", ~is_good, rule)
-    return numbers
-
-
 def _count_clicks(clicks: Array, impressions: Array | int) -> Array:
     rule = "a row's clicks are a whole number from 0 to its impressions"
-    return _refuse_uncounted(clicks, LABELS, impressions, rule)
+    _refuse(clicks, LABELS, "count", ~are_counts(clicks, impressions), rule)
+    return clicks.astype(np.float64, copy=False)
 
 
 def _read_present(

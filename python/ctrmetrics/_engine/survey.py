@@ -15,6 +15,13 @@ from ctrmetrics._kernels import Array
 
 # Most columns fail a test of all their values within this many rows.
 _GLANCE = 1000
+# Past this, a float64 no longer counts in ones.
+_MAX_COUNT = 2**53
+
+
+def are_counts(values: Array, most: Array | int = _MAX_COUNT) -> Array:
+    numbers = values.astype(np.float64, copy=False)
+    return np.asarray((numbers >= 0) & (numbers <= most) & (numbers == np.floor(numbers)))
 
 
 class Cell(NamedTuple):
@@ -61,7 +68,7 @@ def note_facts(
         first(labels, lambda y: y != 1),
         {name: (cell, float(scores[name].min())) for name, cell in outside.items() if cell},
         [name for name, column in scores.items() if any_of(column, lambda s: (s != 0) & (s != 1))],
-        any_of(weights, lambda w: w != np.floor(w.astype(np.float64))),
+        any_of(weights, lambda w: ~are_counts(w)),
         any_of(weights, lambda w: w > 1),
     )
 

@@ -84,7 +84,7 @@ def as_column(values: Any, argument: str) -> Any:
             np.asarray(values).reshape(-1) if isinstance(values, np.matrix) else values.reshape(-1)
         )
     values = values.iloc[:, 0] if values.ndim == 2 else values
-    if hasattr(values.array, "_pa_array"):
+    if not isinstance(values.dtype, np.dtype) and hasattr(values.array, "_pa_array"):
         return _from_arrow(values.array.__arrow_array__(), argument)
     return values
 

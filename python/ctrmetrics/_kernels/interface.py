@@ -60,11 +60,17 @@ class Values(NamedTuple):
     effects: Array | None = None
 
 
-class Term(NamedTuple):
-    """A metric of one model, or its difference from the base's, as a weighted sum over rows."""
+class Side(NamedTuple):
+    #: Which of the two models of a call the values are of.
+    model: int
+    values: Values
 
-    model: Values
-    base: Values | None
+
+class Term(NamedTuple):
+    """A metric of one model, or its difference from another's, as a weighted sum over rows."""
+
+    plus: Side
+    minus: Side | None
     #: For each slice, what a non-click's value and a click's are measured from.
     centres: Array
     #: The weight that divides the sum: that of the row's own class, of all rows, or of the clicks.
@@ -177,12 +183,13 @@ class Kernels(Protocol):
         rows: Clustered,
         totals: Array,
         clusters: Array,
-        model: Predictions | None,
-        base: Predictions | None,
+        models: tuple[Predictions | None, Predictions | None],
         terms: Sequence[Term],
-    ) -> Array: ...
+    ) -> list[Array]: ...
 
-    def mixed_groups(self, rows: Clustered) -> tuple[Array, Array, Array, Array]: ...
+    def group_means(self, values: Array, weights: Array, offsets: Array) -> Array: ...
+
+    def mixed_groups(self, rows: Clustered) -> tuple[Array, Array, Array]: ...
 
     def effect_variances(
         self,

@@ -15,7 +15,6 @@ from ctrmetrics._inputs import (
     read_rows,
     skips_absent_rows,
 )
-from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.undefined import NO_ROWS, undefined
 from ctrmetrics.results import Floats, GroupAUC
 
@@ -34,38 +33,23 @@ def check_weighting(weighting: str) -> None:
 def group_weights(positives: Floats, negatives: Floats, weighting: str) -> Floats:
     """Each group's weight in GAUC, which is 0 for a group with one class."""
     mixed = (positives > 0) & (negatives > 0)
-    if weighting == "uniform":
-        return mixed.astype(np.float64)
-    return np.asarray(mixed * (positives if weighting == "clicks" else positives + negatives))
+    return np.asarray(mixed * weights_by(weighting, positives, positives + negatives))
+
+
+def weights_by(weighting: str, positives: Floats, rows: Floats) -> Floats:
+    return (
+        np.ones(len(rows))
+        if weighting == "uniform"
+        else positives
+        if weighting == "clicks"
+        else rows
+    )
 
 
 def mean_auc(aucs: Floats, weights: Floats) -> float:
     """GAUC, from the groups' AUCs and their `group_weights`, of which one must be above 0."""
-    return float(means_by_run(np.fmax(aucs, 0), weights, np.array([0, len(aucs)]))[0])
-
-
-def means_by_run(shares: Floats, weights: Floats, offsets: Array) -> Floats:
-    """The weighted mean of numbers in [0, 1] between each two offsets, where none is empty.
-
-    It is taken so closely that the order of the groups does not show.
-    """
-    starts, sizes = offsets[:-1], np.diff(offsets)
-
-    def of_run(values: Floats) -> Floats:
-        return values if len(sizes) == 1 else np.repeat(values, sizes)
-
-    # The product with a tiny weight would lose digits.
-    weights = weights / of_run(np.maximum.reduceat(weights, starts))
-    pivots = of_run(np.ldexp(1.0, np.frexp(sizes)[1]))
-
-    def add_up(terms: Floats) -> Floats:
-        # The leading digits lie on a grid so coarse that they add up exactly.
-        leading = terms + pivots
-        leading -= pivots
-        terms -= leading
-        return np.asarray(np.add.reduceat(leading, starts) + np.add.reduceat(terms, starts))
-
-    return add_up(shares * weights) / add_up(weights)
+    whole = np.array([0, len(aucs)])
+    return float(_kernels.active().group_means(np.fmax(aucs, 0), weights, whole)[0, 0])
 
 
 def rank_by_group(rows: Rows, grouping: Grouping) -> tuple[Floats, Floats, Floats]:

@@ -21,6 +21,7 @@ from ctrmetrics._kernels.reference.sketch import Sketch
 from ctrmetrics._kernels.reference.variance import (
     cluster_sizes,
     effect_variances,
+    group_means,
     jackknife,
     mixed_groups,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "effect_variances",
     "find_cells",
     "fingerprints",
+    "group_means",
     "group_rows",
     "hessian_product",
     "jackknife",

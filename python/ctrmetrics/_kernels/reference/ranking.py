@@ -127,6 +127,9 @@ def rank_slices(
 
     Return a matrix with each slice's AUC, average precision and ``bins`` edges, of which the last
     repeats if there are fewer; words for `unpack_placements`; and the steps, if there is one slice.
+
+    From 4,096 clicks in a slice, a backend may save time by not ordering the non-clicks between two
+    clicks. They then have one share below them, and no steps.
     """
     slices = slices_of(offsets)
     summaries = np.zeros((len(slices), 2 + (bins or 0)))

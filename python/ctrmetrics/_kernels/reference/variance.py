@@ -4,12 +4,13 @@ A cluster is a run of one group's rows within a slice or, without groups, one im
 holds each slice's weight of non-clicks and of clicks, of which these rows may be a part.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ctrmetrics._kernels.interface import Array, Clustered, Predictions, Term, Values
-from ctrmetrics._kernels.reference.checks import segment_codes
+from ctrmetrics._kernels.reference.checks import segment_codes, slices_of
 from ctrmetrics._kernels.reference.probability import probabilities, row_losses
 from ctrmetrics._kernels.reference.ranking import unpack_placements
 
@@ -65,25 +66,26 @@ def jackknife(
     rows: Clustered,
     totals: Array,
     clusters: Array,
-    model: Predictions | None,
-    base: Predictions | None,
+    models: tuple[Predictions | None, Predictions | None],
     terms: Sequence[Term],
-) -> Array:
-    """For each slice, nine sums for each term. ``clusters`` is the counts of `cluster_sizes`.
+) -> list[Array]:
+    """For each term, nine sums for each slice. ``clusters`` is the counts of `cluster_sizes`.
 
     The first two are the term's mean over each class, and the third is its variance. For the
     others, let q be a row's share of the weight times its chance p of a click, and f its effect.
     They add up q and q f; q (1 - p) times 1, f and f^2; and q (1 - p) times an impression's share.
+    One model's own term by class has no floor, so those six are then 0.
     """
     each = _Clusters(rows, totals)
     shares = each.class_sums(1.0)
     corrections = np.sqrt(1 - 1 / clusters)[each.slice_of_cluster].T
     row_totals = totals.sum(axis=1)[each.slice_of_row]
-    columns: list[Array] = []
+    by_term = []
     for term in terms:
-        values, effects = _outcomes(term.model, each.clicks, model)
-        if term.base is not None:
-            base_values, base_effects = _outcomes(term.base, each.clicks, base)
+        model, other = models[term.plus.model], models[(term.minus or term.plus).model]
+        values, effects = _outcomes(term.plus.values, each.clicks, model)
+        if term.minus is not None:
+            base_values, base_effects = _outcomes(term.minus.values, each.clicks, other)
             values, effects = values - base_values, effects - base_effects
         parts = each.class_sums(values - term.centres[each.slice_of_row, each.clicks.astype(int)])
         if term.divisor == "class":
@@ -94,15 +96,15 @@ def jackknife(
         else:
             pooled = (each.rates * parts).sum(axis=0) / each.rates[1]
             change = corrections[2] * pooled / (1 - shares[1])
-        columns += map(each.total, (*parts, change**2))
+        columns = list(map(each.total, (*parts, change**2)))
 
-        other = model if term.base is None else base
         p = (
             _chances([model, other])
             if model and other
             else totals[each.slice_of_row, 1] / row_totals
         )
-        share = each.weights / row_totals
+        has_floor = term.minus is not None or term.divisor != "class"
+        share = has_floor * each.weights / row_totals
         q, spread = share * p, share * p * (1 - p)
         sums = (
             q,
@@ -113,7 +115,8 @@ def jackknife(
             spread * share / each.counts,
         )
         columns += (np.bincount(each.slice_of_row, by_row, each.slices) for by_row in sums)
-    return np.column_stack(columns).astype(np.float64)
+        by_term.append(np.column_stack(columns).astype(np.float64))
+    return by_term
 
 
 def _chances(known: Sequence[Predictions]) -> Array:
@@ -138,14 +141,37 @@ def _outcomes(values: Values, clicks: Array, own: Predictions | None) -> tuple[A
     return row_losses(clicks, own.scores, own.logits, own.eps), -logits
 
 
-def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array, Array]:
-    """The first row, the end, the clicks and the impressions of each cluster with both classes."""
+def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array]:
+    """The first row and the end of each cluster with both classes, and (m - c) / (m - 1) / c.
+
+    That is the variance of a mean over its c clicks, if they were drawn without replacement from
+    its m impressions, over that of one draw.
+    """
     starts = _cluster_starts(rows).astype(np.int64)
     counts = np.ones(len(rows.clicks)) if rows.counts is None else rows.counts.astype(np.float64)
     clicks, sizes = np.add.reduceat([counts * (rows.clicks != 0), counts], starts, axis=1)
     mixed = (clicks > 0) & (clicks < sizes)
     ends = np.append(starts, len(counts))[1:]
-    return starts[mixed], ends[mixed], clicks[mixed], sizes[mixed]
+    clicks, sizes = clicks[mixed], sizes[mixed]
+    return starts[mixed], ends[mixed], (sizes - clicks) / ((sizes - 1) * clicks)
+
+
+def group_means(values: Array, weights: Array, offsets: Array) -> Array:
+    """For each slice: the weighted mean of values in [0, 1], the weight, and its squared shares.
+
+    All are 0 without weight. The mean is taken so closely that the order of groups does not show.
+    """
+    found = np.zeros((len(offsets) - 1, 3))
+    for row, groups in zip(found, slices_of(offsets), strict=True):
+        if largest := weights[groups].max(initial=0):
+            scaled = weights[groups] / largest  # the product with a tiny weight would lose digits
+            total = math.fsum(scaled)
+            row[:] = (
+                math.fsum(values[groups] * scaled) / total,
+                total * largest,
+                scaled @ scaled / total**2,
+            )
+    return found
 
 
 def effect_variances(

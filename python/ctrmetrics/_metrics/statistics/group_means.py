@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._kernels.interface import Array, Clustered, Term, Values
+from ctrmetrics._kernels.interface import Array, Clustered, Side, Term, Values
 from ctrmetrics._metrics.batch import ModelRows
-from ctrmetrics._metrics.grouped import means_by_run
 from ctrmetrics._metrics.statistics.base import Estimate, Ranking, SliceSizes, Statistic
 from ctrmetrics._stats.intervals import Bounds, logit_interval
 from ctrmetrics._stats.noise import Noise
@@ -47,11 +46,11 @@ class GroupSums:
 
     @classmethod
     def of(cls, groups: GroupValues) -> "GroupSums":
-        count, weight = np.diff(groups.offsets), groups.sum_by_slice(groups.weights)
-        mean = np.zeros(len(count))
-        mean[count > 0] = means_by_run(groups.values, groups.weights, np.unique(groups.offsets))
-        squares = groups.sum_by_slice(groups.shares(weight) ** 2)
-        return cls(mean, weight, squares, count, groups.sum_by_slice(groups.covered))
+        means = _kernels.active().group_means(groups.values, groups.weights, groups.offsets)
+        mean, weight, squares = means.T
+        return cls(
+            mean, weight, squares, np.diff(groups.offsets), groups.sum_by_slice(groups.covered)
+        )
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
         weight = self.weight + other.weight
@@ -70,9 +69,11 @@ class GroupSums:
             np.zeros(len(groups.values), bool), groups.weights, None, None, groups.offsets
         )
         totals = np.column_stack([self.weight, np.zeros(len(centres))])
-        term = Term(Values("given", groups.values), None, centres.repeat(2).reshape(-1, 2), "rows")
+        term = Term(
+            Side(0, Values("given", groups.values)), None, centres.repeat(2).reshape(-1, 2), "rows"
+        )
         counts = self.count.astype(np.float64).repeat(3).reshape(-1, 3)
-        return _kernels.active().jackknife(rows, totals, counts, None, None, [term])[:, 2]
+        return _kernels.active().jackknife(rows, totals, counts, (None, None), [term])[0][:, 2]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from ctrmetrics import _kernels
 from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.batch import Batch, ModelRows
-from ctrmetrics._metrics.grouped import group_weights
+from ctrmetrics._metrics.grouped import weights_by
 from ctrmetrics._metrics.metric import Metric, ranking_margin
 from ctrmetrics._metrics.statistics import GroupMean, GroupValues
 from ctrmetrics.results import Floats
@@ -16,9 +16,7 @@ from ctrmetrics.results import Floats
 class _MixedGroups(NamedTuple):
     starts: Array
     ends: Array
-    #: In impressions, whatever their weights.
-    clicks: Floats
-    rows: Floats
+    sampling: Floats
 
 
 def _mixed_groups(batch: Batch) -> _MixedGroups:
@@ -34,21 +32,25 @@ def _ranks(model: ModelRows) -> tuple[Floats, Floats, Floats, Array]:
 def _group_aucs(model: ModelRows) -> GroupValues:
     aucs, positives, negatives, _ = model.once(_ranks)
     offsets = np.searchsorted(model.batch.once(_mixed_groups).starts, model.batch.rows.offsets)
-    weights = group_weights(positives, negatives, model.weighting)
-    return GroupValues(aucs, weights, positives + negatives, offsets.astype(np.int64))
+    rows = positives + negatives
+    return GroupValues(
+        aucs, weights_by(model.weighting, positives, rows), rows, offsets.astype(np.int64)
+    )
 
 
 def _floors(model: ModelRows, base: ModelRows) -> Floats:
     """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
-    starts, ends, clicks, rows = model.batch.once(_mixed_groups)
+    starts, ends, sampling = model.batch.once(_mixed_groups)
     _, positives, negatives, midranks = model.once(_ranks)
     known = [model.predictions, base.predictions] if model.predictions and base.predictions else []
     variances = _kernels.active().effect_variances(
         starts, ends, model.batch.rows.weights, known, midranks, base.once(_ranks)[3]
     )
-    return np.asarray(
-        variances * (1 + positives / negatives) ** 2 * (rows - clicks) / (rows - 1) / clicks
-    )
+    scales = positives / negatives
+    scales += 1
+    variances *= np.square(scales, out=scales)
+    variances *= sampling
+    return variances
 
 
 METRICS = (
