@@ -5,6 +5,8 @@ import pytest
 
 import ctrmetrics
 
+pytest_plugins = ["spark_session"]
+
 
 @pytest.fixture(scope="session")
 def real_data():

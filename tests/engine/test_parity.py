@@ -1,0 +1,204 @@
+"""One table gives one report: from memory, streamed through a temporary file, and on Spark."""
+
+from functools import cache, partial
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from workloads import sigmoid
+
+from ctrmetrics import InputError, evaluate_table
+
+# More clicks than pivots, overall and in each slice, so that no rank is exact by luck.
+SKETCHED_ROWS = 300_000
+OPTIONS = {"label": "y", "scores": ["old", "new"], "group": "user", "by": "site"}
+SUMS = ("rows", "weight", "positives", "ctr", "gauc", "gauc_groups", "gauc_coverage")
+SUMS += ("effective_groups", "log_loss", "normalized_entropy", "brier_score", "calibration_ratio")
+SKETCHED = ("auc", "average_precision", "calibration_error")
+
+
+@pytest.fixture(params=["streamed", "spark"])
+def elsewhere(request, monkeypatch):
+    """`evaluate_table`, for rows that are not in one batch. Its limits are cut down to size."""
+    if request.param == "streamed":
+        monkeypatch.setattr("ctrmetrics._engine.packing.SAMPLE_ROWS", 50_000)
+        monkeypatch.setattr("ctrmetrics._tables.frames.SAMPLE_ROWS", 30_000)
+        monkeypatch.setattr("ctrmetrics._engine.streamed.ROWS_PER_LOOK", 500)
+        return partial(evaluate_table, streaming=True)
+    from ctrmetrics import spark
+
+    session = request.getfixturevalue("session")
+    monkeypatch.setattr("ctrmetrics.spark.plan.ROWS_PER_SHARD", 110_000)
+    return lambda table, **options: spark.evaluate(session.createDataFrame(table), **options)
+
+
+def log(rows=SKETCHED_ROWS, *, gap=0.1):
+    """Columns of a log whose users differ, with two models that are ``gap`` apart."""
+    rng = np.random.default_rng(rows)
+    user = (rng.random(rows) ** 2 * rows / 20).astype(int)
+    truth = rng.normal(-0.5, 1, rows) + rng.normal(0, 0.5, rows)[user]
+    new = truth + rng.normal(0, 0.5, rows)
+    return {
+        "y": rng.random(rows) < sigmoid(truth),
+        "old": sigmoid(new + rng.normal(0, gap, rows)),
+        "new": sigmoid(new),
+        "user": user,
+        "site": rng.integers(3, size=rows),
+    }
+
+
+def default_score():
+    columns = log()
+    is_cold = np.random.default_rng(1).random(SKETCHED_ROWS) < 0.3
+    return columns | {name: np.where(is_cold, 0.4, columns[name]) for name in ("old", "new")}, {}
+
+
+def near_identical():
+    return log(gap=0.003), {"group": None, "metrics": ["auc", "log_loss", "brier_score"]}
+
+
+def weights():
+    rng = np.random.default_rng(2)
+    heavy = (1 + rng.pareto(2.5, SKETCHED_ROWS)) * (rng.random(SKETCHED_ROWS) > 0.1)
+    return log() | {"w": heavy}, {"weight": "w", "weighting": "clicks"}
+
+
+def counts():
+    copies = np.random.default_rng(3).integers(4, size=SKETCHED_ROWS)
+    return log() | {"n": copies}, {"count": "n", "group": None}
+
+
+def one_user_with_most_rows():
+    columns = log()
+    is_heavy = np.random.default_rng(4).random(SKETCHED_ROWS) < 0.8
+    return columns | {"user": np.where(is_heavy, -7, columns["user"])}, {}
+
+
+def three_heavy_users():
+    columns = log()
+    heavy = np.random.default_rng(4).choice(4, SKETCHED_ROWS, p=[0.2, 0.3, 0.25, 0.25])
+    return columns | {"user": np.where(heavy, -heavy, columns["user"])}, {}
+
+
+def impressions_where_and_text():
+    columns, rng = log(6000), np.random.default_rng(5)
+    shown, is_judged = rng.integers(5, size=6000), rng.random(6000) < 0.7
+    columns |= {
+        "y": pa.array(rng.binomial(shown, columns["new"]), mask=~is_judged),
+        "user": [f"a long name for user {user}" for user in columns["user"]],
+        "site": [["shop", "news", None][site] for site in columns["site"]],
+        "hour": np.arange(6000) // 3000,
+        "shown": shown,
+        "judged": is_judged,
+    }
+    return columns, {"impressions": "shown", "where": "judged", "by": ["site", ("site", "hour")]}
+
+
+def three_kinds_of_scores():
+    columns = log(6000)
+    odds = columns["old"] / (1 - columns["old"])
+    columns |= {"logit": np.log(odds).astype(np.float32), "rank": np.round(odds * 10).astype(int)}
+    options = {"logits": {"logit": True}, "keep_rate": {"logit": 0.8}, "baseline": "new"}
+    return columns, {"scores": ["logit", "new", "rank"], "weighting": "uniform", **options}
+
+
+CASES = [
+    default_score,
+    near_identical,
+    weights,
+    counts,
+    one_user_with_most_rows,
+    three_heavy_users,
+    impressions_where_and_text,
+    three_kinds_of_scores,
+]
+
+
+@cache
+def in_memory(case):
+    columns, options = case()
+    require = ["auc>=0.6", "auc:not-worse", "log_loss:better", "slices:auc>=0.9", "rows>=100000"]
+    table, options = pa.table(columns), OPTIONS | {"require": require} | options
+    return table, options, evaluate_table(table, **options)
+
+
+def near(expected, **tolerance):
+    return None if expected is None else pytest.approx(expected, **tolerance)
+
+
+def assert_same_values(found, exact, sketched):
+    for key in (*SUMS, *SKETCHED):
+        tolerance = {"abs": 1e-4} if key in sketched else {"rel": 1e-9}
+        assert getattr(found, key) == near(getattr(exact, key), **tolerance), key
+    assert found.auc_bounds[0] <= exact.auc <= found.auc_bounds[1]
+    for key in ("auc_interval", "calibration_ratio_interval"):
+        if interval := getattr(exact, key):
+            assert getattr(found, key).stderr == near(interval.stderr, rel=0.05)
+
+
+def assert_same_difference(found, exact):
+    assert found.delta == near(exact.delta, abs=max(0.05 * (exact.stderr or 1e-3), 1e-6))
+    assert found.stderr == near(exact.stderr, rel=0.05)
+    assert found.detectable == near(exact.detectable, rel=0.05)
+    assert (found.verdict, found.level) == (exact.verdict, exact.level)
+
+
+def assert_same_report(found, exact, sketched):
+    for name in exact.models:
+        assert_same_values(found[name], exact[name], sketched)
+    for name, comparison in exact.comparisons.items():
+        for metric in exact.metrics:
+            if difference := comparison.get(metric):
+                assert_same_difference(found.comparisons[name][metric], difference)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_same_report(elsewhere, case):
+    table, options, exact = in_memory(case)
+    found = elsewhere(table, **options)
+
+    has_large_groups = case in (one_user_with_most_rows, three_heavy_users)
+    sketched = (*SKETCHED, "gauc") if has_large_groups else SKETCHED
+    assert_same_report(found, exact, sketched)
+    assert list(found.slices) == list(exact.slices)
+    for by, slices in exact.slices.items():
+        assert list(found.slices[by]) == list(slices)
+        for value, part in slices.items():
+            assert_same_report(found.slices[by][value], part, sketched)
+    assert [check.passed for check in found.checks] == [check.passed for check in exact.checks]
+    for name, curves in exact.curves.items():
+        roc, ours = curves.roc, found.curves[name].roc
+        grid = np.linspace(0.01, 0.99, 50)
+        assert np.interp(grid, ours.fpr, ours.tpr) == pytest.approx(
+            np.interp(grid, roc.fpr, roc.tpr), abs=0.01
+        )
+
+
+@pytest.mark.parametrize("intervals", [True, False])
+def test_a_row_of_weight_0_is_absent_whatever_it_holds(elsewhere, intervals):
+    table = pa.table({"y": [0, 1, None, 7], "p": [0.4, 0.6, -1, None], "w": [1, 1, 0, 0]})
+    options = {"label": "y", "scores": "p", "weight": "w", "require": "log_loss<=0.7"}
+    for evaluate in (evaluate_table, elsewhere):
+        report = evaluate(table, **options, intervals=intervals)
+        assert report.passed
+        assert (report["p"].rows, report["p"].log_loss) == (2, pytest.approx(-np.log(0.6)))
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "problem"),
+    [("new", np.nan, "is NaN"), ("y", -1, "is -1, but non-clicks"), ("user", None, "is missing")],
+)
+def test_the_same_error(elsewhere, column, value, problem):
+    columns = {name: (values * 1).tolist() for name, values in log(40_000).items()}
+    columns[column][35_000] = value
+    for evaluate in (evaluate_table, elsewhere):
+        with pytest.raises(InputError, match=rf"^{column}\[35000\] {problem}"):
+            evaluate(pa.table(columns), **OPTIONS)
+
+
+def test_no_rows_fail_every_condition(elsewhere):
+    table = pa.table(log(100) | {"none": np.zeros(100, bool)})
+    options = OPTIONS | {"where": "none", "require": "slices:auc:not-worse"}
+    found, exact = elsewhere(table, **options), evaluate_table(table, **options)
+    assert found.to_dict() == exact.to_dict()
+    assert not found.passed
