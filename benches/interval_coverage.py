@@ -1,197 +1,115 @@
-"""How often 95% intervals cover the truth, and how often equal models get a verdict.
-
-Each run draws users, or rows, from a large fixed population, whose own metrics are the truth.
-"""
+"""Simulates the coverage of intervals, and the error rates and power of verdicts and gates."""
 
 import argparse
-import math
-from statistics import median
-from typing import NamedTuple
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from itertools import product
 
-import numpy as np
-from timing import progress, table
-from workloads import sigmoid
+from simulations import coverage, false_verdicts, power
+from timing import release_process, table
 
 import ctrmetrics
 
-QUANTITIES = (
-    "AUC",
-    "AUC difference",
-    "GAUC difference",
-    "log loss difference",
-    "RelaImpr",
-    "GAUC RelaImpr",
-    "calibration ratio",
-)
-POPULATION_USERS = 30_000
-MEAN_ROWS_PER_USER = 20
+
+def percent(share):
+    return "-" if share is None else f"{share:.1%}"
 
 
-class Scenario(NamedTuple):
-    users: int = 320
-    base_logit: float = -3.3
-    #: The spread, in log odds, of users' unseen appetite for clicks and of each model's bias.
-    user_effect: float = 0.0
-    weighted: bool = False
-    tied: bool = False
-    #: Whether ``groups`` is passed.
-    clustered: bool = True
+def by_metric(shares):
+    return [percent(shares.get(metric)) for metric in false_verdicts.METRICS]
 
 
-SCENARIOS = {
-    "independent rows": Scenario(clustered=False),
-    "independent rows, rare clicks": Scenario(users=2000, base_logit=-5.3, clustered=False),
-    "independent rows, weights": Scenario(weighted=True, clustered=False),
-    "independent rows, heavy ties": Scenario(tied=True, clustered=False),
-    "users without effects": Scenario(),
-    "user effects": Scenario(user_effect=1),
-    "user effects, weights": Scenario(user_effect=1, weighted=True),
-    "user effects, heavy ties": Scenario(user_effect=1, tied=True),
-    "user effects, without `groups`": Scenario(user_effect=1, clustered=False),
-}
-
-
-class Log(NamedTuple):
-    clicks: np.ndarray
-    old: np.ndarray
-    new: np.ndarray
-    weights: np.ndarray | None
-    users: np.ndarray
-
-
-def make_log(scenario, users, rng, errors=(0.8, 0.5)):
-    """Users' rows, in runs. ``errors`` is the noise in the old and the new model's log odds."""
-    sizes = 1 + rng.negative_binomial(2, 2 / (MEAN_ROWS_PER_USER + 1), users)
-    user = np.repeat(np.arange(users), sizes)
-
-    def by_user():
-        return scenario.user_effect * rng.standard_normal(users)[user]
-
-    logits = scenario.base_logit + rng.standard_normal(len(user))
-
-    def predict(error):
-        guess = logits + error * (rng.standard_normal(len(user)) + by_user())
-        if scenario.tied:  # a few values, and most rows have the same one
-            guess = scenario.base_logit + 1.5 * np.trunc((guess - scenario.base_logit) / 1.5)
-        return sigmoid(guess)
-
-    clicks = rng.random(len(user)) < sigmoid(logits + by_user())
-    weights = rng.lognormal(0, 0.5, len(user)) if scenario.weighted else None
-    return Log(clicks, *map(predict, errors), weights, user)
-
-
-def draw_users(population, starts, users, rng):
-    chosen = rng.integers(len(starts) - 1, size=users)
-    sizes = starts[chosen + 1] - starts[chosen]
-    user = np.repeat(np.arange(users), sizes)
-    rows = np.arange(len(user)) + (starts[chosen] - np.cumsum(sizes) + sizes)[user]
-    return Log(*(None if column is None else column[rows] for column in population[:-1]), user)
-
-
-def evaluate(log, clustered, by=None):
-    return ctrmetrics.evaluate(
-        log.clicks,
-        {"old": log.old, "new": log.new},
-        sample_weight=log.weights,
-        groups=log.users if clustered else None,
-        by=by,
-    )
-
-
-def estimates(report):
-    new, pair = report["new"], report.comparisons["new"]
-    found = (
-        *(new.auc_interval, pair.auc, pair.gauc, pair.log_loss),
-        *(pair.rela_impr, pair.gauc_rela_impr, new.calibration_ratio_interval),
-    )
-    return {name: each for name, each in zip(QUANTITIES, found, strict=True) if each}
-
-
-def true_values(log):
-    def both(metric, *more):
-        return [
-            metric(log.clicks, scores, *more, sample_weight=log.weights)
-            for scores in (log.new, log.old)
+def few_rows(submit, runs):
+    """A worse model that differs on few rows is "better", at the worst of seven amounts"""
+    cases = product(false_verdicts.FEW_ROWS.items(), (False, True))
+    jobs = {
+        (name, "ranks" if is_ranked else "probabilities"): [
+            submit(false_verdicts.better_on_few_rows, scenario, clicks, is_ranked, runs // 4)
+            for clicks in false_verdicts.EXPECTED_CLICKS
         ]
-
-    aucs, gaucs = both(ctrmetrics.auc), both(ctrmetrics.gauc, log.users)
-    values = (
-        *(aucs[0], np.subtract(*aucs), np.subtract(*gaucs)),
-        np.subtract(*both(ctrmetrics.log_loss)),
-        *(ctrmetrics.rela_impr(*aucs), ctrmetrics.rela_impr(*gaucs)),
-        both(ctrmetrics.calibration_ratio)[0],
-    )
-    return dict(zip(QUANTITIES, values, strict=True))
+        for (name, scenario), is_ranked in cases
+    }
+    yield ["data", "scores", *false_verdicts.METRICS]
+    for case, amounts in jobs.items():
+        shares = [job.result() for job in amounts]
+        yield [*case, *by_metric({key: max(each[key] for each in shares) for key in shares[0]})]
 
 
-def coverage(scenario, runs, seed=0, population_users=POPULATION_USERS):
-    """Return each interval's share of hits, and a run's median clicks and effective groups."""
-    rng = np.random.default_rng(seed)
-    population = make_log(scenario, population_users, rng)
-    starts = np.searchsorted(population.users, np.arange(population_users + 1))
-    truth = true_values(population)
-    hits, clicks, groups = {}, [], []
-    for _ in range(runs):
-        log = draw_users(population, starts, scenario.users, rng)
-        report = evaluate(log, scenario.clustered)
-        for name, found in estimates(report).items():
-            hits[name] = hits.get(name, 0) + (found.low <= truth[name] <= found.high)
-        clicks.append(log.clicks.sum())
-        groups.append(report["new"].effective_groups or 0)
-    return {name: count / runs for name, count in hits.items()}, median(clicks), median(groups)
+def slices(submit, runs):
+    """Some slice has a false verdict"""
+    simulations = false_verdicts.worse_in_some_slice, false_verdicts.any_verdict_in_some_slice
+    jobs = {
+        size: [
+            submit(simulate, *size, clustered, runs // 8)
+            for simulate, clustered in product(simulations, (False, True))
+        ]
+        for size in false_verdicts.SLICE_SIZES
+    }
+    yield ["slices", "clicks", 'the truth is "worse"', "with users", "equal models", "with users"]
+    for size, own in jobs.items():
+        yield [*size, *(percent(job.result()) for job in own)]
 
 
-# The scenario, and the number of slices.
-EQUAL_MODELS = {
-    "24 slices of users with effects": (Scenario(users=1680, user_effect=1), 24),
-    "24 slices, independent rows": (Scenario(users=1680, clustered=False), 24),
-    "24 slices of about 5 clicks": (Scenario(users=720, base_logit=-5.3, clustered=False), 24),
-    "100 slices of about 20 clicks": (Scenario(users=1800, clustered=False), 100),
-}
+def candidates(submit, runs):
+    """One of many candidates, each as good as the baseline, is "better" """
+    jobs = {n: submit(false_verdicts.better_among_candidates, n, runs // 4) for n in (5, 20)}
+    yield ["candidates", *false_verdicts.METRICS[:3]]
+    for count, job in jobs.items():
+        yield [count, *by_metric(job.result())[:3]]
 
 
-def false_verdicts(scenario, slices, runs, seed=0):
-    """Return the shares of runs in which a slice has a verdict: ours, and by plain z-tests.
+def margin(submit, runs):
+    """`not-worse` passes a loss that equals its margin"""
+    cases = false_verdicts.LOSSES.items()
+    jobs = {name: submit(false_verdicts.passes_at_the_margin, *case, runs) for name, case in cases}
+    yield ["data", *false_verdicts.METRICS]
+    for name, job in jobs.items():
+        yield [name, *by_metric(job.result())]
 
-    The z-tests are on AUC alone. The second share has them as they are, and the third with Holm.
-    """
-    rng = np.random.default_rng(seed)
-    alarms = np.zeros(3)
-    for _ in range(runs):
-        log = make_log(scenario, scenario.users, rng, errors=(0.6, 0.6))
-        report = evaluate(log, scenario.clustered, by=log.users % slices)
-        pairs = [part.comparisons["new"] for part in report.slices["slice"].values()]
-        verdicts = {
-            found.verdict
-            for pair in pairs
-            for found in (pair.auc, pair.gauc, pair.log_loss)
-            if found
-        }
-        tested = [pair.auc for pair in pairs if pair.auc and pair.auc.stderr]
-        least = min(math.erfc(abs(auc.delta) / auc.stderr / math.sqrt(2)) for auc in tested)
-        alarms += bool(verdicts & {"better", "worse"}), least < 0.05, least * len(tested) < 0.05
-    return alarms / runs
+
+def intervals(submit, runs):
+    """A 95% interval covers the truth"""
+    scenarios = coverage.SCENARIOS | coverage.LIMITS
+    jobs = {name: submit(coverage.coverage, each, runs) for name, each in scenarios.items()}
+    yield ["data", "clicks", *coverage.QUANTITIES, "withheld"]
+    for name, job in jobs.items():
+        shares, withheld, clicks = job.result()
+        covered = map(shares.get, coverage.QUANTITIES)
+        yield [name, round(clicks), *map(percent, (*covered, withheld))]
+
+
+def found(submit, runs, *others):
+    """A real difference is found"""
+    cases = {
+        f"one bad slice among 24, {name}": (power.finds_the_bad_slice, *case, runs // 4)
+        for name, case in power.BAD_SLICES.items()
+    } | {name: (power.finds_the_gain, *case, runs // 2) for name, case in power.BROAD_GAINS.items()}
+    jobs = {name: [each(*case) for each in (submit, *others)] for name, case in cases.items()}
+    yield ["difference", "found", *("by the release" for _ in others)]
+    for name, own in jobs.items():
+        yield [name, *(percent(job.result()) for job in own)]
+
+
+TABLES = {each.__name__: each for each in (few_rows, slices, candidates, margin, intervals, found)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=4000, help="a quarter as many for slices")
-    runs = parser.parse_args().runs
-
-    lines = []
-    for name, scenario in SCENARIOS.items():
-        progress(name)
-        shares, clicks, groups = coverage(scenario, runs)
-        cells = [f"{shares[each]:.1%}" if each in shares else "-" for each in QUANTITIES]
-        lines.append([name, round(clicks), round(groups) or "-", *cells])
-    print(table(["data", "clicks", "effective groups", *QUANTITIES], lines), end="\n\n")
-
-    lines = []
-    for name, (scenario, slices) in EQUAL_MODELS.items():
-        progress(name)
-        shares = false_verdicts(scenario, slices, max(runs // 4, 1))
-        lines.append([name, *(f"{share:.1%}" for share in shares)])
-    print(table(["equal models", "`evaluate`", "z-tests", "z-tests with Holm"], lines))
+    parser.add_argument("--runs", type=int, default=4000, help="costly tables take a part of them")
+    parser.add_argument("--table", nargs="+", choices=list(TABLES), default=list(TABLES))
+    parser.add_argument("--release", help="a folder with another ctrmetrics, to compare power with")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        pool = ProcessPoolExecutor(initializer=ctrmetrics.set_num_threads, initargs=(1,))
+        submit = stack.enter_context(pool).submit
+        for simulate in map(TABLES.get, options.table):
+            others = []
+            if options.release and simulate is found:
+                others.append(stack.enter_context(release_process(options.release)).submit)
+            header, *lines = simulate(submit, options.runs, *others)
+            print(
+                simulate.__doc__.strip(), table(header, lines), sep="\n\n", end="\n\n", flush=True
+            )
 
 
 if __name__ == "__main__":

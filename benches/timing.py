@@ -10,7 +10,10 @@ import platform
 import re
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -144,6 +147,21 @@ def hardware():
 def row_count(text):
     """Read ``1e7`` or ``10_000_000`` from a command line."""
     return int(float(text))
+
+
+@contextmanager
+def release_process(folder):
+    """A process that imports ctrmetrics from a folder, as ``pip install --target`` leaves it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with mock.patch.object(sys, "path", [str(folder), *sys.path]):
+            imported = process.submit(_imported_from).result()
+        if not imported.is_relative_to(Path(folder).resolve()):
+            sys.exit(f"{folder} holds no ctrmetrics")
+        yield process
+
+
+def _imported_from():
+    return Path(ctrmetrics.__file__).resolve()
 
 
 def command_line(description, rows, **filters):

@@ -85,7 +85,8 @@ def _change(found: Difference, metric: Metric) -> str:
 def _more_data(found: Difference, gain: float, unit: str) -> str:
     times = found.data_needed(gain)
     assert times is not None
-    return f"about {digits.multiple(times)} times as many {unit}"
+    # With very few clusters, an interval is wider than the standard error lets one plan for.
+    return f"about {digits.multiple(times)} times as many {unit}" if times > 1 else f"more {unit}"
 
 
 def _check_better(found: Difference, metric: Metric, unit: str) -> Outcome:
@@ -119,6 +120,7 @@ def _check_not_worse(
     if not margin:
         return False, f"it is not shown to be as good, and the margin is 0: {change}"
     # If the data would have done for an equal model, the loss that was seen is what takes more.
-    room = margin if (found.detectable or 0) > margin else margin + metric.sign * found.delta
+    left = margin + metric.sign * found.delta
+    room = left if (found.detectable or 0) <= margin and left > 0 else margin
     needed = _more_data(found, room, unit)
     return False, f"there is too little data to rule out {loss}: {change}; that needs {needed}"

@@ -14,7 +14,7 @@ from ctrmetrics.results import Floats
 #: As good as infinitely many, where the t distribution is the normal one.
 NORMAL_DF = 1e15
 
-# Tails then agree with SciPy's to about 1e-11.
+# Tails then agree with SciPy's to about 1e-10, and to 1e-6 where they are all but 1.
 _STEPS = np.arange(-4.2, 3.7, 0.16)
 _NODES = np.exp(_STEPS - np.exp(-_STEPS))
 _WEIGHTS = 0.16 * _NODES * (1 + np.exp(-_STEPS)) * np.exp(-_NODES)

@@ -1,0 +1,1 @@
+"""Seeded simulations of the error rates and the power of intervals, verdicts and gates."""
