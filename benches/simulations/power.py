@@ -8,7 +8,7 @@ from simulations.logs import Scenario, make_log, slice_verdicts, verdicts
 #: The scenario, and the noise in the bad slice's log odds, which the release finds 1 time in 4.
 BAD_SLICES = {
     "independent rows": (Scenario(users=420, clustered=False), 1.9),
-    "users": (Scenario(users=2400, base_logit=-5.1), 1.75),
+    "users": (Scenario(users=2400, base_logit=-5.1), 1.62),
 }
 
 
