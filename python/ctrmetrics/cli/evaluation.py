@@ -14,7 +14,7 @@ from ctrmetrics.cli.plan import GROUPS, LABELS, WEIGHTS, Plan, make_plan
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.cli.status import CONDITION_FAILED, SUCCESS
 from ctrmetrics.cli.streamed import evaluate_streamed
-from ctrmetrics.files.parts import natural_order
+from ctrmetrics.files.discovery import natural_order
 from ctrmetrics.report import Report
 
 

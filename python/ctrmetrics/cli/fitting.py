@@ -16,7 +16,7 @@ from ctrmetrics.cli.output import check_destination, print_report, replacing
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.datasets import Dataset, load_avazu, load_criteo, load_movielens
 from ctrmetrics.files.arrays import from_numpy
-from ctrmetrics.files.parts import find_parts
+from ctrmetrics.files.discovery import find_parts
 from ctrmetrics.files.streams import CODECS, is_file
 
 MODEL = "baseline"

@@ -14,7 +14,7 @@ from ctrmetrics._inputs.containers import Array
 from ctrmetrics.files import FileError, Rows
 from ctrmetrics.files.arrays import from_numpy
 from ctrmetrics.files.common_type import as_one_type
-from ctrmetrics.files.places import shown
+from ctrmetrics.files.locations import shown
 
 # Long enough that few values are listed in many slices, and a few hundred megabytes of text.
 _SLICE_ROWS = 1 << 20

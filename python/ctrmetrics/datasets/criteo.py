@@ -10,8 +10,8 @@ from ctrmetrics.datasets.collecting import clicks_of, collect, refuse_where
 from ctrmetrics.datasets.dataset import Dataset
 from ctrmetrics.files import Column, FileError, Place, Rows, Source
 from ctrmetrics.files.arrays import to_numpy
+from ctrmetrics.files.locations import counted
 from ctrmetrics.files.names import named
-from ctrmetrics.files.places import counted
 from ctrmetrics.files.source import PathLike, Progress
 
 COUNTS = tuple(f"I{number}" for number in range(1, 14))

@@ -11,7 +11,7 @@ from ctrmetrics.datasets.collecting import collect, refuse_where
 from ctrmetrics.datasets.dataset import Dataset
 from ctrmetrics.files import Column, FileError, Place, Rows, Source
 from ctrmetrics.files.arrays import from_numpy
-from ctrmetrics.files.places import counted
+from ctrmetrics.files.locations import counted
 from ctrmetrics.files.source import PathLike, Progress
 
 FIELDS = ("userId", "movieId")

@@ -7,8 +7,8 @@ from ctrmetrics._extras import needs_extra
 
 with needs_extra("files", "Reading files"):
     from ctrmetrics.files.cells import Column
-    from ctrmetrics.files.pairing import Pair
-    from ctrmetrics.files.places import FileError, Place, Rows
+    from ctrmetrics.files.join import Pair
+    from ctrmetrics.files.locations import FileError, Place, Rows
     from ctrmetrics.files.source import Source
 
 __all__ = ["Column", "FileError", "Pair", "Place", "Rows", "Source"]

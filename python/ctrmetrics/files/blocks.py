@@ -18,7 +18,7 @@ from pyarrow import csv
 from ctrmetrics.files.arrays import from_bytes, to_numpy
 from ctrmetrics.files.cells import BadCell, Selection, convert, may_be_rounded, tidy
 from ctrmetrics.files.layout import Layout, decimal_mark, is_value
-from ctrmetrics.files.places import counted
+from ctrmetrics.files.locations import counted
 from ctrmetrics.files.splitting import SPACES, OpenQuote, split_rows
 from ctrmetrics.files.streams import BLOCK_BYTES, MAX_LINE_BYTES, end_of_last_line
 

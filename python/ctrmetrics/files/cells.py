@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from ctrmetrics.files.arrays import first_true, from_numpy, to_numpy
-from ctrmetrics.files.places import shown
+from ctrmetrics.files.locations import shown
 from ctrmetrics.files.splitting import PADDING
 
 # From here on float64 cannot hold every integer.

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from ctrmetrics.files.cells import BadCell, Selection, convert
-from ctrmetrics.files.places import FileError, Place, Rows
+from ctrmetrics.files.locations import FileError, Place, Rows
 from ctrmetrics.files.streams import Stream
 from ctrmetrics.files.threads import ahead
 

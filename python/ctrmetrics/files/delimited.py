@@ -8,7 +8,7 @@ import pyarrow as pa
 from ctrmetrics.files.blocks import UNCLOSED, BadLine, BlockParser, Parsed
 from ctrmetrics.files.cells import Selection
 from ctrmetrics.files.layout import find_layout, may_be_names
-from ctrmetrics.files.places import FileError, Place, Rows
+from ctrmetrics.files.locations import FileError, Place, Rows
 from ctrmetrics.files.streams import (
     BLOCK_BYTES,
     MAX_LINE_BYTES,

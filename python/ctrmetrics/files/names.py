@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from ctrmetrics.files.places import FileError, Place, counted, shown
+from ctrmetrics.files.locations import FileError, Place, counted, shown
 
 # More names than this would bury the message.
 LISTED_NAMES = 60

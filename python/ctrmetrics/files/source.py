@@ -11,9 +11,9 @@ from ctrmetrics.files.cells import BadCell, Column, convert, tidy
 from ctrmetrics.files.columnar import ArrowFile, ColumnarFile, ParquetFile
 from ctrmetrics.files.common_type import as_one_type
 from ctrmetrics.files.delimited import TextFile
+from ctrmetrics.files.discovery import find_parts, partition_values
+from ctrmetrics.files.locations import FileError, Place, Rows, counted, place_among, shown
 from ctrmetrics.files.names import describe, find_column, named
-from ctrmetrics.files.parts import find_parts, partition_values
-from ctrmetrics.files.places import FileError, Place, Rows, counted, place_among, shown
 from ctrmetrics.files.streams import Stream, display_name, is_file, reading
 
 PathLike = str | os.PathLike[str]

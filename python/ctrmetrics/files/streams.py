@@ -11,8 +11,8 @@ from typing import IO
 
 import pyarrow as pa
 
-from ctrmetrics.files.parts import STANDARD_INPUT
-from ctrmetrics.files.places import FileError, Place
+from ctrmetrics.files.discovery import STANDARD_INPUT
+from ctrmetrics.files.locations import FileError, Place
 
 # A line of predictions is tens of bytes, and one with embeddings tens of thousands.
 MAX_LINE_BYTES = 1 << 20

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import unquote
 
-from ctrmetrics.files.places import FileError, Place
+from ctrmetrics.files.locations import FileError, Place
 
 STANDARD_INPUT = "-"
 

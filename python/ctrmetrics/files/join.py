@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ctrmetrics.files.arrays import first_true, from_numpy, to_numpy
 from ctrmetrics.files.cells import Column
 from ctrmetrics.files.common_type import as_one_type
+from ctrmetrics.files.locations import FileError, Place, Rows, counted, shown
 from ctrmetrics.files.names import candidates, describe, named
-from ctrmetrics.files.places import FileError, Place, Rows, counted, shown
 from ctrmetrics.files.source import Progress, Source
 
 SIDES = ("predictions", "labels")
