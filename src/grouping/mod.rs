@@ -4,6 +4,7 @@
 //! groups each bucket. An id that fills much of a sample gets a lane to itself, which is a group
 //! as it stands, so one huge user is still spread over every thread.
 
+pub mod join;
 mod text;
 
 use std::collections::HashMap;

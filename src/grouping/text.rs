@@ -57,7 +57,7 @@ impl<'a> Text<'a> {
         Self { chunks: vec![Chunk::Packed { bytes, offsets }], starts: vec![0, offsets.len() - 1] }
     }
 
-    pub fn from_arrow(arrays: &[ArrayRef]) -> Result<Self> {
+    pub fn from_arrow(arrays: &'a [ArrayRef]) -> Result<Self> {
         let mut text = Self { chunks: Vec::new(), starts: vec![0] };
         for array in arrays.iter().filter(|array| !array.is_empty()) {
             text.chunks.push(match array.data_type() {
@@ -67,6 +67,10 @@ impl<'a> Text<'a> {
                 DataType::LargeBinary => Chunk::Long(array.as_binary().clone()),
                 DataType::Utf8View => Chunk::View(array.as_string_view().clone().to_binary_view()),
                 DataType::BinaryView => Chunk::View(array.as_binary_view().clone()),
+                &DataType::FixedSizeBinary(width) => Chunk::Fixed {
+                    bytes: array.as_fixed_size_binary().value_data(),
+                    width: width as usize,
+                },
                 _ => return Err(Error::Misuse("Arrow ids must be text or bytes")),
             });
             text.starts.push(text.rows() + array.len());
@@ -78,20 +82,27 @@ impl<'a> Text<'a> {
         self.starts[self.starts.len() - 1]
     }
 
+    /// Whether every row is stored as exactly this many bytes.
+    pub(super) fn has_width(&self, bytes: usize) -> bool {
+        self.chunks
+            .iter()
+            .all(|chunk| matches!(*chunk, Chunk::Fixed { width, .. } if width == bytes))
+    }
+
     #[inline(always)]
     fn chunk_of(&self, row: usize) -> usize {
         self.starts[1..self.chunks.len()].partition_point(|&start| start <= row)
     }
 
     #[inline(always)]
-    fn get(&self, row: usize) -> &[u8] {
+    pub(super) fn get(&self, row: usize) -> &[u8] {
         let chunk = self.chunk_of(row);
         self.chunks[chunk].get(row - self.starts[chunk])
     }
 
     /// Visits the texts of consecutive rows, with their positions among those rows.
     #[inline(always)]
-    fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u8])) {
+    pub(super) fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(usize, &[u8])) {
         let mut start = rows.start;
         while start < rows.end {
             let index = self.chunk_of(start);

@@ -3,6 +3,7 @@
 mod arrays;
 mod call;
 mod grouping;
+mod join;
 mod logistic;
 mod moments;
 mod probability;
@@ -16,6 +17,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     arrays::prepare(module.py())?;
     call::register(module)?;
     grouping::register(module)?;
+    join::register(module)?;
     probability::register(module)?;
     ranking::register(module)?;
     logistic::register(module)?;

@@ -6,6 +6,7 @@ native-endian and of one length. ``weights`` may be ``None``. A bad value raises
 
 from ctrmetrics._kernels.reference.checks import survey
 from ctrmetrics._kernels.reference.grouping import group_rows, segment_auc, take
+from ctrmetrics._kernels.reference.join import are_distinct, match_rows, multiset_hash
 from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
 from ctrmetrics._kernels.reference.moments import census, moments
 from ctrmetrics._kernels.reference.probability import (
@@ -19,6 +20,7 @@ from ctrmetrics._kernels.reference.sketch import Tally
 
 __all__ = [
     "Tally",
+    "are_distinct",
     "bin_sums",
     "census",
     "count_pairs",
@@ -26,7 +28,9 @@ __all__ = [
     "hessian_product",
     "logistic_derivatives",
     "margins",
+    "match_rows",
     "moments",
+    "multiset_hash",
     "probabilities",
     "probability_sums",
     "rank",

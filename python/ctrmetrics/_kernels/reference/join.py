@@ -1,0 +1,40 @@
+"""Finding the ids of one table among those of another.
+
+An id has one or more columns. Each is a chunked Arrow array of text or bytes, without nulls.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ctrmetrics._kernels.reference.checks import Array
+
+NO_MATCH = 2**32 - 1
+
+
+def match_rows(ids: Sequence[Any], among: Sequence[Any]) -> tuple[Array, bool]:
+    """Return the first row of ``among`` that has each id, or `NO_MATCH`, as uint32.
+
+    Also return whether every id occurs exactly once on each side.
+    """
+    ours, theirs = _tuples(ids), _tuples(among)
+    first: dict[tuple[Any, ...], int] = {}
+    for row, each in enumerate(theirs):
+        first.setdefault(each, row)
+    rows = np.array([first.get(each, NO_MATCH) for each in ours], np.uint32)
+    return rows, np.array_equal(np.sort(rows), np.arange(len(theirs)))
+
+
+def are_distinct(ids: Sequence[Any]) -> bool:
+    """Return whether no id is repeated."""
+    return len(set(_tuples(ids))) == len(ids[0])
+
+
+def multiset_hash(ids: Any) -> int:
+    """Return the sum of a hash of each id in one column, modulo 2**64. The hash is left open."""
+    return sum(map(hash, ids.to_pylist())) % 2**64
+
+
+def _tuples(columns: Sequence[Any]) -> list[tuple[Any, ...]]:
+    return list(zip(*(column.to_pylist() for column in columns), strict=True))
