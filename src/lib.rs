@@ -11,6 +11,7 @@ pub mod column;
 pub mod elementary;
 pub mod error;
 pub mod grouping;
+pub mod json_lines;
 pub mod key;
 pub mod logistic;
 pub mod moments;

@@ -189,7 +189,8 @@ fn match_keys(workers: &Workers, ids: &Ids, among: &Ids, read: &ReadKeys) -> Res
 fn plan_for(ids: &Ids) -> Result<Plan> {
     let rows = ids[0].rows();
     u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to join"))?;
-    let lanes = (rows / ROWS_PER_BUCKET).clamp(1, MAX_BUCKETS);
+    // The radix pass takes lanes in pairs.
+    let lanes = (rows / ROWS_PER_BUCKET).clamp(1, MAX_BUCKETS).next_multiple_of(2);
     Ok(Plan { rows, lanes, with_payload: false, restorable: false })
 }
 

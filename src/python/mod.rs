@@ -4,6 +4,7 @@ mod arrays;
 mod call;
 mod grouping;
 mod join;
+mod json_lines;
 mod logistic;
 mod moments;
 mod probability;
@@ -18,6 +19,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     call::register(module)?;
     grouping::register(module)?;
     join::register(module)?;
+    json_lines::register(module)?;
     probability::register(module)?;
     ranking::register(module)?;
     logistic::register(module)?;

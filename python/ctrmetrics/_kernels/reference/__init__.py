@@ -7,6 +7,7 @@ native-endian and of one length. ``weights`` may be ``None``. A bad value raises
 from ctrmetrics._kernels.reference.checks import survey
 from ctrmetrics._kernels.reference.grouping import group_rows, segment_auc, take
 from ctrmetrics._kernels.reference.join import are_distinct, match_rows, multiset_hash
+from ctrmetrics._kernels.reference.json_lines import json_cells
 from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
 from ctrmetrics._kernels.reference.moments import census, moments
 from ctrmetrics._kernels.reference.probability import (
@@ -26,6 +27,7 @@ __all__ = [
     "count_pairs",
     "group_rows",
     "hessian_product",
+    "json_cells",
     "logistic_derivatives",
     "margins",
     "match_rows",
