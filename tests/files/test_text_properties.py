@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctrmetrics.files import Column, FileError, Source, delimited
+from ctrmetrics.files import Column, FileError, Source, lines
 from ctrmetrics.files.blocks import BlockParser
-from ctrmetrics.files.streams import blocks_of_lines
+from ctrmetrics.files.lines import blocks_of_lines
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 
@@ -34,7 +34,7 @@ def in_small_blocks(size):
         text = b"".join(chunks)
         return blocks_of_lines(text[at : at + size] for at in range(0, len(text), size))
 
-    return mock.patch.object(delimited, "blocks_of_lines", cut)
+    return mock.patch.object(lines, "blocks_of_lines", cut)
 
 
 def outcome(path):
@@ -72,8 +72,8 @@ def test_what_the_csv_module_writes_is_read_back(path, rows, delimiter, quoting,
     block=st.integers(1, 60),
 )
 def test_pyarrow_takes_only_blocks_that_it_reads_as_the_splitter_does(path, rows, separator, block):
-    lines = [("label", "score", "note"), *((a + "1", "0.5" + b, c or "x") for a, b, c in rows)]
-    path.write_bytes("".join(separator.join(line) + "\n" for line in lines).encode())
+    table = [("label", "score", "note"), *((a + "1", "0.5" + b, c or "x") for a, b, c in rows)]
+    path.write_bytes("".join(separator.join(line) + "\n" for line in table).encode())
     with in_small_blocks(block):
         found = outcome(path)
     with mock.patch.object(BlockParser, "_parse_clean", return_value=None):

@@ -1,6 +1,7 @@
 """Avazu's click log, from the Kaggle competition of 2014."""
 
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,7 @@ _NO_DEVICE_ID = b"a99f214a"
 _HOUR_FORMAT = "%y%m%d%H"
 
 
-def load_avazu(path: PathLike, *, progress: Progress | None = None) -> Dataset:
+def load_avazu(path: PathLike, *, progress: Progress | None = None, **reading: Any) -> Dataset:
     """Read Avazu's ``train.gz``, or the CSV inside it.
 
     Parameters
@@ -34,6 +35,8 @@ def load_avazu(path: PathLike, *, progress: Progress | None = None) -> Dataset:
     path : path
     progress : callable, optional
         Told how many more bytes of the file have been read.
+    **reading
+        Options of `ctrmetrics.files.Source`, such as ``encoding``.
 
     Returns
     -------
@@ -56,7 +59,7 @@ def load_avazu(path: PathLike, *, progress: Progress | None = None) -> Dataset:
     """
     columns = {name: Column(name, "text") for name in FIELDS}
     columns |= {"click": Column("click", "label"), "hour": Column("hour", "number")}
-    batches = Source(path, expect=list(columns)).batches(columns, progress)
+    batches = Source(path, expect=list(columns), **reading).batches(columns, progress)
     features, numbers = collect(map(_prepare, batches), FIELDS)
     time = numbers["time"].view("M8[s]")
     usual = "time" if time.min() < time.max() else "order"

@@ -1,6 +1,6 @@
 """Criteo's click logs: the Kaggle display advertising challenge, and the days of the 1 TB log."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ HASHES = tuple(f"C{number}" for number in range(1, 27))
 _LARGEST_KEPT = 2
 
 
-def load_criteo(path: PathLike, *, progress: Progress | None = None) -> Dataset:
+def load_criteo(path: PathLike, *, progress: Progress | None = None, **reading: Any) -> Dataset:
     """Read Criteo's ``train.txt``: a label, 13 counts and 26 hashed fields, without a header.
 
     Parameters
@@ -29,6 +29,8 @@ def load_criteo(path: PathLike, *, progress: Progress | None = None) -> Dataset:
     path : path
     progress : callable, optional
         Told how many more bytes of the file have been read.
+    **reading
+        Options of `ctrmetrics.files.Source`, such as ``encoding``.
 
     Returns
     -------
@@ -48,17 +50,20 @@ def load_criteo(path: PathLike, *, progress: Progress | None = None) -> Dataset:
     [2, None, 49]
     >>> folder.cleanup()
     """
-    source = Source(path)
+    source = Source(path, **reading)
     # Copies often add a header with the usual names, and may then move the columns.
     by_name = all(named(name, source.names) for name in ("label", *COUNTS, *HASHES))
     columns = {"label": Column("label" if by_name else 1, "label")}
     for position, name in enumerate(COUNTS + HASHES, 2):
         kind: Literal["number", "text"] = "number" if name in COUNTS else "text"
         columns[name] = Column(name if by_name else position, kind, optional=True)
-    if not by_name and len(source.names) != len(columns):
+    # Rows that end in a separator have one more cell, which is always empty.
+    stored = source.first.types
+    width = len(stored) - (len(stored) > len(columns) and stored[-1] == pa.null())
+    if not by_name and width != len(columns):
         raise FileError(
             Place(source.name),
-            f"has {counted(len(source.names), 'column')}, but Criteo's training data has "
+            f"has {counted(width, 'column')}, but Criteo's training data has "
             f"{len(columns)}: a label, {len(COUNTS)} counts and {len(HASHES)} fields",
         )
     features, numbers = collect(map(_prepare, source.batches(columns, progress)), COUNTS + HASHES)

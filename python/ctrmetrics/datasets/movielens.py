@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ _LAST_SECOND = 253_402_300_799
 
 
 def load_movielens(
-    path: PathLike, *, threshold: float = 3, progress: Progress | None = None
+    path: PathLike, *, threshold: float = 3, progress: Progress | None = None, **reading: Any
 ) -> Dataset:
     """Read MovieLens' ``ratings.csv``, ``ratings.dat`` or ``u.data``.
 
@@ -34,6 +35,8 @@ def load_movielens(
         A rating above this is a click.
     progress : callable, optional
         Told how many more bytes of the file have been read.
+    **reading
+        Options of `ctrmetrics.files.Source`, such as ``encoding``.
 
     Returns
     -------
@@ -53,7 +56,7 @@ def load_movielens(
     """
     if not math.isfinite(threshold):
         raise ValueError(f"threshold must be a rating, not {threshold}")
-    source = Source(path, expect=_HEADER)
+    source = Source(path, expect=_HEADER, **reading)
     has_header = any(source.names)
     if not has_header and len(source.names) != len(_HEADER):
         raise FileError(
@@ -62,7 +65,7 @@ def load_movielens(
             f"{len(_HEADER)}: user, movie, rating and timestamp",
         )
     columns = {
-        name: Column(name if has_header else position, "text" if name in FIELDS else "number")
+        name: Column(name if has_header else position, "id" if name in FIELDS else "number")
         for position, name in enumerate(_HEADER, 1)
     }
     batches = map(partial(_prepare, threshold=threshold), source.batches(columns, progress))

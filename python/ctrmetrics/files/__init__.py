@@ -1,4 +1,4 @@
-"""Reads named columns of Parquet, Arrow and delimited text files as Arrow tables.
+"""Reads named columns of tables in files, here or in an object store, as Arrow tables.
 
 A damaged file raises `FileError` with the file, the column and the line. No row is dropped.
 """
@@ -7,8 +7,10 @@ from ctrmetrics._extras import needs_extra
 
 with needs_extra("files", "Reading files"):
     from ctrmetrics.files.cells import Column
-    from ctrmetrics.files.join import Pair
+    from ctrmetrics.files.discovery import natural_order
     from ctrmetrics.files.locations import FileError, Place, Rows
+    from ctrmetrics.files.model_files import ModelFiles
+    from ctrmetrics.files.pair import Pair
     from ctrmetrics.files.source import Source
 
-__all__ = ["Column", "FileError", "Pair", "Place", "Rows", "Source"]
+__all__ = ["Column", "FileError", "ModelFiles", "Pair", "Place", "Rows", "Source", "natural_order"]

@@ -6,23 +6,33 @@ split line by line, which follows quotes across lines and finds the line of a fa
 
 import codecs
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import csv
 
-from ctrmetrics.files.arrays import from_bytes, to_numpy
-from ctrmetrics.files.cells import BadCell, Selection, convert, may_be_rounded, tidy
-from ctrmetrics.files.layout import Layout, decimal_mark, is_value
-from ctrmetrics.files.locations import counted
-from ctrmetrics.files.splitting import SPACES, OpenQuote, split_rows
-from ctrmetrics.files.streams import BLOCK_BYTES, MAX_LINE_BYTES, end_of_last_line
+from ctrmetrics.files.arrays import bytes_of, from_bytes, to_numpy
+from ctrmetrics.files.cells import convert, may_be_rounded, tidy
+from ctrmetrics.files.layout import Layout
+from ctrmetrics.files.lines import (
+    MAX_LINE_BYTES,
+    UNCLOSED,
+    BadLine,
+    Parsed,
+    convert_each,
+    count_lines,
+    end_of_last_line,
+    line_ends,
+    line_numbers,
+)
+from ctrmetrics.files.locations import BadCell, counted, shown
+from ctrmetrics.files.reader import Selected, Selection
+from ctrmetrics.files.spelling import decimal_mark, is_value, may_group_thousands
+from ctrmetrics.files.splitting import PADDING, SPACES, Backslashed, OpenQuote, split_rows
 
-UNCLOSED = "has a quote that is never closed"
+_DOUBLE_QUOTES = """a quote in a cell must be doubled (in Spark, write with escape='"')"""
 
 _SWALLOWS = (
     "has a quote that would make the rows below it part of one cell; "
@@ -37,157 +47,181 @@ _PARSED_AS = {
     "label": pa.dictionary(pa.int32(), pa.binary()),
     "digit": pa.int8(),
     "text": pa.string(),
+    "id": pa.string(),
 }
 
 # Labels that are spelled like this parse faster as integers than through a dictionary.
 _DIGITS = {b"0", b"1", b"-1"}
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """A block's columns, the line of each row, how many lines it took, and a row left open."""
-
-    arrays: list[pa.Array]
-    lines: Sequence[int]
-    length: int
-    unfinished: bytes = b""
-
-
-class BadLine(Exception):
-    """A line of the block, or its cell with this index, is at fault."""
-
-    def __init__(self, line: int, problem: str, index: int | None = None) -> None:
-        self.line = line
-        self.problem = problem
-        self.index = index
-
-
 class BlockParser:
     """Parses blocks of one file. Lines count from 0 within the block."""
 
-    def __init__(self, layout: Layout, selection: Selection) -> None:
+    def __init__(self, layout: Layout, selection: Selection, decimal: str | None) -> None:
         self._separator = layout.separator
         self._names = layout.names
-        self._columns = list(selection.values())
-        self._numeric = [index for index, column in self._columns if column.kind == "number"]
-        sample = (cells[index] for cells in layout.sample for index in self._numeric)
-        self._decimal = decimal_mark(sample, layout.separator)
+        self._selection = selection
+        self._numbers = [at for at, column, _ in selection.values() if column.kind == "number"]
+        sample = (cells[at] for cells in layout.sample for at in self._numbers)
+        self._decimal = decimal or decimal_mark(sample, layout.separator)
 
         # A column that is wanted as two kinds is parsed as text, and then turned into each.
         self._kinds: dict[int, str] = {}
-        for index, column in self._columns:
-            digits = column.kind == "label" and {row[index] for row in layout.sample} <= _DIGITS
+        for at, column, _ in selection.values():
+            digits = column.kind == "label" and {row[at] for row in layout.sample} <= _DIGITS
             kind = "digit" if digits else column.kind
-            if self._kinds.setdefault(index, kind) != kind:
-                self._kinds[index] = "text"
+            if self._kinds.setdefault(at, kind) != kind:
+                self._kinds[at] = "text"
         self._read_options = csv.ReadOptions(
-            column_names=[str(index) for index in range(len(layout.names))],
-            block_size=2 * (BLOCK_BYTES + MAX_LINE_BYTES),
+            column_names=[str(at) for at in range(len(layout.names))],
+            # One block of text may be three of UTF-8, with a line before it.
+            block_size=8 * MAX_LINE_BYTES,
             use_threads=False,
-        )
-        self._convert_options = csv.ConvertOptions(
-            include_columns=list(map(str, self._kinds)),
-            column_types={str(index): _PARSED_AS[kind] for index, kind in self._kinds.items()},
-            null_values=[""],
-            strings_can_be_null=True,
-            decimal_point=self._decimal or ".",
         )
 
     def parse(self, block: bytes) -> Parsed:
         """Parse whole lines that begin where a row does."""
+        return self.parse_quickly(block) or self._parse_by_line(block)
+
+    def parse_quickly(self, block: bytes) -> Parsed | None:
+        """Parse with pyarrow, if that finds no fault and surely gives what `split_rows` would."""
         # Telling which lines are blank takes a pass of its own, so first suppose that none is.
         for has_blanks in (False, True):
-            with suppress(pa.ArrowInvalid, BadCell, OpenQuote):
-                if self._columns and (parsed := self._parse_clean(block, has_blanks)):
+            with suppress(pa.ArrowInvalid, BadCell, BadLine, OpenQuote):
+                if self._selection and (parsed := self._parse_clean(block, has_blanks)):
                     return parsed
-        return self._parse_by_line(block)
+        return None
 
     def _parse_clean(self, block: bytes, has_blanks: bool) -> Parsed | None:
-        """Parse with pyarrow, if that certainly gives what `split_rows` would."""
         quoted = b'"' in block
         text = _with_short_separator(block, self._separator)
         if text.startswith(codecs.BOM_UTF8) or (quoted and not self._has_plain_quotes(block, text)):
             return None
         if len(self._separator) > 1 and _UNIT_SEPARATOR in block:
             return None
-        parse_options = csv.ParseOptions(
-            delimiter=(self._separator if len(self._separator) == 1 else _UNIT_SEPARATOR).decode(),
-            newlines_in_values=quoted,
-            ignore_empty_lines=has_blanks,
-        )
+        separator = self._separator if len(self._separator) == 1 else _UNIT_SEPARATOR
+        kinds = self._kinds
+        if self._may_show_a_mark(block, quoted):
+            kinds = kinds | dict.fromkeys(self._numbers, "text")
         table = csv.read_csv(
-            pa.BufferReader(text), self._read_options, parse_options, self._convert_options
+            pa.BufferReader(text),
+            self._read_options,
+            csv.ParseOptions(
+                delimiter=separator.decode(),
+                newlines_in_values=quoted,
+                ignore_empty_lines=has_blanks,
+            ),
+            csv.ConvertOptions(
+                include_columns=list(map(str, kinds)),
+                column_types={str(at): _PARSED_AS[kind] for at, kind in kinds.items()},
+                null_values=[""],
+                strings_can_be_null=True,
+                decimal_point=self._decimal or ".",
+            ),
         )
         lines: Sequence[int] = range(len(table))
         length = len(table)
         if has_blanks:
-            lines, length = _filled_lines(text), _count_lines(block)
+            lines, length = _filled_lines(text), count_lines(block)
         elif quoted:
-            lines = range(_count_lines(block))
+            lines = range(count_lines(block))
         if not lines or len(lines) != len(table):
             return None
 
         padded = b" " in block or (b"\t" in block and (quoted or self._separator != b"\t"))
-        arrays = []
-        for index, column in self._columns:
-            (values,) = table[str(index)].chunks
-            if self._kinds[index] == "number" and may_be_rounded(values):
+        cells = {}
+        for (at, kind), column in zip(kinds.items(), table.columns, strict=True):
+            (values,) = column.chunks
+            if kind == "number" and may_be_rounded(values):
                 return None
-            if self._kinds[index] == "digit" and not _are_labels(values):
+            if kind == "digit" and not _are_labels(values):
                 return None
-            if self._kinds[index] == "text" and padded:
-                values = tidy(values)
-            arrays.append(convert(values, column, self._decimal or "."))
+            if kind in ("text", "id"):
+                if quoted and b"\\" in bytes_of(values) and b'\\"' in block:
+                    return None
+                values = tidy(values) if padded else values
+            cells[at] = values
+        arrays = self._convert(cells, lines)
         if all(values.null_count for values in arrays):
-            return None  # Some row may be empty.
+            # A line of nothing but separators is no row.
+            contents = text.translate(None, separator + PADDING + b'"')
+            if not contents or len(_filled_lines(contents)) != len(table):
+                return None
         return Parsed(arrays, lines, length)
+
+    def _may_show_a_mark(self, block: bytes, quoted: bool) -> bool:
+        """Whether the decimal mark is open, and this block may not have the usual one."""
+        if self._decimal or not self._numbers:
+            return False
+        if self._separator == b";" and b"." in block:
+            return True
+        return (quoted or self._separator != b",") and b"," in block
 
     def _has_plain_quotes(self, block: bytes, text: bytes) -> bool:
         """pyarrow misses a quote after a space, and closes an open one at the end of its input."""
-        if text != block or (self._separator != SPACES and b' "' in block):
+        if text != block or (self._separator != SPACES and _pads_a_quote(block, self._separator)):
             return False
         last_line = block[end_of_last_line(block.rstrip(b"\r\n")) :]
         return bool(list(split_rows(last_line, self._separator)))
 
     def _parse_by_line(self, block: bytes) -> Parsed:
-        lines = []
-        cells: dict[int, list[bytes]] = {index: [] for index in self._kinds}
-        length, unfinished, fault = _count_lines(block), b"", None
+        lines = array("i")
+        cells: dict[int, list[bytes]] = {at: [] for at in self._kinds}
+        length, unfinished, fault = count_lines(block), b"", None
         quoted = b'"' in block
         try:
             for line, _, row in split_rows(block, self._separator):
                 if self._names and len(row) != len(self._names):
                     fault = self._wrong_width(line, row)
-                    break
-                if quoted and self._swallows_rows(row):
-                    fault = BadLine(line, _SWALLOWS)
+                elif quoted:
+                    fault = self._misquoted(line, row)
+                if fault:
                     break
                 lines.append(line)
-                for index, column in cells.items():
-                    column.append(row[index])
+                for at, column in cells.items():
+                    column.append(row[at])
         except OpenQuote as quote:
             length, unfinished = quote.line, block[quote.start :]
-            fault = None if quote.at_end else BadLine(quote.line, UNCLOSED)
+            hint = f"; {_DOUBLE_QUOTES}" if b'\\"' in unfinished.partition(b"\n")[0] else ""
+            fault = None if quote.at_end else BadLine(quote.line, UNCLOSED + hint)
 
-        numbers = (cell for index in self._numeric for cell in cells[index])
-        decimal = self._decimal or decimal_mark(numbers, self._separator) or "."
-        arrays = []
-        for index, wanted in self._columns:
-            try:
-                arrays.append(convert(tidy(from_bytes(cells[index])), wanted, decimal))
-            except BadCell as bad:
-                if not fault or lines[bad.row] < fault.line:
-                    fault = BadLine(lines[bad.row], bad.problem, index)
+        # The rows above a faulty line may hold an earlier fault.
+        texts = convert_each(
+            self._selection, lines, lambda _, each: tidy(from_bytes(cells[each.at]))
+        )
+        indices = (each.at for each in self._selection.values())
+        arrays = self._convert(dict(zip(indices, texts, strict=True)), lines)
         if fault:
             raise fault
-        return Parsed(arrays, array("i", lines), length, unfinished)
+        return Parsed(arrays, lines, length, unfinished)
+
+    def _convert(self, cells: dict[int, pa.Array], lines: Sequence[int]) -> list[pa.Array]:
+        """Each selected column from its cells: tidy text, unless pyarrow has parsed them."""
+        numbers = (cell for at in self._numbers for _, cell in _with_marks(cells[at]))
+        decimal = self._decimal or decimal_mark(numbers, self._separator)
+
+        def as_its_kind(_: str, selected: Selected) -> pa.Array:
+            at, column, _steps = selected
+            if not decimal and column.kind == "number" and self._separator == b";":
+                _refuse_thousands(_with_marks(cells[at]))
+            return convert(cells[at], column, decimal or ".", delimited=True)
+
+        return convert_each(self._selection, lines, as_its_kind)
+
+    def _misquoted(self, line: int, row: list[bytes]) -> BadLine | None:
+        if self._swallows_rows(row):
+            return BadLine(line, _SWALLOWS)
+        for selected in self._selection.values():
+            if isinstance(row[selected.at], Backslashed):
+                return BadLine(line, f"has a quote after a backslash; {_DOUBLE_QUOTES}", selected)
+        return None
 
     def _swallows_rows(self, row: list[bytes]) -> bool:
         """Whether a later line of this row is a whole row itself, as between two stray quotes."""
         later = self._separator.join(row).replace(b'"', b"").splitlines()[1:]
-        valued = [index for index, column in self._columns if column.kind != "text"]
+        valued = [at for at, column, _ in self._selection.values() if column.is_numeric]
         return bool(later and valued) and any(
-            len(cells) == len(row) and all(is_value(cells[index].strip()) for index in valued)
+            len(cells) == len(row) and all(is_value(cells[at].strip()) for at in valued)
             for _, _, cells in split_rows(b"\n".join(later), self._separator)
         )
 
@@ -196,9 +230,45 @@ class BlockParser:
         model = "the header has" if any(self._names) else "other lines have"
         problem = f"has {counted(width, 'cell')} where {model} {len(self._names)}"
         if width > len(self._names) and any(b"\\" in cell and b'"' in cell for cell in row):
-            problem += """; a quote in a cell must be doubled (in Spark, write with escape='"')"""
-        lost = min((index for index in self._kinds if index >= width), default=None)
+            problem += f"; {_DOUBLE_QUOTES}"
+        missing = [each for each in self._selection.values() if each.at >= width]
+        lost = min(missing, key=lambda each: each.at, default=None)
         return BadLine(line, problem if lost is None else f"is missing: the line {problem}", lost)
+
+
+def _with_marks(cells: pa.Array) -> Iterator[tuple[int, bytes]]:
+    """The rows and cells that hold a point or a comma, of a column that is still text."""
+    if cells.type == pa.string() and len(cells):
+        import pyarrow.compute as pc
+
+        for row in pc.indices_nonzero(pc.match_substring_regex(cells, "[.,]")):
+            yield row.as_py(), cells[row.as_py()].as_py().encode()
+
+
+def _refuse_thousands(cells: Iterable[tuple[int, bytes]]) -> None:
+    for row, cell in cells:
+        if may_group_thousands(cell):
+            problem = (
+                "may be a fraction or have a thousands separator; name the mark with --decimal"
+            )
+            raise BadCell(row, f"{shown(cell)} {problem}")
+
+
+def _pads_a_quote(block: bytes, separator: bytes) -> bool:
+    """Whether spaces stand between the start of some cell and its opening quote."""
+    if b" " not in block:
+        return False
+    text = np.frombuffer(b"\n" + block, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    ends_cell = np.zeros(256, bool)
+    ends_cell[list(separator + b"\r\n")] = True
+    # In standard text every other quote opens a cell, or is the second of a doubled pair.
+    before = text[quotes[::2] - 1]
+    if (ends_cell[before] | (before == ord('"'))).all():
+        return False
+    spaces = quotes[text[quotes - 1] == ord(" ")] - 1
+    filled = np.flatnonzero(text != ord(" "))
+    return bool(ends_cell[text[filled[np.searchsorted(filled, spaces) - 1]]].any())
 
 
 def _are_labels(integers: pa.Array) -> bool:
@@ -224,22 +294,8 @@ def _with_short_separator(block: bytes, separator: bytes) -> bytes:
     return text.tobytes()
 
 
-def _count_lines(block: bytes) -> int:
-    return int(np.count_nonzero(_line_ends(block)[:-1])) + 1
-
-
 def _filled_lines(block: bytes) -> Sequence[int]:
     """The numbers of the lines that hold anything."""
     text = np.frombuffer(block, np.uint8)
-    firsts = np.concatenate([text[:1], text[1:][_line_ends(block)[:-1]]])
-    filled = np.flatnonzero((firsts != ord("\n")) & (firsts != ord("\r")))
-    return array("i", filled.astype(np.intc).tobytes())
-
-
-def _line_ends(block: bytes) -> NDArray[np.bool_]:
-    """Marks the last byte of each line. The block's own last byte may be left unmarked."""
-    text = np.frombuffer(block, np.uint8)
-    ends: NDArray[np.bool_] = text == ord("\n")
-    if b"\r" in block:
-        ends[:-1] |= (text[:-1] == ord("\r")) & ~ends[1:]
-    return ends
+    firsts = np.concatenate([text[:1], text[1:][line_ends(block)[:-1]]])
+    return line_numbers(np.flatnonzero((firsts != ord("\n")) & (firsts != ord("\r"))))

@@ -1,10 +1,10 @@
-"""Turns the cells of a column into numbers, labels or text, or names the first that will not turn.
+"""Turns the cells of a column into its kind, or names the first that will not turn.
 
 `pyarrow.compute` is slow to import and clean numbers do not need it, so it is imported late.
 """
 
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,12 +12,26 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ctrmetrics.files.arrays import first_true, from_numpy, to_numpy
-from ctrmetrics.files.locations import shown
+from ctrmetrics.files.arrays import (
+    first_true,
+    from_numpy,
+    is_text,
+    null_unless,
+    null_where_in,
+    plain,
+    to_numpy,
+)
+from ctrmetrics.files.ids import EXACT_INTEGERS, as_ids, compact, is_uuid, uuid_text
+from ctrmetrics.files.locations import BadCell, shown
 from ctrmetrics.files.splitting import PADDING
 
-# From here on float64 cannot hold every integer.
-EXACT_INTEGERS = 2**53
+# An empty cell, and what Hive and Spark write for a null partition value.
+BLANKS = (b"", b"__HIVE_DEFAULT_PARTITION__")
+
+# How R, Hive, databases, Python and Excel write a missing value in text.
+NULL_WORDS = (b"NA", b"\\N", b"NULL", b"null", b"NaN", b"nan", b"None", b"#N/A")
+
+NOT_UTF_8 = "is not UTF-8 text; name its encoding with --encoding, or save it as CSV UTF-8"
 
 _LABEL_WORDS = {b"true": 1, b"t": 1, b"false": 0, b"f": 0}
 _GROUPED_DIGITS = re.compile(rb"[-+]?[0-9]+([., ][0-9]+)+")
@@ -31,67 +45,92 @@ class Column:
     ----------
     name : str or int
         Its name, or its position counted from 1.
-    kind : {"number", "label", "text"}
-        From a text file, a number is float64 (int64 for integers too large for that), a label is
-        an int8 of 0, 1 or -1, and text is a string. Parquet and Arrow columns keep their own
-        types, so ids stored as integers stay integers.
+    kind : {"number", "label", "text", "id"}
+        From text, a number is float64 (int64 for integers too large for that), a label is an int8
+        of 0, 1 or -1, and the others are strings. Columns of typed formats keep their types, so
+        ids stored as integers stay integers. An id is text that identifies something: ``7.0``
+        is ``7``, ``1.23457E+18`` is refused, and in delimited text ``NA`` is missing.
     optional : bool
-        Whether an empty cell is a null. Otherwise it is an error.
+        Whether a missing cell is a null. Otherwise it is an error.
     """
 
     name: str | int
-    kind: Literal["number", "label", "text"]
+    kind: Literal["number", "label", "text", "id"]
     optional: bool = False
 
-
-# What to read from one file: for each key, a column's index in the file and how to read it.
-Selection = Mapping[str, tuple[int, Column]]
-
-
-class BadCell(Exception):
-    """The cell in this row, from 0, is not what its column should hold."""
-
-    def __init__(self, row: int, problem: str) -> None:
-        self.row = row
-        self.problem = problem
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in ("number", "label")
 
 
-def convert(values: pa.Array, column: Column, decimal: str = ".") -> pa.Array:
-    """The values as the column's kind."""
+@dataclass(frozen=True)
+class JoinKey(Column):
+    """An id that is only compared, so it is kept small: digits as integers, a UUID as 16 bytes."""
+
+
+def convert(
+    values: pa.Array, column: Column, decimal: str = ".", *, delimited: bool = False
+) -> pa.Array:
+    """The values as the column's kind. ``delimited`` text has no nulls but those that it spells."""
+    if isinstance(values.type, pa.BaseExtensionType):
+        values = values.storage
     stored = values.type.value_type if types.is_dictionary(values.type) else values.type
     if types.is_null(stored):
-        values = pa.nulls(len(values), pa.string() if column.kind == "text" else pa.int8())
-    elif column.kind == "text":
-        if types.is_nested(stored):
-            raise BadCell(0, f"is a {stored}, not a single value")
-    elif is_text(stored):
-        values = _labels(values) if column.kind == "label" else _numbers(values, decimal)
-    elif types.is_decimal(stored):
+        found = pa.nulls(len(values), pa.int8() if column.is_numeric else pa.string())
+    elif types.is_nested(stored):
+        part = "a field, as NAME.FIELD, or an element, as NAME[1]"
+        wanted = column.kind if column.is_numeric else "single value"
+        raise BadCell(0, f"is a {stored}, not a {wanted}; name {part}")
+    elif column.is_numeric:
+        found = _numeric(values, stored, column, decimal)
+    else:
+        found = _categorical(values, column, decimal, delimited)
+    if found.null_count and not column.optional:
+        row = first_true(found.is_null())
+        cell = values[row].as_py()
+        is_spelled = not column.is_numeric and cell not in (None, "", b"")
+        raise BadCell(row, f"is missing ({cell})" if is_spelled else "is empty")
+    return found
+
+
+def _numeric(values: pa.Array, stored: pa.DataType, column: Column, decimal: str) -> pa.Array:
+    if is_text(stored):
+        return _labels(values) if column.kind == "label" else _numbers(values, decimal)
+    if types.is_decimal(stored):
         # Arrow's direct cast can be a bit off, which would part scores that tie in text.
-        values = _numbers(values.cast(pa.string()), ".")
-    elif not (types.is_integer(stored) or types.is_floating(stored) or types.is_boolean(stored)):
-        raise BadCell(0, f"is a {stored}, not a {column.kind}")
-    elif stored != values.type:
-        values = values.dictionary_decode()
-    if values.null_count and not column.optional:
-        raise BadCell(first_true(values.is_null()), "is empty")
-    return values
+        return _numbers(values.cast(pa.string()), ".")
+    if types.is_integer(stored) or types.is_floating(stored) or types.is_boolean(stored):
+        return plain(values)
+    raise BadCell(0, f"is a {stored}, not a {column.kind}")
 
 
-def is_text(kind: pa.DataType) -> bool:
-    """Whether this is one of Arrow's types of strings or bytes."""
-    return kind in (
-        *(pa.string(), pa.large_string(), pa.string_view()),
-        *(pa.binary(), pa.large_binary(), pa.binary_view()),
-    )
+def _categorical(values: pa.Array, column: Column, decimal: str, delimited: bool) -> pa.Array:
+    """Ids, or the values of slices."""
+    if types.is_dictionary(values.type):
+        # Most often the dictionary shows that no row needs a change.
+        with suppress(BadCell):
+            entries = values.dictionary
+            if not entries.null_count and _categorical(entries, column, decimal, False) is entries:
+                return values
+        values = plain(values)
+    if is_uuid(values.type):
+        return values if isinstance(column, JoinKey) else uuid_text(values)
+    if types.is_fixed_size_binary(values.type):
+        values = values.cast(pa.large_binary())
+    if is_text(values.type) and len(values) and (column.optional or column.kind == "id"):
+        spelled = NULL_WORDS if delimited and column.kind == "id" else ()
+        values = null_where_in(plain(values), BLANKS + spelled)
+    if column.kind == "id":
+        values = as_ids(values, decimal)
+    return compact(values) if isinstance(column, JoinKey) else values
 
 
 def tidy(cells: pa.Array) -> pa.Array:
     """Cells as strings without spaces at their ends, and null where nothing is left."""
     import pyarrow.compute as pc
 
-    text = pc.ascii_trim(_cast(cells, pa.string(), "is not UTF-8 text"), PADDING)
-    return _null_unless(pc.binary_length(text).cast(pa.bool_()), text)
+    text = pc.ascii_trim(_cast(cells, pa.string(), NOT_UTF_8), PADDING)
+    return null_unless(pc.binary_length(text).cast(pa.bool_()), text)
 
 
 def may_be_rounded(numbers: pa.Array) -> bool:
@@ -105,24 +144,24 @@ def _labels(cells: pa.Array) -> pa.Array:
     if not types.is_dictionary(cells.type):
         cells = cells.cast(pa.binary()).dictionary_encode()
     spellings = cells.dictionary.to_pylist()
-    meanings = [_label(cell.encode() if isinstance(cell, str) else cell) for cell in spellings]
-    labels = np.array([meaning or 0 for meaning in meanings], np.int8)
+    meanings = [label_of(cell.encode() if isinstance(cell, str) else cell) for cell in spellings]
+    labels = from_numpy(np.array([meaning or 0 for meaning in meanings], np.int8))
     if None not in meanings and not cells.null_count and cells.indices.type == pa.int32():
-        return from_numpy(labels.take(to_numpy(cells.indices, np.int32)))
-
-    import pyarrow.compute as pc
+        return from_numpy(to_numpy(labels, np.int8).take(to_numpy(cells.indices, np.int32)))
 
     # A spelling that is no label may be blank, or in no row.
-    text = tidy(cells)
-    is_unknown = from_numpy(np.array([meaning is None for meaning in meanings], np.uint8))
-    is_bad = pc.and_(is_unknown.take(cells.indices).cast(pa.bool_()), text.is_valid())
-    if pc.any(is_bad).as_py():
+    is_known = np.array([meaning is not None for meaning in meanings], bool)
+    is_filled = np.array([bool(cell and cell.strip()) for cell in spellings], bool)
+    is_bad = from_numpy(is_filled & ~is_known).take(cells.indices)
+    if is_bad.true_count:
         row = first_true(is_bad)
-        raise BadCell(row, f"{shown(text[row].as_py())} is not a label (0/1, -1/1 or true/false)")
-    return _null_unless(text.is_valid(), from_numpy(labels).take(cells.indices))
+        cell = cells[row].as_py().strip()
+        raise BadCell(row, f"{shown(cell)} is not a label (0/1, -1/1 or true/false)")
+    return null_unless(from_numpy(is_known), labels).take(cells.indices)
 
 
-def _label(cell: bytes | None) -> int | None:
+def label_of(cell: bytes | None) -> int | None:
+    """The label that this cell spells, if any."""
     word = (cell or b"").strip().lower()
     try:
         value = float(word.replace(b",", b"."))
@@ -146,6 +185,7 @@ def _numbers(cells: pa.Array, decimal: str) -> pa.Array:
         problem = f"{shown(cell)} is not a number"
         if _GROUPED_DIGITS.fullmatch(cell.encode()):
             problem += f" with {decimal!r} as the decimal mark and no thousands separator"
+            problem += "; --decimal names the mark"
         raise BadCell(row, problem) from None
     if len(numbers) and may_be_rounded(numbers):
         try:
@@ -153,12 +193,6 @@ def _numbers(cells: pa.Array, decimal: str) -> pa.Array:
         except pa.ArrowInvalid:
             return numbers
     return numbers
-
-
-def _null_unless(keep: pa.Array, values: pa.Array) -> pa.Array:
-    import pyarrow.compute as pc
-
-    return pc.if_else(keep, values, pa.nulls(1, values.type)[0])
 
 
 def _cast(values: pa.Array, kind: pa.DataType, problem: str) -> pa.Array:

@@ -1,96 +1,81 @@
-"""Reads a file of delimited text, a block of lines on each thread."""
+"""Reads delimited text."""
 
-from collections.abc import Collection, Iterator
-from itertools import chain
+from collections.abc import Sequence
+from functools import cached_property
 
 import pyarrow as pa
 
-from ctrmetrics.files.blocks import UNCLOSED, BadLine, BlockParser, Parsed
-from ctrmetrics.files.cells import Selection
+from ctrmetrics.files.blocks import BlockParser
+from ctrmetrics.files.cells import NOT_UTF_8
 from ctrmetrics.files.layout import find_layout, may_be_names
+from ctrmetrics.files.lines import LineFile, Parser, first_lines
 from ctrmetrics.files.locations import FileError, Place, Rows
-from ctrmetrics.files.streams import (
-    BLOCK_BYTES,
-    MAX_LINE_BYTES,
-    LongLine,
-    Stream,
-    blocks_of_lines,
-    end_of_last_line,
+from ctrmetrics.files.reader import Selection, Shortcut, TextOptions
+from ctrmetrics.files.separators import NAME_THEM, settle
+from ctrmetrics.files.spelling import apparent_type
+from ctrmetrics.files.streams import BLOCK_BYTES, Stream
+
+_NOT_TEXT = "is not UTF-8 text, nor in any other format that can be read"
+_NUMBERED = (
+    "may be data, or a header of numbers as pandas writes; "
+    "pass --no-header if it is data, or else save the columns with names"
 )
-from ctrmetrics.files.threads import ahead
+_SHORT_HEADER = (
+    "has one name fewer than the rows below it have cells; if those start with R's row names, "
+    "write the table with row.names=FALSE or quote=TRUE; if they hold decimal commas, quote those"
+)
 
-_TOO_LONG = f"is longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
 
-
-class TextFile:
+class TextFile(LineFile):
     """One file of delimited text."""
 
-    def __init__(self, stream: Stream, *, expect: Collection[str], header: bool) -> None:
-        self._stream = stream
-        start = stream.start
-        if len(start) == BLOCK_BYTES:
-            start = start[: end_of_last_line(start)]
-            if not start:
-                raise FileError(Place(stream.name, line=1), _TOO_LONG)
+    def __init__(self, stream: Stream, options: TextOptions, start: bytes) -> None:
+        super().__init__(stream, options)
         try:
-            self._layout = find_layout(start, expect=expect, header=header)
+            self._layout = layout = find_layout(start, options)
         except UnicodeDecodeError:
-            raise self._not_text() from None
-        self.names = self._layout.names
-        if b"\0" in start[: max(self._layout.start, 2)]:
-            raise self._not_text()
-        if header and not any(self.names) and may_be_names(self._layout.sample):
-            raise FileError(
-                self._place(self._layout.line + 1),
-                "may be data, or a header of numbers as pandas writes; "
-                "pass --no-header if it is data, or else save the columns with names",
-            )
+            problem = _NOT_TEXT if b"\0" in start else NOT_UTF_8
+            raise FileError(Place(stream.name), problem) from None
+        self.names = layout.names
+        self._data_start = layout.start, layout.line
+        self._preamble = start[: layout.start]
+        if layout.rivals:
+            self.advice = f"; its cells can be told apart in several ways, so {NAME_THEM}"
+        if b"\0" in start[: max(layout.start, 2)]:
+            raise FileError(Place(stream.name), _NOT_TEXT)
+        if layout.short_header is not None:
+            raise FileError(Place(stream.name, layout.short_header + 1), _SHORT_HEADER)
+        if options.header and not any(self.names) and may_be_names(layout.sample):
+            raise FileError(Place(stream.name, layout.line + 1), _NUMBERED)
         if not self.names:
             # Without a row to go by, the file is empty or else its first row is at fault.
             for _ in self.batches({}, whole=False):
                 raise FileError(Place(stream.name), "starts with too many empty lines")
 
-    @property
-    def position(self) -> int:
-        """How many bytes of the stored file have been read."""
-        return self._stream.position
+    @cached_property
+    def types(self) -> Sequence[pa.DataType]:
+        sample = self._layout.sample
+        return [apparent_type([row[at] for row in sample]) for at in range(len(self.names))]
 
-    def batches(self, selection: Selection, *, whole: bool) -> Iterator[Rows]:
-        """The selected columns, a block at a time even if the caller keeps them ``whole``."""
-        parser = BlockParser(self._layout, selection)
-        chunks = self._stream.chunks()
-        blocks = blocks_of_lines(chain([next(chunks, b"")[self._layout.start :]], chunks))
-        line = self._layout.line + 1
-        unfinished = b""
-        try:
-            for block, future in ahead(parser.parse, blocks):
-                # A block that starts inside a quoted cell was parsed in vain.
-                parsed = parser.parse(unfinished + block) if unfinished else future.result()
-                if parsed.lines:
-                    yield self._rows(parsed, selection, line)
-                line += parsed.length
-                unfinished = parsed.unfinished
-                if len(unfinished) > MAX_LINE_BYTES:
-                    break
-        except LongLine:
-            raise FileError(self._place(line), _TOO_LONG) from None
-        except BadLine as bad:
-            raise FileError(self._place(line + bad.line, bad.index), bad.problem) from None
-        if unfinished:
-            raise FileError(self._place(line), UNCLOSED)
+    def shortcut(self, selection: Selection) -> Shortcut | None:
+        """Working out the layout of a small part takes far longer than parsing it."""
+        parser = self._block_parser(selection)
 
-    def _rows(self, parsed: Parsed, selection: Selection, first: int) -> Rows:
-        lines = parsed.lines
-        table = pa.Table.from_arrays(parsed.arrays, list(selection))
-        return Rows(table, lambda key, row: self._place(first + lines[row], selection[key][0]))
+        def read_alike(stream: Stream) -> Rows | None:
+            if len(stream.start) == BLOCK_BYTES or b"\0" in stream.start:
+                return None
+            text = first_lines(stream, self._options)
+            if not text.startswith(self._preamble):
+                return None
+            parsed = parser.parse_quickly(text[len(self._preamble) :])
+            first = self._layout.line + 1
+            return self._rows(parsed, selection, stream.name, first) if parsed else None
 
-    def _place(self, line: int, index: int | None = None) -> Place:
-        column = None if index is None else self.names[index] or index + 1
-        return Place(self._stream.name, line=line, column=column)
+        return read_alike if self._layout.sample else None
 
-    def _not_text(self) -> FileError:
-        problem = (
-            "is not UTF-8 text, Parquet or Arrow; a spreadsheet must be saved as CSV UTF-8, "
-            "and a compressed file must end in .gz, .zst or .bz2"
-        )
-        return FileError(Place(self._stream.name), problem)
+    def _parser(self, selection: Selection) -> Parser:
+        return self._block_parser(selection).parse
+
+    def _block_parser(self, selection: Selection) -> BlockParser:
+        layout = settle(self._layout, selection, self.stream.name)
+        return BlockParser(layout, selection, self._options.decimal)

@@ -1,99 +1,143 @@
 """Finds the files that paths, folders and glob patterns stand for."""
 
-import glob
-import os
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
+from functools import cache
 from urllib.parse import unquote
 
+from ctrmetrics.files.dead_rows import refuse_dead_rows
 from ctrmetrics.files.locations import FileError, Place
+from ctrmetrics.files.storage import STANDARD_INPUT, AnyPath, list_ahead
 
-STANDARD_INPUT = "-"
+_WILDCARD = re.compile(r"[*?[]")
 
-# What Hive and Spark call the folder of rows whose partition value is null.
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# Spark's rule, by which _day=1 is data, and what Athena and EMR put beside their output.
+_BOOKKEEPING = re.compile(r"^\.|^_[^=]*$|(\._COPYING_|\.(csv|txt)\.metadata|_\$folder\$)$")
 
-# These tables keep deleted and overwritten rows in their folder, and only their log tells which.
-TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+# What may lie among data files without being one of them.
+_STRAYS = {
+    "a backup or an unfinished copy": re.compile(
+        r"^(~\$|#.*#$)|(~|\.(bak|old|orig|tmp|partial|crdownload|filepart)|\.[a-z]+\.part)$", re.I
+    ),
+    "a manifest of Redshift or Athena": re.compile(r"manifest(\.csv|\.json)?$"),
+}
 
-
-def find_parts(paths: Iterable[str]) -> list[str]:
-    """The files of each path in turn. A file that is named twice is an error."""
-    parts: dict[str, str] = {}
-    for path in paths:
-        for part in _parts_of(path):
-            identity = os.path.realpath(part)
-            if identity in parts:
-                raise FileError(Place(part), "is given twice, so its rows would count twice")
-            parts[identity] = part
-    return list(parts.values())
-
-
-def partition_values(part: str) -> dict[str, str]:
-    """The ``key=value`` folders on a file's path. A null value is empty."""
-    pairs = (folder.split("=", 1) for folder in Path(part).parent.parts if "=" in folder)
-    return {unquote(key): "" if value == NULL_PARTITION else unquote(value) for key, value in pairs}
+# What tells one copy of a file from another: its format, its compression, a desktop's mark.
+_COPY_MARKS = re.compile(
+    r"( \([0-9]{1,2}\)|( -)? copy( [0-9]+)?)?"
+    r"(\.(csv|tsv|txt|parquet|pq|arrow|feather|ipc|orc|jsonl?|ndjson|np[yz]"
+    r"|gz|gzip|zstd?|bz2|xz|zip|snappy))*$",
+    re.I,
+)
 
 
-def _parts_of(path: str) -> list[str]:
-    if path == STANDARD_INPUT:
-        return [path]
-    matches = [path] if os.path.exists(path) else _matches(path)
+def find_parts(paths: Sequence[AnyPath], *, live_files: bool = False) -> list[AnyPath]:
+    """The files of each path in turn.
+
+    ``live_files`` says that the files which are named, or match a pattern, hold no dead rows.
+    """
+    parts: list[AnyPath] = []
+    doubtful: list[AnyPath] = []
+    try:
+        for path in paths:
+            named, in_folders = _files_of(path)
+            parts += sorted(named | in_folders, key=lambda part: natural_order(str(part)))
+            doubtful += in_folders if live_files else named | in_folders
+        if parts != list(paths[:1]):
+            _refuse_repeats(parts)
+            refuse_dead_rows(doubtful)
+    except OSError as error:
+        raise FileError(Place(error.filename), f"cannot be read: {error.strerror}") from None
+    return parts
+
+
+def partition_values(part: AnyPath) -> dict[str, str]:
+    """The ``key=value`` folders on a file's path."""
+    pairs = (folder.split("=", 1) for folder in part.parts[:-1] if "=" in folder)
+    return {unquote(key): unquote(value) for key, value in pairs}
+
+
+def natural_order(text: str) -> tuple[list[str | int], str]:
+    """A sort key that puts ``part-2`` before ``part-10``."""
+    pieces = re.split(r"([0-9]+)", text)
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], text
+
+
+def _files_of(path: AnyPath) -> tuple[set[AnyPath], set[AnyPath]]:
+    """The files that a path names or matches, and those in the folders that it does."""
+    if path is STANDARD_INPUT:
+        return {path}, set()
+    matches = {path} if path.exists() else set(_matches(path))
     if not matches:
-        raise FileError(Place(path), "no such file or folder")
-    parts = {part for match in matches for part in _files_under(match)}
-    if not parts:
-        raise FileError(Place(path), "holds no data files")
-    if parts != {path}:
-        _refuse_logged_tables(parts)
-    return sorted(parts, key=natural_order)
+        raise FileError(Place(str(path)), "no such file or folder")
+    folders = {match for match in matches if match.is_dir()}
+    in_folders: set[AnyPath] = set()
+    for folder in folders:
+        list_ahead(folder)
+        in_folders.update(_files_under(folder))
+    named = matches - folders
+    if not named and not in_folders:
+        raise FileError(Place(str(path)), "holds no data files")
+    _refuse_strays(named | in_folders)
+    return named, in_folders
 
 
-def _refuse_logged_tables(parts: Iterable[str]) -> None:
-    """A pattern or a partition's folder reaches into a table without passing its log."""
-    for folder in {folder for part in parts for folder in Path(part).absolute().parents}:
-        for log, kind in TABLE_LOGS.items():
-            if os.path.isdir(folder / log):
-                raise FileError(
-                    Place(str(folder)),
-                    f"is a {kind} table, whose files may hold deleted rows; "
-                    "export it as plain Parquet",
-                )
-
-
-def _matches(pattern: str) -> list[str]:
-    spelled_out = set(Path(pattern).parts)
-    return [
-        match
-        for match in glob.glob(pattern, recursive=True)
-        if not any(map(_is_bookkeeping, set(Path(match).parts) - spelled_out))
-    ]
-
-
-def _files_under(path: str) -> Iterator[str]:
-    if not os.path.isdir(path):
-        yield path
+def _matches(pattern: AnyPath) -> Iterator[AnyPath]:
+    """What a pattern matches. ``**`` is any number of folders, and no wildcard is bookkeeping."""
+    if not any(map(_WILDCARD.search, pattern.parts)):
+        if pattern.exists():
+            yield pattern
         return
-    for folder, folders, files in os.walk(path, onerror=_refuse, followlinks=True):
-        if "_temporary" in folders and "_SUCCESS" not in files:
-            problem = "has _temporary and no _SUCCESS, so the job that writes it has not finished"
-            raise FileError(Place(folder), problem)
-        folders[:] = [name for name in folders if not _is_bookkeeping(name)]
-        yield from (os.path.join(folder, name) for name in files if not _is_bookkeeping(name))
+    for folder in _matches(pattern.parent):
+        if not folder.is_dir():
+            continue
+        if pattern.name == "**":
+            list_ahead(folder)
+            yield from _folders_from(folder)
+        elif _WILDCARD.search(pattern.name):
+            yield from (each for each in _entries(folder) if fnmatch(each.name, pattern.name))
+        elif (folder / pattern.name).exists():
+            yield folder / pattern.name
 
 
-def _refuse(error: OSError) -> NoReturn:
-    raise FileError(Place(error.filename), f"cannot be read: {error.strerror}")
+def _entries(folder: AnyPath) -> list[AnyPath]:
+    return [each for each in folder.iterdir() if not _BOOKKEEPING.search(each.name)]
 
 
-def _is_bookkeeping(name: str) -> bool:
-    """Spark's rule: ``_SUCCESS`` and ``.part-0.crc`` are not data, but ``_day=1`` is."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+def _folders_from(folder: AnyPath) -> Iterator[AnyPath]:
+    yield folder
+    for each in _entries(folder):
+        if each.is_dir():
+            yield from _folders_from(each)
 
 
-def natural_order(path: str) -> tuple[list[str | int], str]:
-    """Puts ``part-2`` before ``part-10``, which matters when rows pair by position."""
-    pieces = re.split(r"([0-9]+)", path)
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path
+def _files_under(folder: AnyPath) -> Iterator[AnyPath]:
+    for each in _entries(folder):
+        yield from _files_under(each) if each.is_dir() else [each]
+
+
+def _refuse_strays(files: set[AnyPath]) -> None:
+    """Among the files of one folder or pattern, refuse what would make some rows count twice."""
+    way_out = "move it away, or name the files to read, as with a pattern such as '*.csv'"
+    for kind, pattern in _STRAYS.items():
+        strays = [str(file) for file in files if pattern.search(file.name)]
+        if 0 < len(strays) < len(files):
+            raise FileError(Place(min(strays)), f"is {kind}, among data files; {way_out}")
+    originals: dict[str, str] = {}
+    for name in sorted(map(str, files), key=lambda name: (len(name), name)):
+        original = originals.setdefault(_COPY_MARKS.sub("", name), name)
+        if original != name:
+            problem = f"seems to be a copy of {original}, so its rows would count twice; {way_out}"
+            raise FileError(Place(name), problem)
+
+
+def _refuse_repeats(parts: Sequence[AnyPath]) -> None:
+    resolved = cache(lambda path: path.resolve())
+    seen = set()
+    for part in parts:
+        real = resolved(part) if part.is_symlink() else part
+        identity = resolved(real.parent), real.name
+        if identity in seen:
+            raise FileError(Place(str(part)), "is given twice, so its rows would count twice")
+        seen.add(identity)

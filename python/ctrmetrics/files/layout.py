@@ -1,32 +1,24 @@
 """Works out from the start of a text file what separates its cells and where its header is."""
 
-import codecs
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
+from ctrmetrics.files.lines import SAMPLE_ROWS
 from ctrmetrics.files.names import folded
+from ctrmetrics.files.reader import TextOptions
+from ctrmetrics.files.spelling import is_fraction, is_numeric, is_value, is_word
 from ctrmetrics.files.splitting import SPACES, OpenQuote, split_rows
 
 # In order of preference, when several fit equally well. Ctrl-A is Hive's.
 SEPARATORS = (b",", b"\t", b";", b"|", b"::", b"\x01", SPACES)
 
-# Enough rows to outvote a title, and few enough to cost little on each of a thousand parts.
-SAMPLE_ROWS = 64
-
 # With fewer rows, one whole number among fractions is no surprise.
 _TELLING_ROWS = 3
-
-_VALUE = re.compile(
-    rb"[-+]?(([0-9]+([.,][0-9]+|\.)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)|true|false", re.I
-)
-_GAP = re.compile(rb"|na|nan|n/a|#n/a|null|none|\\n", re.I)
-_WITH_COMMA = re.compile(rb"[-+]?[0-9]+,[0-9]+(e[-+]?[0-9]+)?", re.I)
-_MAYBE_THOUSANDS = re.compile(rb"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 @dataclass(frozen=True)
@@ -42,6 +34,10 @@ class Layout:
         The byte and the line, both from 0, at which the data begin.
     sample : tuple
         The cells of the first rows of data.
+    short_header : int or None
+        The line of what would be the header, if it had one more name.
+    rivals : tuple of Layout
+        Without a header, the other ways in which those rows make a table with numbers.
     """
 
     separator: bytes
@@ -49,6 +45,8 @@ class Layout:
     start: int
     line: int
     sample: tuple[list[bytes], ...]
+    short_header: int | None = None
+    rivals: tuple["Layout", ...] = ()
 
 
 class _Row(NamedTuple):
@@ -57,48 +55,32 @@ class _Row(NamedTuple):
     cells: list[bytes]
 
 
-def find_layout(text: bytes, *, expect: Collection[str] = (), header: bool = True) -> Layout:
+def find_layout(text: bytes, options: TextOptions) -> Layout:
     """The layout that best explains these whole lines from the start of a file.
 
-    A row that holds names in ``expect`` is taken for the header before any other. Only lines
-    above a header, and comments, are skipped: a stray first line might be a damaged row.
+    A row that holds expected names is taken for the header before any other. Only lines above a
+    header, and comments, are skipped: a stray first line might be a damaged row.
     """
-    mark = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
-    wanted = {folded(name) for name in expect if not is_value(name.encode(errors="replace"))}
-    readings = {each: _Reading(text[mark:], each, wanted, header) for each in SEPARATORS}
+    wanted = {
+        folded(name) for name in options.expect if not is_value(name.encode(errors="replace"))
+    }
+    separators = [options.separator] if options.separator else SEPARATORS
+    readings = {each: _Reading(text, each, wanted, options.header) for each in separators}
     # Tabs that make a table are its separators, whatever spaces and gaps its cells hold.
-    tabs = readings[b"\t"]
-    if tabs.width > 1 and tabs.numeric and len(tabs.regular) == len(tabs.rows):
-        del readings[SPACES]
-    return max(readings.values(), key=_Reading.fit).layout(mark)
-
-
-def decimal_mark(cells: Iterable[bytes], separator: bytes) -> str | None:
-    """The decimal mark of these numbers, or ``None`` if they do not show one.
-
-    ``1,234`` alone shows nothing, except between semicolons, which exist to free the comma.
-    """
-    mark = None
-    for cell in map(bytes.strip, cells):
-        if _WITH_COMMA.fullmatch(cell):
-            if separator == b";" or not _MAYBE_THOUSANDS.fullmatch(cell):
-                return ","
-        elif b"." in cell:
-            mark = "."
-    return mark
-
-
-def is_value(cell: bytes) -> bool:
-    """Whether the cell is a number or a truth value."""
-    return bool(_VALUE.fullmatch(cell))
+    if (tabs := readings.get(b"\t")) and tabs.width > 1 and tabs.is_table():
+        readings.pop(SPACES, None)
+    best, *others = sorted(readings.values(), key=_Reading.fit, reverse=True)
+    if best.header:
+        return best.layout()
+    likely = [best, *(each for each in others if each.is_table() and not each.header)]
+    if options.decimal == "," and len(likely) > 1:
+        likely = [each for each in likely if each.separator != b"," or each.width == 1]
+    first, *rest = (each.layout() for each in likely)
+    return replace(first, rivals=tuple(each for each in rest if each.sample != first.sample))
 
 
 def may_be_names(rows: Sequence[list[bytes]]) -> bool:
     """Whether the first row alone has no fractions, like the header ``0`` or ``id,0,1``."""
-
-    def is_fraction(cell: bytes) -> bool:
-        return is_value(cell) and any(mark in cell.lower() for mark in (b".", b",", b"e-"))
-
     if len(rows) <= _TELLING_ROWS or any(map(is_fraction, rows[0])):
         return False
     columns = zip(*rows, strict=True)
@@ -117,14 +99,15 @@ class _Reading:
             for line, start, cells in islice(split_rows(text, separator), SAMPLE_ROWS):
                 self.rows.append(_Row(line, start, [cell.strip() for cell in cells]))
 
-        tables = [row.cells for row in self.rows if not _is_comment(row)]
+        tables = [row.cells for row in self.rows if not self._is_marked(row)]
+        tables = tables or [row.cells for row in self.rows]
         widths = Counter(len(cells) for cells in reversed(tables))
         self.width = max(widths, key=widths.__getitem__, default=0)
         self.regular = [cells for cells in tables if len(cells) == self.width]
         self.numeric = [
             index
             for index, column in enumerate(zip(*self.regular, strict=True))
-            if _is_numeric(column)
+            if is_numeric(column)
         ]
         # R's write.table starts each row with its quoted name, and gives that column no heading.
         self._has_row_names = (
@@ -132,7 +115,15 @@ class _Reading:
             and all(text.startswith(b'"', row.start) for row in self.rows)
             and all(cells[-1] for cells in self.regular)
         )
-        self.header = self._find_header() if header else None
+        self.header = self._find_header()
+        # Under --no-header, which is said of several files, another may be asked for by name.
+        if self.header and not header and not self._is_named_header(self.header):
+            self.header = None
+
+    def is_table(self) -> bool:
+        """Whether all rows have one width, and some column holds numbers."""
+        rows = (row for row in self.rows if not self._is_comment(row))
+        return bool(self.numeric) and all(len(row.cells) == self.width for row in rows)
 
     def fit(self) -> tuple[int, bool, float, bool]:
         """Larger for a likelier reading."""
@@ -147,14 +138,13 @@ class _Reading:
             self.width > 1,
         )
 
-    def layout(self, offset: int) -> Layout:
-        """This reading as a layout, for a file that has ``offset`` bytes before the text."""
+    def layout(self) -> Layout:
         if self.header:
             skipped = self.rows.index(self.header) + 1
             names = self._names(self.header)
         else:
-            comments = (index for index, row in enumerate(self.rows) if not _is_comment(row))
-            skipped = next(comments, len(self.rows))
+            data = (index for index, row in enumerate(self.rows) if not self._is_comment(row))
+            skipped = next(data, len(self.rows))
             names = [b""] * self.width
         line = start = 0
         if skipped:
@@ -164,7 +154,13 @@ class _Reading:
             start = last.start + sum(map(len, self.text[last.start :].splitlines(True)[:lines]))
         sample = tuple(row.cells for row in self.rows[skipped:] if len(row.cells) == len(names))
         decoded = tuple(name.decode() for name in names)
-        return Layout(self.separator, decoded, offset + start, line, sample)
+        return Layout(self.separator, decoded, start, line, sample, self._short_header())
+
+    def _short_header(self) -> int | None:
+        if self.header or not self.numeric or self._is_marked(first := self.rows[0]):
+            return None
+        is_short = len(first.cells) == self.width - 1 and len(self.regular) == len(self.rows) - 1
+        return first.line if is_short and all(map(is_word, first.cells)) else None
 
     def _find_header(self) -> _Row | None:
         if self.rows and _is_numbering(self.rows[0].cells):
@@ -180,18 +176,29 @@ class _Reading:
     def _rank(self, row: _Row) -> tuple[int, bool, int]:
         # Where all is text, any row of data might be fuller than the header.
         filled = sum(map(bool, row.cells)) if self.numeric else 0
-        return self._matches(row), not _is_comment(row), filled
+        return self._matches(row), not self._is_marked(row), filled
 
     def _matches(self, row: _Row) -> int:
         return len(
             self.wanted & {folded(name.decode(errors="replace")) for name in self._names(row)}
         )
 
+    def _is_named_header(self, row: _Row) -> bool:
+        return bool(self.numeric and self._matches(row) and self._is_words(row))
+
+    def _is_marked(self, row: _Row) -> bool:
+        """Whether the line starts as a comment does, with no quote before the ``#``."""
+        line = self.text[row.start : row.start + 256].lstrip()
+        return line.startswith(b"#") and (row.cells[0] == b"#" or row.cells[0].startswith(b"# "))
+
+    def _is_comment(self, row: _Row) -> bool:
+        return self._is_marked(row) and not self._is_data(row)
+
     def _is_data(self, row: _Row) -> bool:
         if len(row.cells) != self.width or not self.numeric:
             return False
         cells = [row.cells[index] for index in self.numeric]
-        return any(map(is_value, cells)) and not any(map(_is_word, cells))
+        return any(map(is_value, cells)) and not any(map(is_word, cells))
 
     def _is_words(self, row: _Row) -> bool:
         """Whether the row has words where the others have numbers."""
@@ -199,7 +206,7 @@ class _Reading:
         if len(names) != self.width:
             return False
         cells = [names[index] for index in self.numeric] or names
-        return any(map(_is_word, cells)) and not any(map(is_value, cells))
+        return any(map(is_word, cells)) and not any(map(is_value, cells))
 
     def _names(self, row: _Row) -> list[bytes]:
         """The row as a header, without numpy's leading ``#`` or a spreadsheet's empty columns."""
@@ -215,21 +222,6 @@ class _Reading:
         if not any(any(cells[len(names) :]) for cells in self.regular):
             names += [b""] * (self.width - len(names))
         return names
-
-
-def _is_word(cell: bytes) -> bool:
-    return not (is_value(cell) or _GAP.fullmatch(cell))
-
-
-def _is_numeric(column: Sequence[bytes]) -> bool:
-    """Whether the lower half of a column, which is clear of any title, is mostly numbers."""
-    lower = column[len(column) // 2 :]
-    values = sum(map(is_value, lower))
-    return values > 0 and values >= sum(map(_is_word, lower))
-
-
-def _is_comment(row: _Row) -> bool:
-    return row.cells[0] == b"#" or row.cells[0].startswith(b"# ")
 
 
 def _is_numbering(cells: list[bytes]) -> bool:

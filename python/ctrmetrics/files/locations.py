@@ -1,6 +1,6 @@
 """Where a cell lies in a file, and rows that remember where they came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -39,6 +39,14 @@ class FileError(ValueError):
         return f"{self.place}: {self.problem}"
 
 
+class BadCell(Exception):
+    """The cell in this row, from 0, is not what its column should hold."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        self.row = row
+        self.problem = problem
+
+
 @dataclass(frozen=True)
 class Rows:
     """Rows read from files.
@@ -59,7 +67,15 @@ class Rows:
 
     def slice(self, start: int, stop: int) -> "Rows":
         """The rows from ``start`` up to ``stop``, without a copy."""
-        return Rows(self.table[start:stop], lambda key, row: self.place(key, start + row))
+        place = self.place
+        return Rows(self.table[start:stop], lambda key, row: place(key, start + row))
+
+
+def side_by_side(owners: Mapping[str, Rows]) -> Rows:
+    """Each key's column, from the rows that have it."""
+    places = {key: rows.place for key, rows in owners.items()}
+    table = pa.Table.from_arrays([rows.table[key] for key, rows in owners.items()], list(owners))
+    return Rows(table, lambda key, row: places[key](key, row))
 
 
 def place_among(batches: Sequence[Rows]) -> Callable[[str, int], Place]:

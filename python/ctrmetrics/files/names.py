@@ -11,6 +11,17 @@ LISTED_NAMES = 60
 
 _POSITION = re.compile(r"[0-9]{1,9}")
 
+# id, user_id, userId, userid, id_user, row, request_key; but not valid, bid or grid.
+_ID_LIKE = re.compile(
+    r"(?i:(^|[\W_])(u?id|uuid|guid|key|idx|index|row)$|^id[\W_]|^row[\W_]?(num|number|no)$"
+    r"|(user|item|movie|ad|row|request|session|impression|query)id$)|[a-z]I[dD]$"
+)
+
+
+def is_id_like(name: str) -> bool:
+    """Whether a column is named like an id."""
+    return bool(_ID_LIKE.search(name.strip()))
+
 
 def folded(name: str) -> str:
     """A name without the differences that people do not mean: letter case and stray spaces."""
@@ -42,13 +53,13 @@ def candidates(column: str | int, names: Sequence[str]) -> list[int]:
     return sorted(set(found))
 
 
-def find_column(column: str | int, names: Sequence[str], file: str) -> int:
-    """The one column, from 0, that this means."""
+def find_column(column: str | int, names: Sequence[str], file: str, advice: str = "") -> int:
+    """The one column, from 0, that this means. ``advice`` is for when there is none."""
     found = candidates(column, names)
     if len(found) == 1:
         return found[0]
     if not found:
-        raise FileError(Place(file), f"has no column {shown(column)}; {describe(names)}")
+        raise FileError(Place(file), f"has no column {shown(column)}; {describe(names)}{advice}")
     if _POSITION.fullmatch(str(column)):
         problem = (
             f"{column} is the name of one column and the position of another; "

@@ -2,49 +2,65 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 
 import pyarrow as pa
 
-from ctrmetrics.files.arrays import from_bytes
-from ctrmetrics.files.cells import BadCell, Column, convert, tidy
-from ctrmetrics.files.columnar import ArrowFile, ColumnarFile, ParquetFile
-from ctrmetrics.files.common_type import as_one_type
-from ctrmetrics.files.delimited import TextFile
+from ctrmetrics.files.cells import Column
+from ctrmetrics.files.common_type import end_to_end
 from ctrmetrics.files.discovery import find_parts, partition_values
-from ctrmetrics.files.locations import FileError, Place, Rows, counted, place_among, shown
-from ctrmetrics.files.names import describe, find_column, named
-from ctrmetrics.files.streams import Stream, display_name, is_file, reading
+from ctrmetrics.files.formats import open_file
+from ctrmetrics.files.locations import FileError, Place, Rows, counted, shown
+from ctrmetrics.files.names import candidates, describe, find_column, named
+from ctrmetrics.files.nested import Steps, resolve, spelled, type_at
+from ctrmetrics.files.part_plan import PartPlan
+from ctrmetrics.files.reader import Reader, Selected, TextOptions
+from ctrmetrics.files.storage import as_paths, display_name, stored_size, total_size
+from ctrmetrics.files.streams import Stream, reading
 
 PathLike = str | os.PathLike[str]
+Columns = Mapping[str, Column]
 
 # Told how many more bytes of the stored files have been read.
 Progress = Callable[[int], object]
 
-# Of a file, and of a stream.
-_ARROW_STARTS = (b"ARROW1", b"\xff" * 4)
+_SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+# In place of a column's index: whatever labels the rows of each part.
+_ROW_INDEX = -1
 
 
 class Source:
-    """A table in Parquet, Arrow or delimited text files.
+    """A table in files of Parquet, Arrow, ORC, numpy, JSON Lines or delimited text.
 
     Parameters
     ----------
     paths : path or sequence of paths
-        Files, folders of parts, glob patterns, or ``"-"`` for standard input.
+        Files, folders of parts, glob patterns, URIs of those, or ``"-"`` for standard input.
     expect : collection of str, optional
         Names that a text file's header may hold. They tell it from a title above it.
     header : bool, default True
         Whether a text file may have a header. If so, its first lines show whether it has one.
+    delimiter : str, optional
+        What separates the cells of text: a character, or ``"tab"``. By default the file shows it.
+    decimal : {".", ","}, optional
+        The decimal mark of text. By default the numbers show it.
+    encoding : str, optional
+        The encoding of text, by Python's name for it. The default is UTF-8.
+    live_files : bool, default False
+        Whether the files that are named, or match a pattern, are known to hold only live rows,
+        though they lie in a table such as Delta's.
 
     Attributes
     ----------
-    names : tuple of str
-        The first part's columns, empty strings if it has no header, then its partition keys.
     parts : list of str
         The files, in the order that they are read.
     size : int or None
         Their stored size in bytes, unless one is a pipe.
+    first : Reader
+        The first part that has any columns.
+    notes : tuple of str
+        What a report should say of how the rows were read. One source has nothing to say.
 
     Examples
     --------
@@ -60,147 +76,177 @@ class Source:
     >>> folder.cleanup()
     """
 
+    notes: tuple[str, ...] = ()
+
     def __init__(
         self,
         paths: PathLike | Sequence[PathLike],
         *,
         expect: Collection[str] = (),
         header: bool = True,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        live_files: bool = False,
     ) -> None:
+        self._options = _text_options(expect, header, delimiter, decimal, encoding)
         paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-        given = [os.fspath(path) for path in paths]
+        given = as_paths(os.fspath(path) for path in paths)
+        if not given:
+            raise ValueError("a source needs at least one path")
         self.name = display_name(given[0]) + (f" and {len(given) - 1} more" if given[1:] else "")
-        self.parts = find_parts(given)
-        on_disk = all(map(is_file, self.parts))
-        self.size = sum(map(os.path.getsize, self.parts)) if on_disk else None
-        self._expect = expect
-        self._header = header
+        self._sizes = {part: stored_size(part) for part in find_parts(given, live_files=live_files)}
+        self.parts = [str(part) for part in self._sizes]
+        self.size = total_size(self._sizes.values())
 
         # Spark writes a file of no bytes for a partition without rows.
-        self._opened: dict[str, TextFile | ColumnarFile] = {}
-        for part in self.parts:
-            self._opened[part] = self._open(part)
-            if self._opened[part].names:
+        self._opened: dict[object, Reader] = {}
+        for part, size in self._sizes.items():
+            with reading(display_name(part)):
+                self.first = self._opened[part] = open_file(Stream(part, size), self._options)
+            if self.first.names:
                 break
         else:
             raise FileError(Place(self.name), "is empty")
-        self._first = part
-        self._stored = self._opened[part].names
         # In the other parts, a first row such as 0,1 is then not mistaken for a header.
-        self._header = header and any(self._stored)
-        keys = [key for key in partition_values(part) if not named(key, self._stored)]
-        self.names = (*self._stored, *keys)
+        self._options = replace(self._options, header=header and any(self.first.names))
+        keys = [key for key in partition_values(part) if not named(key, self.first.names)]
+        self._listed = (*self.first.names, *keys)
+        self._columns: list[tuple[int, Steps]] = [(at, ()) for at in range(len(self._listed))]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The first part's columns, empty strings if it has no header, then its partition keys.
+
+        After those comes whatever else `find` has been asked for, such as ``probability[1]``.
+        """
+        return tuple(spelled(self._name_at(at), steps) for at, steps in self._columns)
+
+    def has(self, column: str | int) -> bool:
+        """Whether this names any column, or several."""
+        return bool(self._candidates(column) or self._derived(column))
 
     def find(self, column: str | int) -> int:
-        """The position, from 1, of the column with this name or position."""
-        return find_column(column, self.names, display_name(self._first)) + 1
+        """The position in `names`, from 1, of the column with this name or position.
 
-    def read(self, columns: Mapping[str, Column], progress: Progress | None = None) -> Rows:
+        Failing a column of that name, ``x.f`` is a struct's field, ``x[1]`` is an element counted
+        from 0, and ``index`` is pandas' index or R's row names.
+        """
+        if not self._candidates(column) and (derived := self._derived(column)):
+            return self._position_of(*derived)
+        names = self.names if isinstance(column, int) else self._listed
+        return find_column(column, names, self.first.stream.name, self.first.advice) + 1
+
+    def type_of(self, position: int) -> pa.DataType:
+        """The type of a column in the first part. In text, it is what the first rows suggest."""
+        at, steps = self._columns[position - 1]
+        if at == _ROW_INDEX:
+            return pa.int64()
+        return type_at(self.first.types[at], steps) if at < len(self.first.names) else pa.string()
+
+    def index_position(self) -> int | None:
+        """The position of pandas' index or R's row names, if the files were saved with them."""
+        if not (index := self.first.row_index):
+            return None
+        return self._position_of(index.values if isinstance(index.values, int) else _ROW_INDEX, ())
+
+    def read(self, columns: Columns, progress: Progress | None = None) -> Rows:
         """Every row of these columns, each under its key. A source without rows is an error."""
-        batches = list(self._batches(columns, progress, whole=True))
-        place = place_among(batches)
-        arrays = []
-        for key, column in columns.items():
-            chunks = [chunk for batch in batches for chunk in batch.table[key].chunks]
-            arrays.append(as_one_type(chunks, text=column.kind == "text"))
-            if arrays[-1] is None:
-                kinds = " and ".join(sorted({str(chunk.type) for chunk in chunks}))
-                where = Place(self.name, column=place(key, 0).column)
-                raise FileError(where, f"mixes {kinds}, and no one type holds all its values")
-        return Rows(pa.Table.from_arrays(arrays, list(columns)), place)
+        return end_to_end(self.batches(columns, progress, whole=True), columns, self.name)
 
     def batches(
-        self, columns: Mapping[str, Column], progress: Progress | None = None
+        self, columns: Columns, progress: Progress | None = None, *, whole: bool = False
     ) -> Iterator[Rows]:
-        """The rows of `read`, a few megabytes at a time. Types may differ between batches."""
-        return self._batches(columns, progress, whole=False)
+        """The rows of `read`, a few megabytes at a time. Types may differ between batches.
 
-    def _batches(
-        self, columns: Mapping[str, Column], progress: Progress | None, *, whole: bool
-    ) -> Iterator[Rows]:
-        indices = {key: self.find(column.name) - 1 for key, column in columns.items()}
-        found_rows = False
-        for part in self.parts:
-            file = self._opened.get(part) or self._open(part)
-            reported = 0
-            if file.names:
-                wanted = {
-                    key: self._locate(index, part, file.names) for key, index in indices.items()
-                }
-                with reading(display_name(part)):
-                    for batch in _read_part(file, part, wanted, columns, whole):
-                        found_rows = True
-                        if progress:
-                            progress(file.position - reported)
-                            reported = file.position
-                        yield batch
-            if progress and is_file(part):
-                progress(os.path.getsize(part) - reported)
+        ``whole`` says that the caller will keep them all, so that memory may be spent on speed.
+        """
+        wanted = {key: self._selected(column) for key, column in columns.items()}
+        found_rows, plan = False, None
+        for part, size in self._sizes.items():
+            file, reported = self._opened.get(part), 0
+            with reading(display_name(part)):
+                stream = file.stream if file else Stream(part, size)
+                batches = plan.read_alike(stream) if plan and not file else None
+                if batches is None:
+                    file = file or open_file(stream, self._options)
+                    plan = self._plan(file, wanted) if file.names else plan
+                    batches = plan.read(whole) if plan and file.names else ()
+                for batch in batches:
+                    found_rows = True
+                    if progress and stream.position > reported:
+                        done, reported = stream.position - reported, stream.position
+                        progress(done)
+                    yield batch
+            if progress and size is not None:
+                progress(size - reported)
         if not found_rows:
             raise FileError(Place(self.name), "has no rows")
 
-    def _open(self, part: str) -> TextFile | ColumnarFile:
-        stream = Stream(part)
-        suffix = Path(part).suffix.lower()
-        with reading(stream.name):
-            if stream.start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
-                return ParquetFile(stream)
-            if stream.start.startswith(_ARROW_STARTS) or suffix in (".arrow", ".feather"):
-                return ArrowFile(stream)
-            return TextFile(stream, expect=self._expect, header=self._header)
+    def _candidates(self, column: str | int) -> list[int]:
+        return candidates(column, self.names if isinstance(column, int) else self._listed)
 
-    def _locate(self, index: int, part: str, names: tuple[str, ...]) -> int | str:
-        """Where a part keeps a column of the first part: at an index, or in a partition key."""
-        if names == self._stored and index < len(names):
-            return index
-        name = self.names[index]
-        keys = list(partition_values(part))
-        if name and len(found := named(name, names)) == 1:
+    def _derived(self, column: str | int) -> tuple[int, Steps] | None:
+        if isinstance(column, int):
+            return None
+        column = column.removeprefix("name:")
+        if (index := self.first.row_index) and named(column, [index.name]):
+            return index.values if isinstance(index.values, int) else _ROW_INDEX, ()
+        is_path = "." in column or "[" in column
+        return resolve(column, self.first.names, self.first.types) if is_path else None
+
+    def _position_of(self, at: int, steps: Steps) -> int:
+        if (at, steps) not in self._columns:
+            self._columns.append((at, steps))
+        return self._columns.index((at, steps)) + 1
+
+    def _name_at(self, at: int) -> str:
+        index = self.first.row_index
+        return index.name if index and at == _ROW_INDEX else self._listed[at]
+
+    def _selected(self, column: Column) -> Selected:
+        at, steps = self._columns[self.find(column.name) - 1]
+        return Selected(at, column, steps)
+
+    def _plan(self, file: Reader, wanted: Mapping[str, Selected]) -> PartPlan:
+        homes = {key: self._locate(selected.at, file) for key, selected in wanted.items()}
+        return PartPlan(file, wanted, homes)
+
+    def _locate(self, at: int, file: Reader) -> int | str | range:
+        """Where a part keeps a column of the first: at an index, in its path, or as a range."""
+        if file.names == self.first.names and 0 <= at < len(file.names):
+            return at
+        name, index = self._name_at(at), self.first.row_index
+        if index and file.row_index and at in (_ROW_INDEX, index.values):
+            return file.row_index.values
+        keys = list(partition_values(file.stream.path))
+        if name and len(found := named(name, file.names)) == 1:
             return found[0]
-        if name and not named(name, names) and (found := named(name, keys)):
+        if name and not named(name, file.names) and (found := named(name, keys)):
             return keys[found[0]]
-        first = display_name(self._first)
+        first = self.first.stream.name
         if name:
-            problem = f"has no single column {shown(name)}, as {first} does; {describe(names)}"
+            problem = f"has no single column {shown(name)}, as {first} does; {describe(file.names)}"
         else:
-            problem = (
-                f"has other columns than the {counted(len(self._stored), 'column')} of {first}"
-            )
-        raise FileError(Place(display_name(part)), problem)
+            columns = counted(len(self.first.names), "column")
+            problem = f"has other columns than the {columns} of {first}{file.advice}"
+        raise FileError(Place(file.stream.name), problem)
 
 
-def _read_part(
-    file: TextFile | ColumnarFile,
-    part: str,
-    wanted: Mapping[str, int | str],
-    columns: Mapping[str, Column],
-    whole: bool,
-) -> Iterator[Rows]:
-    """One part's batches. ``wanted`` gives each key's index in the file, or its partition key."""
-    selection = {key: (at, columns[key]) for key, at in wanted.items() if isinstance(at, int)}
-    constants = {key: at for key, at in wanted.items() if isinstance(at, str)}
-    values = {key: _partition_value(part, name, columns[key]) for key, name in constants.items()}
-
-    def with_partitions(batch: Rows) -> Rows:
-        arrays = [
-            pa.repeat(values[key], len(batch)) if key in values else batch.table[key]
-            for key in wanted
-        ]
-        place = batch.place
-        return Rows(
-            pa.Table.from_arrays(arrays, list(wanted)),
-            lambda key, row: (
-                Place(part, column=constants[key]) if key in values else place(key, row)
-            ),
-        )
-
-    # Partition values alone do not say how many rows there are.
-    any_column = {"": (0, Column(1, "text", optional=True))}
-    return map(with_partitions, file.batches(selection or any_column, whole=whole))
-
-
-def _partition_value(part: str, key: str, column: Column) -> pa.Scalar:
+def _text_options(
+    expect: Collection[str],
+    header: bool,
+    delimiter: str | None,
+    decimal: str | None,
+    encoding: str | None,
+) -> TextOptions:
+    separator = None if delimiter is None else _SEPARATOR_WORDS.get(delimiter, delimiter)
+    if separator is not None and (len(set(separator)) != 1 or separator[0] in '"\r\n\0'):
+        raise ValueError(f"the delimiter must be a character or 'tab', not {delimiter!r}")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
     try:
-        return convert(tidy(from_bytes([os.fsencode(partition_values(part)[key])])), column)[0]
-    except BadCell as bad:
-        raise FileError(Place(part, column=key), bad.problem) from None
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise ValueError(f"{encoding!r} is not the name of an encoding") from None
+    return TextOptions(expect, header, separator.encode() if separator else None, decimal, encoding)

@@ -20,6 +20,10 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 _QUOTED = re.compile(rb'"([^"]*(?:""[^"]*)*)"(?!")')
 
 
+class Backslashed(bytes):
+    r"""A cell whose quote seems escaped as ``\"``, as Spark writes it. It is misread."""
+
+
 class OpenQuote(Exception):
     """The row at this line and byte of the text has a quote that nothing closes properly.
 
@@ -78,7 +82,8 @@ def _split_quoted(text: bytes, start: int, separator: bytes, line: int) -> tuple
             # The quote that seems to close this cell opens another, some rows further down.
             raise OpenQuote(line, start, at_end=False)
         if opened or bare or separator != SPACES:
-            cells.append(quoted + bare)
+            is_escaped = quoted.endswith(b"\\") and bare.strip()
+            cells.append(Backslashed(quoted + bare) if is_escaped else quoted + bare)
         position = end.end()
         if end["separator"] is None:
             return cells, position

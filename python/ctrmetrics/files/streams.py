@@ -1,30 +1,37 @@
-"""The bytes of one file or pipe: decompressed, and cut into blocks of whole lines."""
+"""The bytes of one file or pipe, decompressed."""
 
+import errno
 import mmap
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
 
-from ctrmetrics.files.discovery import STANDARD_INPUT
-from ctrmetrics.files.locations import FileError, Place
+from ctrmetrics.files.locations import FileError, Place, counted
+from ctrmetrics.files.storage import STANDARD_INPUT, AnyPath, display_name, open_at_random
 
-# A line of predictions is tens of bytes, and one with embeddings tens of thousands.
-MAX_LINE_BYTES = 1 << 20
+# A block of text this large fits a core's cache while it is parsed.
+BLOCK_BYTES = 1 << 20
 
-# A block fits a core's cache while it is parsed, and no line inside one can pass the limit.
-BLOCK_BYTES = MAX_LINE_BYTES
+# The last mark of a format, tar's, is at byte 257.
+_HEAD_BYTES = 512
 
-CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+ARROW_CODECS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+COMPRESSED = (*ARROW_CODECS, ".xz", ".zip")
 
+# These compress inside, and names such as df.parquet.gzip say just how.
+_NEVER_WRAPPED = (b"PAR1", b"ARROW1", b"ORC")
 
-class LongLine(Exception):
-    """The line after the last block passes `MAX_LINE_BYTES`."""
+_OUT_OF_MEMORY = re.compile(r"alloc of size|bad_alloc|[Oo]ut of memory|Failed to launch .*thread")
+_STORE_FAILURE = re.compile(r"AWS Error|google::cloud|Azure Error|HDFS")
+_UNSUPPORTED = re.compile(r"out of range for|not (yet )?(implemented|supported)|[Tt]ime ?zone")
 
 
 class Stream:
@@ -32,101 +39,133 @@ class Stream:
 
     Attributes
     ----------
-    start : bytes
-        The first `BLOCK_BYTES`, from which the format and the layout are told.
+    size : int or None
+        The stored size of a file, in bytes.
     position : int
-        How many bytes of the file, as it is stored, the current reading has passed.
+        How many of those bytes the current reading has passed.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: AnyPath, size: int | None) -> None:
         self.path = path
         self.name = display_name(path)
+        self.suffix = os.path.splitext(path.name)[1].lower()
+        self.size = size
         self.position = 0
-        self._codec = CODECS.get(Path(path).suffix.lower())
-        self._is_file = is_file(path)
-        chunks = self._read()
-        with reading(self.name):
-            self.start = next(chunks, b"")
-        if self._codec and self._is_file and not os.path.getsize(path):
+        self._compression = self.suffix if self.suffix in COMPRESSED else None
+        self._rest_of_pipe: Iterator[bytes] | None = None
+        if self._compression and size == 0:
             raise FileError(Place(self.name), "is cut short: even no rows compress to some bytes")
-        self._rest_of_pipe = None if self._is_file else chunks
+        if self._compression and size and self._stored_head().startswith(_NEVER_WRAPPED):
+            self._compression = None
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first few bytes, which tell the format."""
+        is_plain_file = self.size is not None and not self._compression
+        return self._stored_head() if is_plain_file else self.start[:_HEAD_BYTES]
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first `BLOCK_BYTES`, which tell the layout of text."""
+        chunks = self._read()
+        if self.size is None:
+            self._rest_of_pipe = chunks
+        return next(chunks, b"")
 
     def chunks(self) -> Iterator[bytes]:
         """Every byte, from the first."""
-        if self._is_file:
-            yield from self._read()
+        if self.size is not None:
+            yield from [self.start] if len(self.start) < BLOCK_BYTES else self._read()
             return
+        start = self.start
         rest, self._rest_of_pipe = self._rest_of_pipe, None
         if rest is None:
             raise FileError(Place(self.name), "is a pipe, and cannot be read twice")
-        yield self.start
+        yield start
         yield from rest
 
-    def seekable(self) -> str | pa.Buffer:
-        """What a reader that jumps about can open: the path, or a mapped temporary copy."""
-        if self._is_file and not self._codec:
-            return self.path
+    def open(self) -> pa.NativeFile:
+        """Open it for a reader that jumps about: the file itself, or else a temporary copy."""
+        if self.size is not None and not self._compression:
+            return open_at_random(self.path)
+        return pa.BufferReader(self._copy)
+
+    def _stored_head(self) -> bytes:
+        with open_at_random(self.path) as file:
+            return bytes(file.read(_HEAD_BYTES))
+
+    @cached_property
+    def _copy(self) -> pa.Buffer:
         with tempfile.TemporaryFile() as copy:
             copy.writelines(self.chunks())
             copy.flush()
-            return pa.py_buffer(mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ))
+            mapped = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if copy.tell() else b""
+            return pa.py_buffer(mapped)
 
     def _read(self) -> Iterator[bytes]:
         with ExitStack() as stack:
-            stored: IO[bytes] = sys.stdin.buffer
-            if self.path != STANDARD_INPUT:
+            stored: IO[bytes]
+            if self.path is STANDARD_INPUT:
+                stored = sys.stdin.buffer
+            elif isinstance(self.path, Path):
                 stored = stack.enter_context(open(self.path, "rb"))
-            plain = pa.CompressedInputStream(stored, self._codec) if self._codec else stored
+            else:
+                stored = stack.enter_context(open_at_random(self.path))
+            plain = self._decompressed(stored)
             while chunk := plain.read(BLOCK_BYTES):
-                self.position = stored.tell() if self._is_file else 0
+                self.position = 0 if self.size is None else stored.tell()
                 yield chunk
 
+    def _decompressed(self, stored: IO[bytes]) -> IO[bytes]:
+        if self._compression == ".xz":
+            from lzma import LZMAFile  # Some builds of Python lack it.
 
-def is_file(path: str) -> bool:
-    """Whether this is a file on disk, as opposed to a pipe."""
-    return path != STANDARD_INPUT and os.path.isfile(path)
+            return LZMAFile(stored)
+        if self._compression == ".zip":
+            return self._only_member(stored)
+        if self._compression:
+            stored = pa.CompressedInputStream(stored, ARROW_CODECS[self._compression])
+        return stored
 
+    def _only_member(self, stored: IO[bytes]) -> IO[bytes]:
+        from zipfile import ZipFile
 
-def display_name(path: str) -> str:
-    """What messages call this path."""
-    return "standard input" if path == STANDARD_INPUT else path
+        archive = ZipFile(stored)
+        # The Finder adds a folder of its own.
+        names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
+        if len(names) != 1:
+            problem = f"holds {counted(len(names), 'file')}, not one; unpack it"
+            raise FileError(Place(self.name), problem)
+        try:
+            return archive.open(names[0])
+        except RuntimeError as error:
+            raise FileError(Place(self.name), f"cannot be unpacked ({error})") from None
 
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Word the failures of the operating system and of Arrow's decoders as a `FileError`."""
+    """Word the failures of the operating system, of stores and of decoders as a `FileError`."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, FileError):
         raise
-    except (OSError, UnicodeError, pa.ArrowException) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise FileError(Place(name), f"cannot be read: {os.strerror(error.errno)}") from None
+    except Exception as error:
+        if not _is_about_the_file(error):
+            raise
         cause = str(error).strip().partition("\n")[0]
-        raise FileError(Place(name), f"is damaged or cut short ({cause})") from None
+        number = getattr(error, "errno", None)
+        if number == errno.ENOMEM or _OUT_OF_MEMORY.search(cause):
+            raise MemoryError(cause) from None
+        if number or _STORE_FAILURE.search(cause):
+            problem = f"cannot be read: {os.strerror(number) if number else cause}"
+        elif isinstance(error, NotImplementedError) or _UNSUPPORTED.search(cause):
+            problem = f"holds something that pyarrow cannot decode ({cause})"
+        else:
+            problem = f"is damaged or cut short ({cause})"
+        raise FileError(Place(name), problem) from None
 
 
-def blocks_of_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Cut the chunks again so that each but the last ends where a line does."""
-    unfinished = b""
-    for chunk in chunks:
-        end = end_of_last_line(chunk)
-        room = MAX_LINE_BYTES - len(unfinished)
-        if room < len(chunk) and not (_ends_within(chunk, room + 1) or unfinished[-1:] == b"\r"):
-            raise LongLine
-        if end or unfinished[-1:] == b"\r":
-            yield b"".join((unfinished, memoryview(chunk)[:end]))
-            unfinished = b""
-        unfinished += chunk[end:]
-    if unfinished:
-        yield unfinished
-
-
-def end_of_last_line(text: bytes) -> int:
-    """Where the last whole line ends. A final CR may yet be half of a CRLF."""
-    end = text.rfind(b"\n") + 1
-    return max(end, text.rfind(b"\r", end, -1) + 1)
-
-
-def _ends_within(text: bytes, length: int) -> bool:
-    return text.find(b"\n", 0, length) >= 0 or text.find(b"\r", 0, length) >= 0
+def _is_about_the_file(error: Exception) -> bool:
+    decoders = ("zipfile", "zlib", "_lzma")
+    kinds = (OSError, UnicodeError, EOFError, pa.ArrowException)
+    return isinstance(error, kinds) or type(error).__module__ in decoders

@@ -37,3 +37,12 @@ def ahead(
     finally:
         # The garbage collector may run this while threading holds a lock that joining needs.
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], *, parallel: bool = True
+) -> Iterator[Result]:
+    """`map`, and with ``parallel`` a few items ahead on other threads."""
+    if not parallel:
+        return map(work, items)
+    return (future.result() for _, future in ahead(work, items))

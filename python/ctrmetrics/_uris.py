@@ -1,0 +1,25 @@
+"""The parts of a URI, two of which may hold credentials and must never be shown."""
+
+import re
+
+_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+"
+# A secret key may hold a slash, so what follows a colon is a password unless it is a port.
+_USER = r"[^\s/:@?]*(?::(?![0-9]+/)[^\s@]*)?(?:@[^\s/@?]*)*"
+
+URI = re.compile(
+    rf"(?P<scheme>{_SCHEME})://(?:(?P<user>{_USER})@)?"
+    r"(?P<host>[^/?]*)(?P<path>[^?]*)(?P<query>\?.*)?",
+    re.DOTALL,
+)
+
+
+def without_credentials(text: str) -> str:
+    """The text with each URI's user, password and query left out.
+
+    Examples
+    --------
+    >>> without_credentials("cannot read 's3://key:se/cret@bucket/day 1.csv?token=t' today")
+    "cannot read 's3://bucket/day 1.csv' today"
+    """
+    text = re.sub(rf"://{_USER}@", "://", text)
+    return re.sub(r"(://[^?\n]*)\?[^\s']+", r"\1", text)

@@ -1,0 +1,136 @@
+"""A test set in one source, and each model's predictions in a source of their own."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+from pyarrow import types
+
+from ctrmetrics.files.combined import Combined
+from ctrmetrics.files.locations import FileError, Place, counted, shown
+from ctrmetrics.files.names import candidates, describe, is_id_like
+from ctrmetrics.files.position import shared_ids
+from ctrmetrics.files.source import Source
+
+_LABELS = "labels"
+
+
+class ModelFiles(Combined):
+    """A source of labels and one for each model, read as one table in the order of the labels.
+
+    A column is looked for among the labels first. ``MODEL:COLUMN`` is one of a model's file.
+
+    Parameters
+    ----------
+    labels : Source
+    models : mapping of str to Source
+    ids : sequence of str, optional
+        Columns that together identify a row. Without them, and for a file of one column, rows
+        pair by position. That is refused if a shared column shows the orders to differ, or if the
+        labels come in several parts and no shared id vouches for their order.
+    by_position : bool, default False
+        Pair every file that lacks the ids by position, and refuse no order.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from ctrmetrics.files import Column
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> test, lgb = (pathlib.Path(folder.name, name) for name in ("test.csv", "lgb.csv"))
+    >>> _ = test.write_text("id,click\\na,1\\nb,0\\n"), lgb.write_text("id,p\\nb,0.2\\na,0.9\\n")
+    >>> files = ModelFiles(Source(test), {"lgb": Source(lgb)}, ["id"])
+    >>> columns = {"y": Column("click", "label"), "p": Column(files.score_of("lgb"), "number")}
+    >>> files.read(columns).table.to_pydict()
+    {'y': [1, 0], 'p': [0.9, 0.2]}
+    >>> folder.cleanup()
+    """
+
+    def __init__(
+        self,
+        labels: Source,
+        models: Mapping[str, Source],
+        ids: Sequence[str] = (),
+        *,
+        by_position: bool = False,
+    ) -> None:
+        for name in models:
+            if not name or ":" in name or name in (_LABELS, "name", "position"):
+                problem = "it would be misread in MODEL:COLUMN"
+                raise ValueError(f"a model cannot be called {name!r}, since {problem}")
+        joined = [name for name, each in models.items() if _is_joined(each, ids, by_position)]
+        super().__init__({_LABELS: labels, **models}, ids, joined, not by_position)
+        for each in ids:
+            labels.find(each)
+
+        positional = {name: each for name, each in models.items() if name not in joined}
+        for source in positional.values() if len(labels.parts) > 1 and not by_position else ():
+            if not shared_ids(labels, source):
+                raise FileError(
+                    Place(source.name),
+                    f"can pair only by position, but the labels come in {len(labels.parts)} parts, "
+                    "which its writer may have read in another order; save it with ids and join "
+                    "with --id, or pass --by-position if it follows the natural order of the parts",
+                )
+        self.notes = tuple(
+            f"The rows of {name} ({source.name}) were paired with the labels by position."
+            for name, source in positional.items()
+        )
+
+    def score_of(self, model: str) -> int:
+        """The position of a model's score: the only number in its file, ids and index aside."""
+        source = self._sources[model]
+        stored = source.first.names
+        aside = {*self._ids.get(model, ()), source.index_position()}
+        numbers = [
+            position
+            for position, name in enumerate(stored, 1)
+            if position not in aside and _may_be_score(source.type_of(position), name, stored)
+        ]
+        if len(stored) == 1 and not types.is_nested(source.type_of(1)):
+            return self._position_of(model, 1)  # Reading it will say if it is no number.
+        if len(numbers) == 1 and self._is_surely_score(source, numbers[0]):
+            return self._position_of(model, numbers[0])
+
+        if len(numbers) == 1:
+            found = f"has only {shown(stored[numbers[0] - 1])}, which may not be the score"
+        else:
+            found = f"has {counted(len(numbers), 'column')} of numbers"
+        example = _spelling(source, numbers[-1]) if numbers else "COLUMN"
+        hint = "; of predict_proba's two, the second is the click's" if len(numbers) == 2 else ""
+        problem = f"{found} ({describe(stored)}); name the score, as in --score {model}:{example}"
+        raise FileError(Place(source.name), problem + (source.first.advice or hint))
+
+    def _is_surely_score(self, source: Source, position: int) -> bool:
+        """Not a list, nor whole numbers under a name of the test set's, which may be its labels."""
+        kind, name = source.type_of(position), source.names[position - 1]
+        is_copy = not types.is_floating(kind) and bool(name) and self._sources[_LABELS].has(name)
+        return not (types.is_nested(kind) or is_copy)
+
+    def _choose(self, holders: list[str], column: str) -> str:
+        if holders[0] != _LABELS and len(holders) > 1:
+            raise self._ambiguous(holders, column)
+        return holders[0]
+
+
+def _is_joined(source: Source, ids: Sequence[str], by_position: bool) -> bool:
+    has_ids = all(map(source.has, ids))
+    if len(source.first.names) == 1:
+        # Its ids can only be a named range or in its path, for its one column is the score.
+        return bool(ids) and has_ids and all(source.find(each) > 1 for each in ids)
+    return bool(ids) and (has_ids or not by_position)
+
+
+def _may_be_score(kind: pa.DataType, name: str, names: Sequence[str]) -> bool:
+    # A column that starts with missing values may be one, unless it is a spreadsheet's spare.
+    is_unknown = types.is_null(kind) and (bool(name) or not any(names))
+    tests = (types.is_floating, types.is_integer, types.is_decimal, types.is_nested)
+    return (is_unknown or any(test(kind) for test in tests)) and not is_id_like(name)
+
+
+def _spelling(source: Source, position: int) -> str:
+    """How to type this column."""
+    name, kind = source.names[position - 1], source.type_of(position)
+    if types.is_nested(kind):
+        return f"{name}[1]" if source.has(f"{name}[1]") else f"{name}.FIELD"
+    if not name:
+        return str(position)
+    return name if len(candidates(name, source.names)) == 1 else f"name:{name}"

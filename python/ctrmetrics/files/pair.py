@@ -1,0 +1,52 @@
+"""Predictions in one source and labels in another."""
+
+from collections.abc import Sequence
+
+from ctrmetrics.files.combined import Combined, Shares
+from ctrmetrics.files.position import shared_ids
+from ctrmetrics.files.source import Columns, Source
+
+
+class Pair(Combined):
+    """A source of predictions and one of labels, read as one table in the order of the first.
+
+    A column may come from either. One that both have must be written ``predictions:COLUMN`` or
+    ``labels:COLUMN``, unless it is an id, on which they are known to agree. An integer is a
+    position in `names`: the predictions' columns, then the labels'.
+
+    Parameters
+    ----------
+    predictions, labels : Source
+    ids : sequence of str, optional
+        Columns of both that together identify a row. Without them rows pair by position, which
+        is refused if a column that both have shows them to be in different orders.
+    by_position : bool, default False
+        Pair by position whatever those columns show.
+    """
+
+    def __init__(
+        self,
+        predictions: Source,
+        labels: Source,
+        ids: Sequence[str] = (),
+        *,
+        by_position: bool = False,
+    ) -> None:
+        if ids and by_position:
+            raise ValueError("two files pair either by --id or --by-position, not by both")
+        sources = {"predictions": predictions, "labels": labels}
+        super().__init__(sources, ids, ["labels"] if ids else [], not by_position)
+        agreed = ids or [f"name:{name}" for name in shared_ids(predictions, labels)]
+        self._agreed = [] if by_position else [self._positions(each) for each in agreed]
+
+    def _positions(self, column: str) -> list[int]:
+        return [source.find(column) for source in self._sources.values()]
+
+    def _choose(self, holders: list[str], column: str) -> str:
+        if len(holders) > 1 and self._positions(column) not in self._agreed:
+            raise self._ambiguous(holders, column)
+        return holders[0]
+
+    def _share_out(self, columns: Columns) -> Shares:
+        """Both sources are read, so that the rows of each are checked against the other's."""
+        return {side: {} for side in self._sources} | super()._share_out(columns)
