@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ctrmetrics._extras import needs_extra
 from ctrmetrics._text import printable
-from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED
+from ctrmetrics._uris import without_credentials
+from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED, UNFORESEEN
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,5 +26,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         problem = "out of memory; ctrmetrics eval --streaming needs little"
     except (ValueError, OSError, ImportError) as error:
         problem = str(error)
-    print(f"Error: {printable(problem)}", file=sys.stderr)
+    except SystemExit:
+        raise
+    except BaseException:  # A panic in Rust is no Exception.
+        import traceback
+
+        _say(*traceback.format_exc().splitlines())
+        _say("Error: ctrmetrics did not foresee this. Please report it, with the lines above.")
+        return UNFORESEEN
+    _say(f"Error: {problem}")
     return BAD_INPUT
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(printable(without_credentials(line)), file=sys.stderr)

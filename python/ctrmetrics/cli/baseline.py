@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ctrmetrics.cli.output import FORMATS
+from ctrmetrics.cli.sources import Reading, reading_options
 
 # Most ids of a click log are rare, and the estimator's own default of 1 overfits them.
 _DEFAULT_L2 = 10.0
@@ -16,6 +17,7 @@ class Options:
     """What the user asked for."""
 
     file: str
+    reading: Reading
     dataset: str
     split: str | None
     test_size: float
@@ -74,6 +76,7 @@ class Options:
     metavar="PREDICTIONS",
     help="Write the test rows' predictions: as .parquet, .arrow, .tsv, or else as CSV.",
 )
+@reading_options
 @click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], show_default=True)
 def baseline_command(**given: Any) -> None:
     """Fit logistic regression on a standard data set, and evaluate it on rows held out.
@@ -90,6 +93,8 @@ def baseline_command(**given: Any) -> None:
         raise click.UsageError("--threshold is for ratings, so it needs --dataset movielens")
     if options.out == "-":
         raise click.UsageError("--out needs a file, because standard output has the report")
+    if (options.out or "").lower().endswith((".zip", ".xz")):
+        raise click.UsageError("--out compresses as .gz, .zst or .bz2, not as .zip or .xz")
 
     from ctrmetrics.cli.fitting import run
 

@@ -9,13 +9,14 @@ import click
 
 from ctrmetrics.cli.conditions import Condition, parse_condition
 from ctrmetrics.cli.output import FORMATS
+from ctrmetrics.cli.sources import Sources, single, source_options
 
 
 @dataclass(frozen=True)
 class Options:
     """What the user asked for, with columns as they typed them."""
 
-    files: tuple[str, ...]
+    sources: Sources
     label: str
     scores: tuple[str, ...]
     baseline: str | None
@@ -26,9 +27,6 @@ class Options:
     level: float
     logits: tuple[str, ...]
     keep_rates: tuple[tuple[str, float], ...]
-    labels_from: str | None
-    ids: tuple[str, ...]
-    no_header: bool
     streaming: bool
     conditions: tuple[Condition, ...]
     format: str
@@ -45,17 +43,6 @@ def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
             raise click.BadParameter(str(error)) from None
 
     return convert
-
-
-def _single(*names: str, **settings: Any) -> Callable[[Callable[..., int]], Callable[..., int]]:
-    """An option that is refused when given twice, where click would silently keep the last."""
-
-    def only(_context: object, _option: object, values: tuple[str, ...]) -> str | None:
-        if len(values) > 1:
-            raise click.BadParameter("it can be given only once")
-        return values[0] if values else None
-
-    return click.option(*names, multiple=True, callback=only, **settings)
 
 
 def _keep_rate(text: str) -> tuple[str, float]:
@@ -76,20 +63,18 @@ def _level(text: str) -> float:
 
 
 @click.command("eval", no_args_is_help=True, short_help="Evaluate files of predictions.")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@_single("--label", metavar="COL", required=True, help="Clicks: 0/1, -1/1 or true/false.")
+@single("--label", metavar="COL", required=True, help="Clicks: 0/1, -1/1 or true/false.")
 @click.option(
     "--score",
     "scores",
     metavar="COL",
     multiple=True,
-    required=True,
     help="A model's predictions. Repeat it to compare models.",
 )
-@_single("--baseline", metavar="COL", help="The model to compare with. [default: the first]")
-@_single("--group", metavar="COL", help="User ids, for GAUC and for clustered intervals.")
+@single("--baseline", metavar="COL", help="The model to compare with. [default: the first]")
+@single("--group", metavar="COL", help="User ids, for GAUC and for clustered intervals.")
 @click.option("--by", metavar="COL", multiple=True, help="Report on each value of this column too.")
-@_single("--weight", metavar="COL", help="A weight for each row.")
+@single("--weight", metavar="COL", help="A weight for each row.")
 @click.option(
     "--weighting",
     type=click.Choice(["impressions", "clicks", "uniform"]),
@@ -114,9 +99,7 @@ def _level(text: str) -> float:
     multiple=True,
     help="This model was trained on a share R of the non-clicks.",
 )
-@_single("--labels-from", metavar="FILE", help="A second file, paired with FILE by position.")
-@click.option("--id", "ids", metavar="COL", multiple=True, help="Pair the two files by this id.")
-@click.option("--no-header", is_flag=True, help="The first line is data, whatever it looks like.")
+@source_options
 @click.option("--streaming", is_flag=True, help="Use fixed memory, and bound the AUC.")
 @click.option(
     "--require",
@@ -130,15 +113,16 @@ def _level(text: str) -> float:
 @click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], show_default=True)
 @click.option("--html", metavar="OUT", help="Also write a web page with plots.")
 def eval_command(**given: Any) -> int:
-    """Evaluate the predictions in Parquet, Arrow or delimited text files.
+    """Evaluate the predictions in Parquet, Arrow, ORC, numpy, JSON Lines or delimited text files.
 
-    FILE is a file, a folder of parts, a glob pattern, or - for standard input. COL is a column's
-    name, or its position counted from 1.
+    FILE is a file, a folder of parts, a glob pattern, a URI, or - for standard input. COL is a
+    column's name, or its position counted from 1.
 
     \b
       ctrmetrics eval predictions.parquet --label click --score new --baseline old
+      ctrmetrics eval test.parquet --label click --id id --model lgb=lgb.csv --model dcn=dcn.npy
 
-    The exit status is 0, 1 when a --require fails, or 2 for bad input.
+    The exit status is 0, 1 when a --require fails, 2 for bad input, or 3 for a fault of ours.
     """
     options = Options(**given)
     _refuse_conflicts(options)
@@ -149,16 +133,12 @@ def eval_command(**given: Any) -> int:
 
 
 def _refuse_conflicts(options: Options) -> None:
-    if options.ids and options.labels_from is None:
-        raise click.UsageError("--id joins two files, so it needs --labels-from")
-    if options.labels_from == "-" and "-" in options.files:
-        raise click.UsageError("standard input cannot be both FILE and --labels-from")
     for condition in options.conditions:
         if condition.metric.startswith("gauc") and options.group is None:
             raise click.UsageError(f"--require {condition.text!r} needs --group")
     needing_all_rows = {
         "--group": options.group is not None,
-        "--id": bool(options.ids),
+        "--id": bool(options.sources.ids),
         **{f"--require {each.text!r}": each.needs_verdict for each in options.conditions},
     }
     for option, given in needing_all_rows.items():

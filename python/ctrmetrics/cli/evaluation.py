@@ -8,13 +8,13 @@ import pyarrow as pa
 from ctrmetrics import evaluate, get_num_threads
 from ctrmetrics._text import printable
 from ctrmetrics.cli.eval import Options
-from ctrmetrics.cli.faults import in_files, refuse_missing_ids
+from ctrmetrics.cli.faults import in_files
 from ctrmetrics.cli.output import check_destination, print_report, replacing
 from ctrmetrics.cli.plan import GROUPS, LABELS, WEIGHTS, Plan, make_plan
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.cli.status import CONDITION_FAILED, SUCCESS
 from ctrmetrics.cli.streamed import evaluate_streamed
-from ctrmetrics.files.discovery import natural_order
+from ctrmetrics.files import natural_order
 from ctrmetrics.report import Report
 
 
@@ -30,6 +30,7 @@ def run(options: Options) -> int:
     else:
         report = _evaluate_whole(plan, options)
     report = _with_slices_in_natural_order(report)
+    report = replace(report, notes=(*plan.source.notes, *report.notes))
 
     if options.html is not None:
         with replacing(options.html) as file:
@@ -47,8 +48,6 @@ def run(options: Options) -> int:
 def _evaluate_whole(plan: Plan, options: Options) -> Report:
     with progress_bar("Reading", plan.source.size) as advance:
         rows = plan.source.read(plan.columns, advance)
-    if GROUPS in plan.columns:
-        refuse_missing_ids(rows, GROUPS)
     columns = dict(zip(rows.table.column_names, rows.table.columns, strict=True))
     with in_files(rows):
         return evaluate(

@@ -17,7 +17,8 @@ from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.datasets import Dataset, load_avazu, load_criteo, load_movielens
 from ctrmetrics.files.arrays import from_numpy
 from ctrmetrics.files.discovery import find_parts
-from ctrmetrics.files.streams import CODECS, is_file
+from ctrmetrics.files.storage import as_paths, stored_size, total_size
+from ctrmetrics.files.streams import ARROW_CODECS
 
 MODEL = "baseline"
 
@@ -31,14 +32,14 @@ _LOADERS: dict[str, Callable[..., Dataset]] = {
 def run(options: Options) -> None:
     """Do what the options ask."""
     pa.set_cpu_count(get_num_threads())
-    parts = find_parts([options.file])
+    parts = find_parts(as_paths([options.file]), live_files=options.reading.live_files)
     if options.out is not None:
-        check_destination(options.out, parts)
+        check_destination(options.out, map(str, parts))
 
-    size = sum(Path(part).stat().st_size for part in parts) if all(map(is_file, parts)) else None
     ratings = {} if options.threshold is None else {"threshold": options.threshold}
-    with progress_bar("Reading", size) as advance:
-        data = _LOADERS[options.dataset](options.file, progress=advance, **ratings)
+    with progress_bar("Reading", total_size(map(stored_size, parts))) as advance:
+        load = _LOADERS[options.dataset]
+        data = load(options.file, progress=advance, **ratings, **vars(options.reading))
     train, test = split = data.split(options.test_size, by=options.split, seed=options.seed)
     del data
 
@@ -66,7 +67,7 @@ def _predictions(test: Dataset, predicted: Array) -> pa.Table:
 def _write(table: pa.Table, path: str) -> None:
     """Write in the format that ``ctrmetrics eval`` expects of a file with this name."""
     name = Path(path.lower())
-    codec = CODECS.get(name.suffix)
+    codec = ARROW_CODECS.get(name.suffix)
     suffix = Path(name.stem).suffix if codec else name.suffix
     with replacing(path) as file, pa.output_stream(file, compression=codec) as stream:
         if suffix in (".parquet", ".pq"):

@@ -1,11 +1,13 @@
 """The group of subcommands, and how click's endings become exit statuses."""
 
+import io
 import warnings
 from collections.abc import Sequence
 
 import click
 
 from ctrmetrics._text import printable
+from ctrmetrics._uris import without_credentials
 from ctrmetrics.cli.baseline import baseline_command
 from ctrmetrics.cli.eval import eval_command
 from ctrmetrics.cli.status import BAD_INPUT, INTERRUPTED, SUCCESS
@@ -30,7 +32,9 @@ def run(arguments: Sequence[str] | None) -> int:
     except click.Abort:
         return INTERRUPTED
     except click.ClickException as error:
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        click.echo(without_credentials(shown.getvalue()), err=True, nl=False)
         return BAD_INPUT
 
 

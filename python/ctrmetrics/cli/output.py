@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from ctrmetrics._uris import URI
+
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
 
@@ -41,12 +43,15 @@ def print_report(report: "Report", format: str) -> None:
 
 def check_destination(path: str, inputs: Iterable[str]) -> None:
     """Refuse, before any long work, to write over an input or where no file can be."""
+    if URI.match(path):
+        raise ValueError(f"cannot write {path}: give a path on this machine, not a URI")
     if os.path.isdir(path or "."):
         raise ValueError(f"cannot write {path}: it is a folder")
     if not Path(path).resolve().parent.is_dir():
         raise ValueError(f"cannot write {path}: its folder does not exist")
     if os.path.isfile(path):
-        for part in inputs:
+        # An input in an object store is no file of this machine.
+        for part in (each for each in inputs if each == "-" or os.path.exists(each)):
             if os.path.samestat(os.stat(path), os.fstat(0) if part == "-" else os.stat(part)):
                 raise ValueError(f"cannot write {path}: it is also an input")
 

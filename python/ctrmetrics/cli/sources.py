@@ -1,0 +1,231 @@
+"""The options that say how files are read and joined, and the files and models that they name.
+
+Nothing heavy is imported until files are opened, so that ``--help`` is quick.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ctrmetrics._uris import URI
+
+if TYPE_CHECKING:
+    from ctrmetrics.files import ModelFiles, Pair, Source
+
+    Files = Source | Pair | ModelFiles
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How each file is read. The names are those of `Source`'s options."""
+
+    header: bool
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+    live_files: bool
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Which files are read, and how they are put side by side."""
+
+    files: tuple[str, ...]
+    labels_from: str | None
+    models: tuple[tuple[str, str], ...]
+    ids: tuple[str, ...]
+    by_position: bool
+    reading: Reading
+
+    def __post_init__(self) -> None:
+        others = [path for _, path in self.models] + [self.labels_from] * bool(self.labels_from)
+        names = [name for name, _ in self.models]
+        conflicts = {
+            "with --model, FILE has the labels, so leave out --labels-from": (
+                self.models and self.labels_from is not None
+            ),
+            "--id joins files, so it needs --labels-from or --model": self.ids and not others,
+            "--by-position pairs files, so it needs --labels-from or --model": (
+                self.by_position and not others
+            ),
+            "standard input can be only one of FILE, --labels-from and --model": (
+                ("-" in self.files) + others.count("-") > 1
+            ),
+            "--model gives two files one name": len(set(names)) < len(names),
+        }
+        for message, holds in conflicts.items():
+            if holds:
+                raise click.UsageError(message)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Open files, and the position in them of each model's scores, under the model's name."""
+
+    files: "Files"
+    scores: dict[str, int]
+
+    def model(self, typed: str, option: str) -> str:
+        """The model that an option names, by its name or by its column."""
+        if typed in self.scores:
+            return typed
+        position = self.files.find(typed)
+        for name, column in self.scores.items():
+            if column == position:
+                return name
+        raise ValueError(f"{option} names {typed!r}, which is not a --score or a --model")
+
+
+def single(*names: str, **settings: Any) -> Decorator:
+    """An option that is refused when given twice, where click would silently keep the last."""
+
+    def only(_context: object, _option: object, values: tuple[str, ...]) -> str | None:
+        if len(values) > 1:
+            raise click.BadParameter("it can be given only once")
+        return values[0] if values else None
+
+    return click.option(*names, multiple=True, callback=only, **settings)
+
+
+def _gathered(name: str, kind: type, *options: Decorator) -> Decorator:
+    """Options that reach the command as one argument, a dataclass of their values."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathering(**given: Any) -> Any:
+            own = {field.name: given.pop(field.name) for field in fields(kind)}
+            return command(**given, **{name: kind(**own)})
+
+        decorated: Command = gathering
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _models(_context: object, _option: object, given: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    models = tuple((name, path) for name, _, path in (each.partition("=") for each in given))
+    if not all(name and path and not URI.match(name) for name, path in models):
+        raise click.BadParameter("it takes NAME=FILE, as in lgb=lgb.csv")
+    return models
+
+
+# Gives the command the argument ``reading``.
+reading_options = _gathered(
+    "reading",
+    Reading,
+    click.option(
+        "--no-header",
+        "header",
+        is_flag=True,
+        callback=lambda _context, _option, given: not given,
+        help="The first line is data, whatever it looks like.",
+    ),
+    single("--delimiter", metavar="CHAR", help="What separates cells: a character, or tab."),
+    single("--decimal", metavar="MARK", help="The decimal mark: . or ,"),
+    single("--encoding", metavar="NAME", help="The encoding of text. [default: utf-8]"),
+    click.option(
+        "--live-files",
+        is_flag=True,
+        help="The files named hold only live rows, though they lie in a table such as Delta's.",
+    ),
+)
+
+# Gives the command the argument ``sources``.
+source_options = _gathered(
+    "sources",
+    Sources,
+    click.argument("files", metavar="FILE...", nargs=-1, required=True),
+    click.option(
+        "--model",
+        "models",
+        metavar="NAME=FILE",
+        multiple=True,
+        callback=_models,
+        help="A model's predictions, in a file of their own. Repeat it to compare models.",
+    ),
+    single("--labels-from", metavar="FILE", help="A second file, which goes beside FILE."),
+    click.option("--id", "ids", metavar="COL", multiple=True, help="Join the files on this id."),
+    click.option(
+        "--by-position", is_flag=True, help="Pair rows by position, whatever their columns show."
+    ),
+    reading_options,
+)
+
+
+def open_inputs(
+    sources: Sources, scores: Sequence[str], baseline: str | None, others: Iterable[str | None]
+) -> Inputs:
+    """Open the files and name the models: the ``--score`` columns first, then each ``--model``.
+
+    ``others`` are the other columns that the user typed, which help to find a text file's header.
+    A ``baseline`` that is no model yet becomes the first.
+    """
+    if not scores and not sources.models:
+        raise click.UsageError("Missing option '--score' or '--model'.")
+    files = _open(sources, [*scores, baseline, *others, *sources.ids])
+    columns = {files.find(typed): typed for typed in scores}
+    if len(columns) < len(scores):
+        raise ValueError("--score names the same column twice")
+    names = [name for name, _ in sources.models]
+    if baseline is not None and baseline not in names and files.find(baseline) not in columns:
+        columns = {files.find(baseline): baseline, **columns}
+    models = _of_model_files(files, names, columns)
+    own = titles(files, [typed for at, typed in columns.items() if at not in models.values()])
+    if twice := set(own.values()) & set(models):
+        raise ValueError(f"{min(twice)!r} is the name of both a --score and a --model")
+    return Inputs(files, {name: position for position, name in own.items()} | models)
+
+
+def titles(files: "Files", columns: Sequence[str]) -> dict[int, str]:
+    """What a report calls these columns: what the user did, or better than a bare position."""
+    from ctrmetrics.files.names import named
+
+    typed = {files.find(column): column for column in columns}
+    better = {
+        position: files.names[position - 1] or f"column {column}"
+        if column.isdigit() and not named(column, files.names)
+        else column
+        for position, column in typed.items()
+    }
+    return better if len(set(better.values())) == len(better) else typed
+
+
+def _open(sources: Sources, typed: Iterable[str | None]) -> "Files":
+    from ctrmetrics.files import ModelFiles, Pair, Source
+
+    expect = {name for each in typed if each for name in (each, each.partition(":")[2]) if name}
+
+    def source(paths: str | Sequence[str]) -> Source:
+        return Source(paths, expect=expect, **vars(sources.reading))
+
+    first = source(sources.files)
+    if sources.models:
+        models = {name: source(path) for name, path in sources.models}
+        return ModelFiles(first, models, sources.ids, by_position=sources.by_position)
+    if sources.labels_from is not None:
+        labels = source(sources.labels_from)
+        return Pair(first, labels, sources.ids, by_position=sources.by_position)
+    return first
+
+
+def _of_model_files(
+    files: "Files", names: Sequence[str], columns: dict[int, str]
+) -> dict[str, int]:
+    """The models in files of their own. Several scores of one file are called as typed."""
+    from ctrmetrics.files import ModelFiles
+
+    if not isinstance(files, ModelFiles):
+        return {}
+    models: dict[str, int] = {}
+    for name in names:
+        own = [at for at in columns if files.side_of(at) == name] or [files.score_of(name)]
+        models |= {columns[at]: at for at in own} if own[1:] else {name: own[0]}
+    return models
