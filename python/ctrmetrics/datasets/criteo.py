@@ -64,7 +64,8 @@ def load_criteo(path: PathLike, *, progress: Progress | None = None, **reading: 
         raise FileError(
             Place(source.name),
             f"has {counted(width, 'column')}, but Criteo's training data has "
-            f"{len(columns)}: a label, {len(COUNTS)} counts and {len(HASHES)} fields",
+            f"{len(columns)}: a label, {len(COUNTS)} counts and {len(HASHES)} fields"
+            + source.first.advice,
         )
     features, numbers = collect(map(_prepare, source.batches(columns, progress)), COUNTS + HASHES)
     return Dataset(features, numbers["label"], None, None, "order")

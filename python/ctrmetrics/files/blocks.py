@@ -29,10 +29,11 @@ from ctrmetrics.files.lines import (
 )
 from ctrmetrics.files.locations import BadCell, counted, shown
 from ctrmetrics.files.reader import Selected, Selection
-from ctrmetrics.files.spelling import decimal_mark, is_value, may_group_thousands
+from ctrmetrics.files.spelling import decimal_mark, is_value, is_word, may_group_thousands
 from ctrmetrics.files.splitting import PADDING, SPACES, Backslashed, OpenQuote, split_rows
 
 _DOUBLE_QUOTES = """a quote in a cell must be doubled (in Spark, write with escape='"')"""
+_ROW_NAMES = "if each row starts with R's row name, write with row.names=FALSE or quote=TRUE"
 
 _SWALLOWS = (
     "has a quote that would make the rows below it part of one cell; "
@@ -51,7 +52,7 @@ _PARSED_AS = {
 }
 
 # Labels that are spelled like this parse faster as integers than through a dictionary.
-_DIGITS = {b"0", b"1", b"-1"}
+_DIGITS = {b"0", b"1", b"-1", b""}
 
 
 class BlockParser:
@@ -88,7 +89,7 @@ class BlockParser:
         # Telling which lines are blank takes a pass of its own, so first suppose that none is.
         for has_blanks in (False, True):
             with suppress(pa.ArrowInvalid, BadCell, BadLine, OpenQuote):
-                if self._selection and (parsed := self._parse_clean(block, has_blanks)):
+                if block and self._selection and (parsed := self._parse_clean(block, has_blanks)):
                     return parsed
         return None
 
@@ -231,9 +232,17 @@ class BlockParser:
         problem = f"has {counted(width, 'cell')} where {model} {len(self._names)}"
         if width > len(self._names) and any(b"\\" in cell and b'"' in cell for cell in row):
             problem += f"; {_DOUBLE_QUOTES}"
+        elif line == 0 and self._lacks_one_name(row):
+            problem += f"; {_ROW_NAMES}"
         missing = [each for each in self._selection.values() if each.at >= width]
         lost = min(missing, key=lambda each: each.at, default=None)
         return BadLine(line, problem if lost is None else f"is missing: the line {problem}", lost)
+
+    def _lacks_one_name(self, row: list[bytes]) -> bool:
+        """Whether this is a row under a header that is one short, or that header itself."""
+        if any(self._names):
+            return len(row) == len(self._names) + 1
+        return len(row) == len(self._names) - 1 and all(map(is_word, row))
 
 
 def _with_marks(cells: pa.Array) -> Iterator[tuple[int, bytes]]:

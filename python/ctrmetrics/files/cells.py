@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from ctrmetrics.files.arrays import (
+    bytes_of,
     first_true,
     from_numpy,
     is_text,
@@ -127,6 +128,10 @@ def _categorical(values: pa.Array, column: Column, decimal: str, delimited: bool
 
 def tidy(cells: pa.Array) -> pa.Array:
     """Cells as strings without spaces at their ends, and null where nothing is left."""
+    data = bytes_of(cells) if cells.type == pa.string() and len(cells) else PADDING
+    if not any(space in data for space in PADDING):
+        return null_where_in(cells, [b""])
+
     import pyarrow.compute as pc
 
     text = pc.ascii_trim(_cast(cells, pa.string(), NOT_UTF_8), PADDING)

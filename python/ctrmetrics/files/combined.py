@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from ctrmetrics.files.cells import Column, JoinKey
 from ctrmetrics.files.common_type import end_to_end
-from ctrmetrics.files.join import Side, match_rows, reordered
+from ctrmetrics.files.join import match_rows, reordered
 from ctrmetrics.files.locations import FileError, Place, Rows, shown, side_by_side
 from ctrmetrics.files.names import describe, named
 from ctrmetrics.files.position import Request, by_position
@@ -84,14 +86,18 @@ class Combined(ABC):
 
         wanted = {key: column for share in shares.values() for key, column in share.items()}
         rows = end_to_end(self._paired(shares, progress, True), wanted, self.name)
-        owners = dict.fromkeys(wanted, rows)
+        owners = dict.fromkeys(wanted, rows.without(keys))
         for side, share in joined.items():
             source = self._sources[side]
             other = source.read(share | self._join_keys(side), progress)
-            first = Side(self._sources[self._first].name, rows)
-            order = match_rows(first, Side(source.name, other), list(keys))
-            other = reordered(Rows(other.table.drop_columns(list(keys)), other.place), order)
-            owners |= dict.fromkeys(other.table.column_names, other)
+            names = self._sources[self._first].name, source.name
+            order = match_rows(rows, other, list(keys), names)
+            other = other.without(keys)
+            owners |= dict.fromkeys(share, reordered(other, order))
+            del other
+        del rows
+        # Arrow's allocator would keep the ids' memory from the metrics, which do not use it.
+        pa.default_memory_pool().release_unused()
         return side_by_side({key: owners[key] for key in columns})
 
     def batches(self, columns: Columns, progress: Progress | None = None) -> Iterator[Rows]:

@@ -1,5 +1,7 @@
 """Reads delimited text."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -8,7 +10,7 @@ import pyarrow as pa
 from ctrmetrics.files.blocks import BlockParser
 from ctrmetrics.files.cells import NOT_UTF_8
 from ctrmetrics.files.layout import find_layout, may_be_names
-from ctrmetrics.files.lines import LineFile, Parser, first_lines
+from ctrmetrics.files.lines import LineFile, Parser, count_lines, first_lines
 from ctrmetrics.files.locations import FileError, Place, Rows
 from ctrmetrics.files.reader import Selection, Shortcut, TextOptions
 from ctrmetrics.files.separators import NAME_THEM, settle
@@ -16,13 +18,10 @@ from ctrmetrics.files.spelling import apparent_type
 from ctrmetrics.files.streams import BLOCK_BYTES, Stream
 
 _NOT_TEXT = "is not UTF-8 text, nor in any other format that can be read"
+_RAGGED = "; if its rows differ in length, --delimiter will lead to the first that is short"
 _NUMBERED = (
     "may be data, or a header of numbers as pandas writes; "
     "pass --no-header if it is data, or else save the columns with names"
-)
-_SHORT_HEADER = (
-    "has one name fewer than the rows below it have cells; if those start with R's row names, "
-    "write the table with row.names=FALSE or quote=TRUE; if they hold decimal commas, quote those"
 )
 
 
@@ -41,10 +40,10 @@ class TextFile(LineFile):
         self._preamble = start[: layout.start]
         if layout.rivals:
             self.advice = f"; its cells can be told apart in several ways, so {NAME_THEM}"
+        elif len(self.names) == 1 and re.search(rb"[,;\t|]", start[:1000]):
+            self.advice = _RAGGED
         if b"\0" in start[: max(layout.start, 2)]:
             raise FileError(Place(stream.name), _NOT_TEXT)
-        if layout.short_header is not None:
-            raise FileError(Place(stream.name, layout.short_header + 1), _SHORT_HEADER)
         if options.header and not any(self.names) and may_be_names(layout.sample):
             raise FileError(Place(stream.name, layout.line + 1), _NUMBERED)
         if not self.names:
@@ -61,17 +60,38 @@ class TextFile(LineFile):
         """Working out the layout of a small part takes far longer than parsing it."""
         parser = self._block_parser(selection)
 
-        def read_alike(stream: Stream) -> Rows | None:
-            if len(stream.start) == BLOCK_BYTES or b"\0" in stream.start:
+        def read_alike(streams: Sequence[Stream]) -> Rows | None:
+            bodies, starts, size = [], [0], 0
+            for stream in streams:
+                size += len(stream.start)
+                if size >= BLOCK_BYTES or (body := self._body_if_alike(stream)) is None:
+                    return None
+                bodies.append(body)
+                starts.append(starts[-1] + (count_lines(body) if body else 0))
+            if not (parsed := parser.parse_quickly(b"".join(bodies))):
                 return None
-            text = first_lines(stream, self._options)
-            if not text.startswith(self._preamble):
-                return None
-            parsed = parser.parse_quickly(text[len(self._preamble) :])
-            first = self._layout.line + 1
-            return self._rows(parsed, selection, stream.name, first) if parsed else None
+            names, first = [stream.name for stream in streams], self._layout.line + 1
+            rows = self._rows(parsed, selection, "", 0)
+            in_block = rows.place
+
+            def place(key: str, row: int) -> Place:
+                found = in_block(key, row)
+                part = bisect_right(starts, line := found.line or 0) - 1
+                return Place(names[part], first + line - starts[part], column=found.column)
+
+            return Rows(rows.table, place)
 
         return read_alike if self._layout.sample else None
+
+    def _body_if_alike(self, stream: Stream) -> bytes | None:
+        """The rows of a whole small part, if what stands above them is the same as here."""
+        if b"\0" in stream.start:
+            return None
+        text = first_lines(stream, self._options)
+        if text and not text.startswith(self._preamble):
+            return None
+        body = text[len(self._preamble) :]
+        return body + b"\n" if body and not body.endswith(b"\n") else body
 
     def _parser(self, selection: Selection) -> Parser:
         return self._block_parser(selection).parse

@@ -12,7 +12,7 @@ from ctrmetrics.files.npy import NumpyFile
 from ctrmetrics.files.orc import OrcFile
 from ctrmetrics.files.parquet import ParquetFile
 from ctrmetrics.files.reader import Reader, TextOptions
-from ctrmetrics.files.streams import COMPRESSED, Stream
+from ctrmetrics.files.streams import COMPRESSED, Stream, reading
 
 _AS_A_TABLE = "save the table as Parquet or CSV"
 _ZIP_ENTRY = rb"PK\x03\x04.{26}"
@@ -65,6 +65,11 @@ _JSON_ARRAY = re.compile(rb"\s*\[\s*[{[]")
 
 def open_file(stream: Stream, options: TextOptions) -> Reader:
     """The reader of a file in any format."""
+    with reading(stream.name):
+        return _open(stream, options)
+
+
+def _open(stream: Stream, options: TextOptions) -> Reader:
     head = stream.head
     for magic, reader in _BY_MAGIC.items():
         if re.match(magic, head, re.S):

@@ -1,7 +1,6 @@
 """Puts one table's rows in the order of another's, by their ids. Each id must be once in both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -18,18 +17,15 @@ from ctrmetrics.files.threads import in_order
 _LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 
 
-@dataclass(frozen=True)
-class Side:
-    """The rows of the source with this name."""
+def match_rows(
+    left: Rows, right: Rows, keys: Sequence[str], names: tuple[str, str]
+) -> NDArray[np.uint32] | None:
+    """For each row on the left, the one on the right with its id, or ``None`` if that is its own.
 
-    name: str
-    rows: Rows
-
-
-def match_rows(left: Side, right: Side, keys: Sequence[str]) -> NDArray[np.uint32] | None:
-    """For each row on the left, the one on the right with its id; ``None`` if that is its own."""
+    ``names`` are those of the two sources.
+    """
     kernels = _kernels.active()
-    ours, theirs = zip(*(_comparable(left.rows, right.rows, key) for key in keys), strict=True)
+    ours, theirs = zip(*(_comparable(left, right, key) for key in keys), strict=True)
     if ours == theirs and kernels.are_distinct(ours):
         return None
     order, is_one_to_one = kernels.match_rows(ours, theirs)
@@ -40,13 +36,13 @@ def match_rows(left: Side, right: Side, keys: Sequence[str]) -> NDArray[np.uint3
         firsts, _ = kernels.match_rows(ids, ids)
         if (is_repeat := firsts != np.arange(len(firsts), dtype=np.uint32)).any():
             repeated = counted(int(np.count_nonzero(np.bincount(firsts[is_repeat]))), "id")
-            raise _refusal(side.rows, keys, is_repeat, f"is repeated ({repeated} in all)")
-    side, other, is_lacking = left, right, order >= len(right.rows)
+            raise _refusal(side, keys, is_repeat, f"is repeated ({repeated} in all)")
+    side, other, is_lacking = left, names[1], order >= len(right)
     if not is_lacking.any():
-        side, other, is_lacking = right, left, np.ones(len(right.rows), bool)
+        side, other, is_lacking = right, names[0], np.ones(len(right), bool)
         is_lacking[order] = False
     lacking = counted(int(is_lacking.sum()), "id")
-    raise _refusal(side.rows, keys, is_lacking, f"is not in {other.name} ({lacking} in all)")
+    raise _refusal(side, keys, is_lacking, f"is not in {other} ({lacking} in all)")
 
 
 def reordered(rows: Rows, order: NDArray[np.uint32] | None) -> Rows:

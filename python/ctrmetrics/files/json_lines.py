@@ -22,9 +22,11 @@ from ctrmetrics.files.lines import (
     Parsed,
     Parser,
     convert_each,
+    count_lines,
     line_numbers,
 )
 from ctrmetrics.files.locations import BadCell, FileError, Place
+from ctrmetrics.files.names import named
 from ctrmetrics.files.nested import VECTOR, extract, is_vector, type_at
 from ctrmetrics.files.reader import Selected, Selection, TextOptions
 from ctrmetrics.files.streams import Stream
@@ -49,7 +51,8 @@ class JsonLinesFile(LineFile):
         self._sample = list(filter(None, map(_object_in, lines)))
         if not self._sample:
             raise FileError(Place(stream.name, line=1), _NOT_AN_OBJECT)
-        self.names = tuple(_keys(self._sample))
+        keys = _keys(self._sample)
+        self.names = (*keys, *(name for name in options.first_names if not named(name, keys)))
 
     @cached_property
     def types(self) -> Sequence[pa.DataType]:
@@ -72,7 +75,7 @@ class JsonLinesFile(LineFile):
                 numbers, picked = pick(block, paths)
             except Fault as fault:
                 raise BadLine(fault.args[2], _NOT_AN_OBJECT) from None
-            lines, length = line_numbers(numbers), block.count(b"\n")
+            lines, length = line_numbers(numbers), count_lines(block)
             if not lines:
                 return Parsed([], lines, length)
             cells = dict(zip(selection, picked, strict=True))

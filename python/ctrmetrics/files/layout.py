@@ -34,8 +34,6 @@ class Layout:
         The byte and the line, both from 0, at which the data begin.
     sample : tuple
         The cells of the first rows of data.
-    short_header : int or None
-        The line of what would be the header, if it had one more name.
     rivals : tuple of Layout
         Without a header, the other ways in which those rows make a table with numbers.
     """
@@ -45,7 +43,6 @@ class Layout:
     start: int
     line: int
     sample: tuple[list[bytes], ...]
-    short_header: int | None = None
     rivals: tuple["Layout", ...] = ()
 
 
@@ -154,13 +151,7 @@ class _Reading:
             start = last.start + sum(map(len, self.text[last.start :].splitlines(True)[:lines]))
         sample = tuple(row.cells for row in self.rows[skipped:] if len(row.cells) == len(names))
         decoded = tuple(name.decode() for name in names)
-        return Layout(self.separator, decoded, start, line, sample, self._short_header())
-
-    def _short_header(self) -> int | None:
-        if self.header or not self.numeric or self._is_marked(first := self.rows[0]):
-            return None
-        is_short = len(first.cells) == self.width - 1 and len(self.regular) == len(self.rows) - 1
-        return first.line if is_short and all(map(is_word, first.cells)) else None
+        return Layout(self.separator, decoded, start, line, sample)
 
     def _find_header(self) -> _Row | None:
         if self.rows and _is_numbering(self.rows[0].cells):
@@ -219,7 +210,7 @@ class _Reading:
             names[0] = names[0][2:].strip()
         while len(names) > self.width and not names[-1]:
             names.pop()
-        if not any(any(cells[len(names) :]) for cells in self.regular):
+        if len(names) < self.width and not any(any(row[len(names) :]) for row in self.regular):
             names += [b""] * (self.width - len(names))
         return names
 

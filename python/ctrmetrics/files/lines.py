@@ -102,7 +102,7 @@ class LineFile(Reader):
 def first_lines(stream: Stream, options: TextOptions) -> bytes:
     """The whole lines of a file's first block, as UTF-8 without a byte order mark."""
     start = next(as_utf_8([stream.start], stream.name, options))
-    if len(stream.start) == BLOCK_BYTES and not (start := start[: end_of_last_line(start)]):
+    if len(stream.start) >= BLOCK_BYTES and not (start := start[: end_of_last_line(start)]):
         raise FileError(Place(stream.name, line=1), _TOO_LONG)
     return start
 

@@ -1,6 +1,6 @@
 """Where a cell lies in a file, and rows that remember where they came from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -69,6 +69,10 @@ class Rows:
         """The rows from ``start`` up to ``stop``, without a copy."""
         place = self.place
         return Rows(self.table[start:stop], lambda key, row: place(key, start + row))
+
+    def without(self, keys: Iterable[str]) -> "Rows":
+        """The rows without these columns."""
+        return Rows(self.table.drop_columns(list(keys)), self.place)
 
 
 def side_by_side(owners: Mapping[str, Rows]) -> Rows:

@@ -94,8 +94,9 @@ class ModelFiles(Combined):
             found = f"has only {shown(stored[numbers[0] - 1])}, which may not be the score"
         else:
             found = f"has {counted(len(numbers), 'column')} of numbers"
-        example = _spelling(source, numbers[-1]) if numbers else "COLUMN"
-        hint = "; of predict_proba's two, the second is the click's" if len(numbers) == 2 else ""
+        floats = [position for position in numbers if types.is_floating(source.type_of(position))]
+        example = _spelling(source, (floats or numbers)[-1]) if numbers else "COLUMN"
+        hint = "; of predict_proba's two, the second is the click's" if len(floats) == 2 else ""
         problem = f"{found} ({describe(stored)}); name the score, as in --score {model}:{example}"
         raise FileError(Place(source.name), problem + (source.first.advice or hint))
 

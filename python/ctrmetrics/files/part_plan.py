@@ -1,7 +1,7 @@
 """Reads one part's columns, wherever they are: in the file, in its path, or in its metadata."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -40,11 +40,11 @@ class PartPlan:
         """The file's batches."""
         return self._completed(self._file.batches(self._selection, whole=whole), self._file.stream)
 
-    def read_alike(self, stream: Stream) -> Iterable[Rows] | None:
-        """The batches of a later part, if it is small and laid out as this one is."""
-        has_keys = not self._keys or set(self._keys.values()) <= set(partition_values(stream.path))
-        rows = self._shortcut(stream) if self._shortcut and has_keys else None
-        return self._completed([rows], stream) if rows else None
+    def read_alike(self, streams: Sequence[Stream]) -> Iterable[Rows] | None:
+        """The batches of later parts in one folder, if they are small and laid out as this is."""
+        has_keys = set(self._keys.values()) <= set(partition_values(streams[0].path))
+        rows = self._shortcut(streams) if self._shortcut and has_keys else None
+        return self._completed([rows], streams[0]) if rows else None
 
     @cached_property
     def _shortcut(self) -> Shortcut | None:

@@ -1,8 +1,7 @@
 """Pairs the rows of several sources by position, unless their shared columns speak against it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from pyarrow import types
 
 from ctrmetrics.files.cells import Column
 from ctrmetrics.files.locations import FileError, Place, Rows, counted, side_by_side
-from ctrmetrics.files.names import folded, is_id_like, named
+from ctrmetrics.files.names import folded, is_id_like
 from ctrmetrics.files.order import OrderCheck
 from ctrmetrics.files.reader import UNNAMED_INDEX
 from ctrmetrics.files.source import Columns, Progress, Source
@@ -22,28 +21,36 @@ class Request(NamedTuple):
     source: Source
     columns: Columns
 
+    def kinds(self, position: int) -> set[str]:
+        """What the column at this position is asked for as."""
+        return {column.kind for column in self.columns.values() if column.name == position}
 
-@dataclass(frozen=True)
-class _Shared:
-    """One request's column of a name that another's source has too."""
+
+class _Held(NamedTuple):
+    name: str
+    position: int
+    is_id: bool
+
+
+class _Shared(NamedTuple):
+    """One request's column of a name that another's source has too, and how to read it."""
 
     request: int
-    name: str
+    held: _Held
     column: Column
-    is_id: bool
 
 
 def by_position(
     requests: Sequence[Request], progress: Progress | None, *, whole: bool, checked: bool
 ) -> Iterator[Rows]:
-    """Batches of all the requested columns. Unless not ``checked``, a wrong order is refused."""
+    """Batches of all the requested columns. If ``checked``, a wrong order is refused."""
     wanted = [dict(request.columns) for request in requests]
     checks = []
     for number, (first, *others) in enumerate(_shared_columns(requests) if checked else ()):
         key = f"\0shared {number}"
         for other in others:
             wanted[first.request][key], wanted[other.request][key] = first.column, other.column
-            check = OrderCheck(first.name, first.is_id and other.is_id)
+            check = OrderCheck(first.held.name, first.held.is_id and other.held.is_id)
             checks.append((check, first.request, other.request, key))
 
     streams = []
@@ -62,51 +69,45 @@ def by_position(
 
 def shared_ids(left: Source, right: Source) -> list[str]:
     """The columns named like ids that both have. Paired by position, they must agree."""
+    theirs = _by_name(right)
     return [
-        name
-        for name in left.names
-        if is_id_like(name) and all(_is_own(name, source) for source in (left, right))
+        each.name
+        for key, each in _by_name(left).items()
+        if each.is_id and key in theirs and theirs[key].is_id
     ]
 
 
-def _is_own(name: str, source: Source) -> bool:
-    """Whether this is one column, and not a name that stands in for an index that has none."""
-    found = named(name, source.names)
-    return len(found) == 1 and not (found[0] + 1 == source.index_position() and _is_unnamed(source))
-
-
-def _is_unnamed(source: Source) -> bool:
-    index = source.first.row_index
-    return bool(index and index.name == UNNAMED_INDEX)
+def _by_name(source: Source) -> dict[str, _Held]:
+    """The columns that a name tells apart, under their folded names."""
+    index = source.index_position()
+    is_unnamed = bool(source.row_index and source.row_index.name == UNNAMED_INDEX)
+    counts = Counter(map(folded, source.names))
+    held = {UNNAMED_INDEX: _Held(UNNAMED_INDEX, index, False)} if index and is_unnamed else {}
+    for position, name in enumerate(source.names, 1):
+        if name and counts[folded(name)] == 1 and not (position == index and is_unnamed):
+            held[folded(name)] = _Held(name, position, is_id_like(name))
+    return held
 
 
 def _shared_columns(requests: Sequence[Request]) -> Iterator[list[_Shared]]:
     """For each name that several sources have, those of their columns that can show an order."""
-    holders: dict[str, list[tuple[int, str, int]]] = defaultdict(list)
+    holders: dict[str, dict[int, _Held]] = defaultdict(dict)
     for number, (source, _) in enumerate(requests if len(requests) > 1 else ()):
-        index = source.index_position()
-        positions = {name: at for at, name in enumerate(source.names, 1) if _is_own(name, source)}
-        if index and _is_unnamed(source):
-            positions.setdefault(UNNAMED_INDEX, index)
-        for name, position in positions.items():
-            holders[folded(name)].append((number, name, position))
+        for key, held in _by_name(source).items():
+            holders[key][number] = held
 
-    for columns in holders.values():
-        asked = [
-            {each.kind for each in requests[number].columns.values() if each.name == position}
-            for number, _, position in columns
-        ]
+    for columns in (each for each in holders.values() if len(each) > 1):
+        asked = {number: requests[number].kinds(held.position) for number, held in columns.items()}
+        is_label = any("label" in kinds for kinds in asked.values())
         shared = []
-        for (number, name, position), kinds in zip(columns, asked, strict=True):
-            if len(columns) < 2 or "number" in kinds:
-                continue
-            source = requests[number].source
-            stored, is_id = source.type_of(position), is_id_like(name) and _is_own(name, source)
-            is_exact = is_id or name == UNNAMED_INDEX or any("label" in each for each in asked)
-            if not types.is_nested(stored) and (is_exact or not types.is_floating(stored)):
-                is_label = "label" in kinds or types.is_boolean(stored)
-                column = Column(position, "label" if is_label else "text", optional=True)
-                shared.append(_Shared(number, name, column, is_id))
+        for number, held in columns.items():
+            stored = requests[number].source.type_of(held.position)
+            is_whole = is_label or held.is_id or held.name == UNNAMED_INDEX
+            is_float = types.is_floating(stored) and not is_whole
+            if not (is_float or types.is_nested(stored) or "number" in asked[number]):
+                as_label = "label" in asked[number] or types.is_boolean(stored)
+                column = Column(held.position, "label" if as_label else "text", optional=True)
+                shared.append(_Shared(number, held, column))
         if len(shared) > 1:
             yield shared
 

@@ -20,13 +20,17 @@ UNNAMED_INDEX = "index"
 
 @dataclass(frozen=True)
 class TextOptions:
-    """What the user has said about text files. `Source` describes each."""
+    """What the user has said about text files. `Source` describes each.
+
+    ``first_names`` are the columns of a source's first part, for its later ones.
+    """
 
     expect: Collection[str] = ()
     header: bool = True
     separator: bytes | None = None
     decimal: str | None = None
     encoding: str | None = None
+    first_names: tuple[str, ...] = ()
 
 
 class Selected(NamedTuple):
@@ -40,8 +44,8 @@ class Selected(NamedTuple):
 # What to read from one file, under each key.
 Selection = Mapping[str, Selected]
 
-# Reads a whole small file, or gives None if that needs a reader of its own.
-Shortcut = Callable[[Stream], Rows | None]
+# Reads small files as one batch, or gives None if any needs a reader of its own.
+Shortcut = Callable[[Sequence[Stream]], Rows | None]
 
 
 class RowIndex(NamedTuple):

@@ -1,11 +1,13 @@
 """One table, stored in any number of files."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import pyarrow as pa
 
+from ctrmetrics._batching import gathered
 from ctrmetrics.files.cells import Column
 from ctrmetrics.files.common_type import end_to_end
 from ctrmetrics.files.discovery import find_parts, partition_values
@@ -14,7 +16,7 @@ from ctrmetrics.files.locations import FileError, Place, Rows, counted, shown
 from ctrmetrics.files.names import candidates, describe, find_column, named
 from ctrmetrics.files.nested import Steps, resolve, spelled, type_at
 from ctrmetrics.files.part_plan import PartPlan
-from ctrmetrics.files.reader import Reader, Selected, TextOptions
+from ctrmetrics.files.reader import Reader, RowIndex, Selected, TextOptions
 from ctrmetrics.files.storage import as_paths, display_name, stored_size, total_size
 from ctrmetrics.files.streams import Stream, reading
 
@@ -25,6 +27,9 @@ Columns = Mapping[str, Column]
 Progress = Callable[[int], object]
 
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
+
+# Parts are read together until they reach this size, since each batch has a cost of its own.
+_RUN_BYTES = 1 << 17
 
 # In place of a column's index: whatever labels the rows of each part.
 _ROW_INDEX = -1
@@ -53,12 +58,13 @@ class Source:
 
     Attributes
     ----------
+    names : tuple of str
+        The first part's columns, empty strings if it has no header, then its partition keys, then
+        whatever else `find` has been asked for, such as ``probability[1]``.
     parts : list of str
         The files, in the order that they are read.
     size : int or None
         Their stored size in bytes, unless one is a pipe.
-    first : Reader
-        The first part that has any columns.
     notes : tuple of str
         What a report should say of how the rows were read. One source has nothing to say.
 
@@ -95,32 +101,27 @@ class Source:
         if not given:
             raise ValueError("a source needs at least one path")
         self.name = display_name(given[0]) + (f" and {len(given) - 1} more" if given[1:] else "")
-        self._sizes = {part: stored_size(part) for part in find_parts(given, live_files=live_files)}
-        self.parts = [str(part) for part in self._sizes]
-        self.size = total_size(self._sizes.values())
+        sized = [(part, stored_size(part)) for part in find_parts(given, live_files=live_files)]
+        self.parts = [str(part) for part, _ in sized]
+        self.size = total_size(size for _, size in sized)
 
         # Spark writes a file of no bytes for a partition without rows.
-        self._opened: dict[object, Reader] = {}
-        for part, size in self._sizes.items():
-            with reading(display_name(part)):
-                self.first = self._opened[part] = open_file(Stream(part, size), self._options)
+        self._skipped_bytes, later = 0, iter(sized)
+        for part, size in later:
+            self.first = open_file(Stream(part, size), self._options)
             if self.first.names:
                 break
+            self._skipped_bytes += size or 0
         else:
             raise FileError(Place(self.name), "is empty")
+        self._later = list(later)
         # In the other parts, a first row such as 0,1 is then not mistaken for a header.
-        self._options = replace(self._options, header=header and any(self.first.names))
+        header = header and any(self.first.names)
+        self._options = replace(self._options, header=header, first_names=self.first.names)
+        self.row_index = self.first.row_index
         keys = [key for key in partition_values(part) if not named(key, self.first.names)]
-        self._listed = (*self.first.names, *keys)
+        self.names = self._listed = (*self.first.names, *keys)
         self._columns: list[tuple[int, Steps]] = [(at, ()) for at in range(len(self._listed))]
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The first part's columns, empty strings if it has no header, then its partition keys.
-
-        After those comes whatever else `find` has been asked for, such as ``probability[1]``.
-        """
-        return tuple(spelled(self._name_at(at), steps) for at, steps in self._columns)
 
     def has(self, column: str | int) -> bool:
         """Whether this names any column, or several."""
@@ -146,9 +147,9 @@ class Source:
 
     def index_position(self) -> int | None:
         """The position of pandas' index or R's row names, if the files were saved with them."""
-        if not (index := self.first.row_index):
+        if not (index := self.row_index):
             return None
-        return self._position_of(index.values if isinstance(index.values, int) else _ROW_INDEX, ())
+        return self._position_of(_column_of(index), ())
 
     def read(self, columns: Columns, progress: Progress | None = None) -> Rows:
         """Every row of these columns, each under its key. A source without rows is an error."""
@@ -162,26 +163,41 @@ class Source:
         ``whole`` says that the caller will keep them all, so that memory may be spent on speed.
         """
         wanted = {key: self._selected(column) for key, column in columns.items()}
-        found_rows, plan = False, None
-        for part, size in self._sizes.items():
-            file, reported = self._opened.get(part), 0
-            with reading(display_name(part)):
-                stream = file.stream if file else Stream(part, size)
-                batches = plan.read_alike(stream) if plan and not file else None
-                if batches is None:
-                    file = file or open_file(stream, self._options)
-                    plan = self._plan(file, wanted) if file.names else plan
-                    batches = plan.read(whole) if plan and file.names else ()
+        found_rows = False
+        if progress:
+            progress(self._skipped_bytes)
+        for streams, batches in self._readings(wanted, whole):
+            reported = 0
+            with reading(streams[0].name):
                 for batch in batches:
                     found_rows = True
-                    if progress and stream.position > reported:
-                        done, reported = stream.position - reported, stream.position
-                        progress(done)
+                    if progress and (position := streams[0].position) > reported:
+                        progress(position - reported)
+                        reported = position
                     yield batch
-            if progress and size is not None:
+            if progress and (size := total_size(stream.size for stream in streams)) is not None:
                 progress(size - reported)
         if not found_rows:
             raise FileError(Place(self.name), "has no rows")
+
+    def _readings(
+        self, wanted: Mapping[str, Selected], whole: bool
+    ) -> Iterator[tuple[Sequence[Stream], Iterable[Rows]]]:
+        """Each part with its batches, or a run of small parts with theirs."""
+        plan = self._plan(self.first, wanted)
+        yield [self.first.stream], plan.read(whole)
+        for _, in_folder in groupby(self._later, lambda part: part[0].parent):
+            for run in gathered(in_folder, lambda part: part[1] or 0, _RUN_BYTES):
+                streams = [Stream(*part) for part in run]
+                if batches := plan.read_alike(streams):
+                    yield streams, batches
+                    continue
+                for stream in streams:
+                    if not (batches := plan.read_alike([stream])):
+                        file = open_file(stream, self._options)
+                        plan = self._plan(file, wanted) if file.names else plan
+                        batches = plan.read(whole) if file.names else ()
+                    yield [stream], batches
 
     def _candidates(self, column: str | int) -> list[int]:
         return candidates(column, self.names if isinstance(column, int) else self._listed)
@@ -190,18 +206,19 @@ class Source:
         if isinstance(column, int):
             return None
         column = column.removeprefix("name:")
-        if (index := self.first.row_index) and named(column, [index.name]):
-            return index.values if isinstance(index.values, int) else _ROW_INDEX, ()
+        if (index := self.row_index) and named(column, [index.name]):
+            return _column_of(index), ()
         is_path = "." in column or "[" in column
         return resolve(column, self.first.names, self.first.types) if is_path else None
 
     def _position_of(self, at: int, steps: Steps) -> int:
         if (at, steps) not in self._columns:
             self._columns.append((at, steps))
+            self.names += (spelled(self._name_at(at), steps),)
         return self._columns.index((at, steps)) + 1
 
     def _name_at(self, at: int) -> str:
-        index = self.first.row_index
+        index = self.row_index
         return index.name if index and at == _ROW_INDEX else self._listed[at]
 
     def _selected(self, column: Column) -> Selected:
@@ -216,8 +233,8 @@ class Source:
         """Where a part keeps a column of the first: at an index, in its path, or as a range."""
         if file.names == self.first.names and 0 <= at < len(file.names):
             return at
-        name, index = self._name_at(at), self.first.row_index
-        if index and file.row_index and at in (_ROW_INDEX, index.values):
+        name, index = self._name_at(at), self.row_index
+        if index and at == _column_of(index) and file.row_index:
             return file.row_index.values
         keys = list(partition_values(file.stream.path))
         if name and len(found := named(name, file.names)) == 1:
@@ -231,6 +248,10 @@ class Source:
             columns = counted(len(self.first.names), "column")
             problem = f"has other columns than the {columns} of {first}{file.advice}"
         raise FileError(Place(file.stream.name), problem)
+
+
+def _column_of(index: RowIndex) -> int:
+    return index.values if isinstance(index.values, int) else _ROW_INDEX
 
 
 def _text_options(

@@ -1,5 +1,6 @@
 """Paths on this machine and in object stores, behind the few methods of `pathlib.Path` we use."""
 
+import errno
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # Told from a file of that name by identity.
 STANDARD_INPUT = Path("-")
 
+_DENIED = re.compile(r"ACCESS_DENIED|PERMISSION_DENIED|Permission denied|\b403\b")
+
 
 class _Store:
     """A file system of `pyarrow.fs`, and what it has said so far, since each request is slow."""
@@ -29,6 +32,7 @@ class _Store:
         self.prefix = prefix
         self._infos: dict[PurePosixPath, FileInfo] = {}
         self._listings: dict[PurePosixPath, list[PurePosixPath]] = {}
+        self._walked: set[PurePosixPath] = set()
 
     def info(self, path: PurePosixPath) -> "FileInfo":
         from pyarrow import fs
@@ -43,7 +47,8 @@ class _Store:
     def listing(self, folder: PurePosixPath, *, recursive: bool) -> list[PurePosixPath]:
         from pyarrow import fs
 
-        if folder not in self._listings or recursive:
+        is_walked = not self._walked.isdisjoint([folder, *folder.parents])
+        if not is_walked and (recursive or folder not in self._listings):
             with self._asking_about(folder):
                 found = self.system.get_file_info(fs.FileSelector(str(folder), recursive=recursive))
             # Some tools mark a folder with an empty file of its name, and the folder must win.
@@ -53,14 +58,16 @@ class _Store:
             for path in infos:
                 listings.setdefault(path.parent, []).append(path)
             self._listings |= listings
-        return self._listings[folder]
+            self._walked.update([folder] if recursive else [])
+        return self._listings.get(folder, [])
 
     @contextmanager
     def _asking_about(self, path: PurePosixPath) -> Iterator[None]:
         try:
             yield
         except (OSError, pa.ArrowInvalid) as error:
-            raise FileError(Place(f"{self.prefix}{path}"), f"cannot be read: {error}") from None
+            number = errno.EACCES if _DENIED.search(str(error)) else errno.EIO
+            raise OSError(number, str(error), f"{self.prefix}{path}") from None
 
 
 @dataclass(frozen=True)

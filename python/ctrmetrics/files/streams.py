@@ -70,7 +70,10 @@ class Stream:
         chunks = self._read()
         if self.size is None:
             self._rest_of_pipe = chunks
-        return next(chunks, b"")
+        with reading(self.name):
+            start = next(chunks, b"")
+            # So that a short start is certainly the whole file.
+            return start if len(start) == BLOCK_BYTES else start + b"".join(chunks)
 
     def chunks(self) -> Iterator[bytes]:
         """Every byte, from the first."""
@@ -91,7 +94,7 @@ class Stream:
         return pa.BufferReader(self._copy)
 
     def _stored_head(self) -> bytes:
-        with open_at_random(self.path) as file:
+        with reading(self.name), open_at_random(self.path) as file:
             return bytes(file.read(_HEAD_BYTES))
 
     @cached_property
