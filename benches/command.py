@@ -36,7 +36,7 @@ print(report.to_dict()["models"]["score"]["auc"])
 DUCKDB = """
 import duckdb
 duckdb.sql("set enable_progress_bar = false")
-rows = duckdb.sql("select click, score from {}").fetchnumpy()
+rows = duckdb.sql("select click, score from {table}").{fetch}()
 """
 POLARS_JSON = """
 import polars
@@ -75,6 +75,14 @@ def ours(arguments, columns="--label click --score score"):
 
 def then_evaluate(reading):
     return ["-c", reading + THEN_EVALUATE]
+
+
+def duckdb(table):
+    fetches = {"DuckDB to numpy": "fetchnumpy", "DuckDB to Arrow": "to_arrow_table"}
+    return {
+        name: then_evaluate(DUCKDB.format(table=table, fetch=fetch))
+        for name, fetch in fetches.items()
+    }
 
 
 def log(rows):
@@ -124,7 +132,7 @@ def join(kind, rows):
     query = f"'test.parquet' join 'model.parquet' using ({', '.join(ids)})"
     return {
         "ours": ours(f"test.parquet --model score=model.parquet {keys}", "--label click"),
-        "DuckDB": then_evaluate(DUCKDB.format(query)),
+        **duckdb(query),
     }
 
 
@@ -157,7 +165,7 @@ def json_lines(rows):
     log(rows).with_columns(id=text_ids(rows), site=np.arange(rows) % 100).write_ndjson("rows.jsonl")
     return {
         "ours": ours("rows.jsonl"),
-        "DuckDB": then_evaluate(DUCKDB.format("'rows.jsonl'")),
+        **duckdb("'rows.jsonl'"),
         "Polars": then_evaluate(POLARS_JSON),
         "pyarrow": then_evaluate(PYARROW_JSON),
     }

@@ -3,8 +3,8 @@
 import re
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+"
-# A secret key may hold a slash, so what follows a colon is a password unless it is a port.
-_USER = r"[^\s/:@?]*(?::(?![0-9]+/)[^\s@]*)?(?:@[^\s/@?]*)*"
+# A secret key may hold a slash, so a password runs from the colon to the next @.
+_USER = r"[^\s/:@?]*(?::[^\s@]*)?(?:@[^\s/@?]*)*"
 
 URI = re.compile(
     rf"(?P<scheme>{_SCHEME})://(?:(?P<user>{_USER})@)?"

@@ -73,6 +73,11 @@ def test_criteo_counts_are_bucketed_and_gaps_kept(tmp_path):
     assert (data.groups, data.time, data.split().by) == (None, None, "order")
 
 
+def test_criteo_rows_may_end_in_a_separator(tmp_path):
+    text = (criteo_line("2") + criteo_line("1")).replace("\n", "\t\n")
+    assert load_criteo(written(tmp_path / "train.txt", text)).features["I1"].to_pylist() == [2, 1]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

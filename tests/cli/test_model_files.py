@@ -71,6 +71,8 @@ def test_the_score_is_found(report_of, content, options):
         ("y,p\n" + lines("{y},{p}"), "", "has 2 columns of numbers"),
         ("y,p\n" + lines("{y},[{p}]"), "", "has only 'y', which may not be the score"),
         (lines("{p}").replace(".", ","), "", "--decimal"),
+        ("id\n" + lines("{row}"), "--id id", "has no column of scores"),
+        ("y\n" + lines("{y}"), "", "has only 'y'"),
         (npy(P[:3]), "", "t: has 4 rows but m has 3"),
         (",p\n" + lines("{row},{p}"), "--id id", "m: has no column 'id'"),
         ("id,p\n1,.1\n2,.1\n\n2,.1\n4,.1\n", "--id id", "m, line 5, column 'id': the id 2 is rep"),

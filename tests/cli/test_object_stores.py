@@ -13,7 +13,7 @@ from saving import AUC, CSV, NAMES, P, Y, refusal, rows_and_auc, write
 
 from ctrmetrics.files import Column, Source
 
-KEY, SECRET = "AKIADUMMY", "dummy/se+cret"
+KEY, SECRET = "AKIADUMMY", "12/dummy+secret"
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyarrow import parquet
+from pyarrow import feather
 
 from ctrmetrics import gauc
 from ctrmetrics.files import Column, FileError, Source
@@ -21,7 +21,7 @@ def read(tmp_path):
             if isinstance(part, list):
                 (tmp_path / str(number)).write_text("n\tu\n" + "".join(f"1\t{x}\n" for x in part))
             else:
-                parquet.write_table(pa.table({"u": part}), tmp_path / str(number))
+                feather.write_feather(pa.table({"u": part}), tmp_path / str(number))
         return Source(tmp_path).read({"u": Column("u", kind, optional)}).table["u"]
 
     return read

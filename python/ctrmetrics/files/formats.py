@@ -97,7 +97,7 @@ def _open_text(stream: Stream, options: TextOptions) -> Reader:
         problem = "is one JSON array; save it as JSON Lines, with one object on each line"
         raise FileError(Place(stream.name), problem)
     start = first_lines(stream, options)
-    if _JSON_OBJECT.match(start):
+    if _JSON_OBJECT.match(start) or (stream.suffix in (".jsonl", ".ndjson") and start.strip()):
         return JsonLinesFile(stream, options, start)
     if not options.separator and holds_examples(start, options):
         return ExampleFile(stream, options)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from ctrmetrics.files.combined import Combined
-from ctrmetrics.files.locations import FileError, Place, counted, shown
+from ctrmetrics.files.locations import FileError, Place, shown
 from ctrmetrics.files.names import candidates, describe, is_id_like
 from ctrmetrics.files.position import shared_ids
 from ctrmetrics.files.source import Source
@@ -58,6 +58,7 @@ class ModelFiles(Combined):
                 raise ValueError(f"a model cannot be called {name!r}, since {problem}")
         joined = [name for name, each in models.items() if _is_joined(each, ids, by_position)]
         super().__init__({_LABELS: labels, **models}, ids, joined, not by_position)
+        self._id_names = ids
         for each in ids:
             labels.find(each)
 
@@ -79,21 +80,21 @@ class ModelFiles(Combined):
         """The position of a model's score: the only number in its file, ids and index aside."""
         source = self._sources[model]
         stored = source.first.names
-        aside = {*self._ids.get(model, ()), source.index_position()}
+        aside = {source.index_position(), *map(source.find, filter(source.has, self._id_names))}
         numbers = [
             position
             for position, name in enumerate(stored, 1)
             if position not in aside and _may_be_score(source.type_of(position), name, stored)
         ]
-        if len(stored) == 1 and not types.is_nested(source.type_of(1)):
-            return self._position_of(model, 1)  # Reading it will say if it is no number.
         if len(numbers) == 1 and self._is_surely_score(source, numbers[0]):
             return self._position_of(model, numbers[0])
 
         if len(numbers) == 1:
             found = f"has only {shown(stored[numbers[0] - 1])}, which may not be the score"
         else:
-            found = f"has {counted(len(numbers), 'column')} of numbers"
+            found = (
+                f"has {len(numbers)} columns of numbers" if numbers else "has no column of scores"
+            )
         floats = [position for position in numbers if types.is_floating(source.type_of(position))]
         example = _spelling(source, (floats or numbers)[-1]) if numbers else "COLUMN"
         hint = "; of predict_proba's two, the second is the click's" if len(floats) == 2 else ""
