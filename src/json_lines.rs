@@ -58,7 +58,7 @@ pub fn pick(block: &[u8], paths: &[Vec<Step>]) -> Result<Picked> {
     for _ in paths {
         let mut offsets = with_room(1 + most_rows)?;
         offsets.push(0);
-        picked.columns.push(Cells { offsets, bytes: with_room(block.len())? });
+        picked.columns.push(Cells { offsets, bytes: Vec::new() });
     }
 
     let mut start = 0;
@@ -67,6 +67,10 @@ pub fn pick(block: &[u8], paths: &[Vec<Step>]) -> Result<Picked> {
         start = end + 1;
         if text.is_empty() {
             continue;
+        }
+        // No cell is longer than its line.
+        for cells in &mut picked.columns {
+            cells.bytes.try_reserve(text.len())?;
         }
         let mut json = Jiter::new(text).with_allow_inf_nan();
         let is_whole_object = text[0] == b'{'
@@ -78,7 +82,6 @@ pub fn pick(block: &[u8], paths: &[Vec<Step>]) -> Result<Picked> {
         picked.lines.push(line as i32);
         picked.columns.iter_mut().for_each(|cells| cells.offsets.push(cells.bytes.len() as i32));
     }
-    picked.columns.iter_mut().for_each(|cells| cells.bytes.shrink_to_fit());
     Ok(picked)
 }
 

@@ -1,15 +1,18 @@
 //! A radix hash join: finds each id of one table among those of another.
 //!
 //! The radix pass spreads both sides over the same buckets, and a table that fits in cache then
-//! joins each bucket. An id of 4 or 8 bytes is its own key. Any other is joined by its hash and
-//! then compared byte for byte, so no two ids ever merge.
+//! joins each bucket. An id of 4 or 8 bytes is its own key, and any other is joined by its hash.
+//!
+//! If the hashes pair off one to one, a pair is false only if every id that the other side lacks
+//! has the 64 bits of one that this side lacks: one chance in 2^64, however many rows there are.
+//! If they do not, a collision may be why, so the matches are then compared byte for byte.
 
 use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::FixedState;
 
 use super::Text;
-use crate::buffer::{prefetch, scratch};
+use crate::buffer::scratch;
 use crate::error::{Error, Result};
 use crate::partition::{Partition, Plan, gather, rewrite};
 use crate::rows::{BLOCK, CHUNK, Seen};
@@ -19,15 +22,13 @@ use crate::workers::{Workers, ranges};
 pub const NO_MATCH: u32 = u32::MAX;
 
 /// A bucket of this many rows and its slots fit the second-level cache.
-const ROWS_PER_BUCKET: usize = 1 << 15;
+const ROWS_PER_BUCKET: usize = 1 << 14;
 /// With more, the pages that the radix pass is filling no longer fit the cache.
 const MAX_BUCKETS: usize = 2048;
 /// Slots for each key. With fewer, probes often take a second step, which is mispredicted.
 const SLOTS_PER_KEY: usize = 3;
 /// Among four billion ids, about two seeds in three give some collision of 64 bits.
 const SEEDS: u64 = 64;
-/// Scattered ids are asked of memory this many at a time, so that the waits overlap.
-const FETCHED_TOGETHER: usize = 128;
 
 /// The columns that together identify a row. There is at least one, and all have one length.
 pub type Ids<'a> = [Text<'a>];
@@ -126,7 +127,7 @@ fn match_hashes(
     for seed in 0..SEEDS {
         let read = |ids: &Ids, start, keys: &mut [u64]| read_hashes(ids, start, keys, seed, &hash);
         let matches = match_keys(workers, ids, among, &read)?;
-        if are_true(workers, ids, among, &matches.rows)? {
+        if matches.one_to_one || are_true(workers, ids, among, &matches.rows)? {
             return Ok(matches);
         }
     }
@@ -135,20 +136,12 @@ fn match_hashes(
 
 /// Whether each id has the bytes of the row that it was matched with.
 fn are_true(workers: &Workers, ids: &Ids, among: &Ids, matches: &[u32]) -> Result<bool> {
-    let agreed = workers.map(ranges(0..matches.len(), CHUNK), |chunk| {
-        let mut agrees = true;
-        let mut theirs = [None; FETCHED_TOGETHER];
+    let agreed = workers.map(ranges(0..matches.len(), CHUNK), |rows| {
+        let (matches, mut agrees) = (&matches[rows.clone()], true);
         for (left, right) in ids.iter().zip(among) {
-            for rows in ranges(chunk.clone(), FETCHED_TOGETHER) {
-                for (id, &row) in theirs.iter_mut().zip(&matches[rows.clone()]) {
-                    *id = (row != NO_MATCH).then(|| right.get(row as usize));
-                }
-                for id in theirs.iter().flatten() {
-                    prefetch(id.as_ptr(), 1);
-                    prefetch(id.as_ptr_range().end.wrapping_sub(1), 1);
-                }
-                left.for_each(rows, |index, id| agrees &= theirs[index].is_none_or(|it| it == id));
-            }
+            left.for_each(rows.clone(), |index, id| {
+                agrees &= matches[index] == NO_MATCH || right.get(matches[index] as usize) == id;
+            });
         }
         Ok(agrees)
     })?;

@@ -19,6 +19,7 @@ from ctrmetrics.files.arrays import (
     is_text,
     null_unless,
     null_where_in,
+    offsets_of,
     plain,
     to_numpy,
 )
@@ -146,6 +147,10 @@ def may_be_rounded(numbers: pa.Array) -> bool:
 
 def _labels(cells: pa.Array) -> pa.Array:
     """Labels have few spellings, so each is read once."""
+    if cells.type == pa.string() and len(cells) and (np.diff(offsets_of(cells)) == 1).all():
+        digits = np.frombuffer(bytes_of(cells), np.uint8) - ord("0")
+        if digits.max() <= 1 and not cells.null_count:
+            return from_numpy(digits.view(np.int8))
     if not types.is_dictionary(cells.type):
         cells = cells.cast(pa.binary()).dictionary_encode()
     spellings = cells.dictionary.to_pylist()

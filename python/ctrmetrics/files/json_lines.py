@@ -8,7 +8,9 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ctrmetrics import _kernels
 from ctrmetrics.errors import Fault
@@ -22,7 +24,6 @@ from ctrmetrics.files.lines import (
     Parsed,
     Parser,
     convert_each,
-    count_lines,
     line_numbers,
 )
 from ctrmetrics.files.locations import BadCell, FileError, Place
@@ -75,7 +76,7 @@ class JsonLinesFile(LineFile):
                 numbers, picked = pick(block, paths)
             except Fault as fault:
                 raise BadLine(fault.args[2], _NOT_AN_OBJECT) from None
-            lines, length = line_numbers(numbers), count_lines(block)
+            lines, length = line_numbers(numbers), _count_lines(block, numbers)
             if not lines:
                 return Parsed([], lines, length)
             cells = dict(zip(selection, picked, strict=True))
@@ -94,6 +95,12 @@ class JsonLinesFile(LineFile):
             return Parsed(convert_each(selection, lines, as_its_kind), lines, length)
 
         return parse
+
+
+def _count_lines(block: bytes, rows: NDArray[np.int32]) -> int:
+    """The last row's line, and those after it, which spares a pass over the block."""
+    last = int(rows[-1]) if len(rows) else 0
+    return last + block.count(b"\n", block.rfind(b"}") + 1)
 
 
 def _object_in(line: bytes) -> dict[str, Any] | None:
