@@ -19,6 +19,7 @@ lint: .venv/with-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	cargo fmt --check
 	PYO3_PYTHON=$(CURDIR)/$(BIN)/python \
 		cargo clippy --locked --all-targets --features python -- -D warnings

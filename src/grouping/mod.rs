@@ -6,6 +6,7 @@
 
 mod codes;
 mod fingerprints;
+pub mod join;
 mod text;
 
 use std::collections::HashMap;

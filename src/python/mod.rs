@@ -4,6 +4,8 @@ mod arrays;
 mod arrow;
 mod call;
 mod grouping;
+mod join;
+mod json_lines;
 mod logistic;
 mod probability;
 mod ranking;
@@ -18,6 +20,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     arrow::register(module)?;
     call::register(module)?;
     grouping::register(module)?;
+    join::register(module)?;
+    json_lines::register(module)?;
     probability::register(module)?;
     ranking::register(module)?;
     logistic::register(module)?;

@@ -7,10 +7,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from ctrmetrics.uncertainty import sample
 from textbook import close_to, flat, make_log
 
 from ctrmetrics import auc_by_group, compare, evaluate, gauc
-from ctrmetrics.uncertainty import sample
 
 LOG = make_log(rows=3000)
 MODELS = {"old": LOG.old, "new": LOG.new}

@@ -63,7 +63,7 @@ class Variances:
     def add(self, sample: Sample, sums: Sums) -> None:
         cut, baseline = sample.cut(self.stage.slicing), self.stage.request.baseline
         # The kernel reads the baseline with each other model, so its own targets go with the first.
-        waiting = self._targets(baseline) if baseline in self.stage.models else []
+        waiting = [] if baseline is None else self._targets(baseline)
         for name in (each for each in self.stage.models if each != baseline):
             targets, waiting = [*self._targets(name), *waiting], []
             if of_rows := [

@@ -117,15 +117,7 @@ def _open(source: Any, columns: list[Any], progress: Callable[[int], object] | N
     are_paths = bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
     if not are_paths and not type(source).__module__.startswith("ctrmetrics.files"):
         return Frame(source)
-    from ctrmetrics._tables.stored_files import Files
+    from ctrmetrics._tables.stored_files import Files, names_in
     from ctrmetrics.files import Source
 
-    return Files(Source(paths, expect=set(_names_in(columns))) if are_paths else source, progress)
-
-
-def _names_in(columns: Any) -> Iterator[str]:
-    if isinstance(columns, str):
-        yield from (columns, *columns.split("+"))
-    elif isinstance(columns, Mapping | Sequence):
-        for each in columns.values() if isinstance(columns, Mapping) else columns:
-            yield from _names_in(each)
+    return Files(Source(paths, expect=names_in(columns)) if are_paths else source, progress)

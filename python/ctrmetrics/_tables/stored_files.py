@@ -1,15 +1,14 @@
 """An object of `ctrmetrics.files` as a table, whose bad values are traced to their cells."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ctrmetrics._engine.columns import Name, Wanted
 from ctrmetrics.errors import InputError
-from ctrmetrics.files import Column, FileError, Rows
+from ctrmetrics.files import Column, FileError, Rows, natural_order
 from ctrmetrics.files.names import named
-from ctrmetrics.files.parts import natural_order
 from ctrmetrics.files.source import Progress
 
 
@@ -44,7 +43,7 @@ class Files:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(getattr(self.source, "notes", ()))
+        return tuple(self.source.notes)
 
     def find(self, column: Name) -> int:
         return int(self.source.find(column))
@@ -64,4 +63,13 @@ class Files:
 
 
 def _columns(wanted: Mapping[str, Wanted]) -> dict[str, Column]:
-    return {key: Column(c, "text" if k == "id" else k, o) for key, (c, k, o) in wanted.items()}
+    return {key: Column(*each) for key, each in wanted.items()}
+
+
+def names_in(columns: Any) -> set[str]:
+    """Every name that these arguments may stand for, which a text file's header may hold."""
+    if isinstance(columns, str):
+        return {columns, *columns.split("+")}
+    if isinstance(columns, Mapping):
+        return names_in(list(columns.values()))
+    return set().union(*map(names_in, columns)) if isinstance(columns, Sequence) else set()

@@ -4,18 +4,21 @@ import click
 import pyarrow as pa
 
 from ctrmetrics import evaluate_table, get_num_threads
+from ctrmetrics._tables.stored_files import names_in
 from ctrmetrics._text import printable
 from ctrmetrics.cli.eval import Options
 from ctrmetrics.cli.output import check_destination, print_report, replacing
 from ctrmetrics.cli.progress import progress_bar
+from ctrmetrics.cli.sources import name_models, open_files
 from ctrmetrics.cli.status import CONDITION_FAILED, SUCCESS
-from ctrmetrics.files import Pair, Source
 
 
 def run(options: Options) -> int:
     """Do what the options ask, and return the exit status."""
     pa.set_cpu_count(get_num_threads())
-    source = _open(options)
+    roles = [options.label, options.group, options.weight, options.count, options.impressions]
+    typed = [*roles, options.where, options.baseline, *options.scores, *options.by]
+    source = open_files(options.sources, names_in(typed))
     if options.html is not None:
         check_destination(options.html, source.parts)
     if len(dict(options.keep_rates)) < len(options.keep_rates):
@@ -25,7 +28,7 @@ def run(options: Options) -> int:
         report = evaluate_table(
             source,
             label=options.label,
-            scores=options.scores,
+            scores=name_models(source, options.sources, options.scores, options.baseline),
             group=options.group,
             by=options.by,
             weight=options.weight,
@@ -54,14 +57,3 @@ def run(options: Options) -> int:
                 printable(f"Failed: {check.condition} for {check.model}: {check.reason}"), err=True
             )
     return SUCCESS if report.passed else CONDITION_FAILED
-
-
-def _open(options: Options) -> Source | Pair:
-    typed = [options.label, options.baseline, options.group, options.weight]
-    typed += [*options.scores, *options.by, *options.ids]
-    expect = {name for each in typed if each for name in (each, each.partition(":")[2]) if name}
-    predictions = Source(options.files, expect=expect, header=not options.no_header)
-    if options.labels_from is None:
-        return predictions
-    labels = Source(options.labels_from, expect=expect, header=not options.no_header)
-    return Pair(predictions, labels, options.ids)

@@ -8,6 +8,8 @@ from ctrmetrics._kernels.reference.grouping import (
     sort_by_code,
     take,
 )
+from ctrmetrics._kernels.reference.join import are_distinct, match_rows, multiset_hash
+from ctrmetrics._kernels.reference.json_lines import json_cells
 from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
 from ctrmetrics._kernels.reference.probability import bin_sums, probabilities, probability_sums
 from ctrmetrics._kernels.reference.ranking import (
@@ -28,6 +30,7 @@ from ctrmetrics._kernels.reference.variance import (
 
 __all__ = [
     "Sketch",
+    "are_distinct",
     "bin_sums",
     "cluster_sizes",
     "count_pairs",
@@ -38,9 +41,12 @@ __all__ = [
     "group_rows",
     "hessian_product",
     "jackknife",
+    "json_cells",
     "logistic_derivatives",
     "margins",
+    "match_rows",
     "mixed_groups",
+    "multiset_hash",
     "number_ids",
     "probabilities",
     "probability_sums",
