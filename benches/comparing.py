@@ -12,15 +12,6 @@ import ctrmetrics
 FIELDS = ("auc", "average_precision", "log_loss", "brier_score", "calibration_ratio", "gauc")
 
 
-def make_log(rows):
-    """Two close models, shuffled users with about 20 rows each, and 24 hours."""
-    clicks, new = workloads.make("ctr", rows)
-    noise = np.random.default_rng(1).normal(0, 0.2, rows)
-    old = workloads.sigmoid(np.log(new / (1 - new)) + noise).astype(np.float32)
-    hours = np.random.default_rng(2).integers(24, size=rows)
-    return clicks, new, old, workloads.groups("users", rows), hours
-
-
 def scipy_delong(clicks, new, old):
     """The difference of the AUCs and its standard error, from midranks (Sun and Xu 2014)."""
 
@@ -46,7 +37,7 @@ def polars_gauc(frame, model):
     return mixed.select((auc * rows).sum() / rows.sum()).item()
 
 
-def peer_values(clicks, new, old, users, hours):
+def peer_values(clicks, old, new, users, hours):
     """`FIELDS` for each model, overall and by hour. There are no intervals or tests."""
     frame = pl.DataFrame({"click": clicks, "old": old, "new": new, "user": users, "hour": hours})
     by_hour = frame.partition_by("hour", as_dict=True)
@@ -61,7 +52,7 @@ def peer_values(clicks, new, old, users, hours):
     return values
 
 
-def our_values(clicks, new, old, users, hours):
+def our_values(clicks, old, new, users, hours):
     report = ctrmetrics.evaluate(clicks, {"old": old, "new": new}, groups=users, by={"hour": hours})
     return [
         [getattr(part[model], field) for field in FIELDS]
@@ -71,7 +62,7 @@ def our_values(clicks, new, old, users, hours):
 
 
 def measure(rows):
-    log = clicks, new, old, users, _ = make_log(rows)
+    log = clicks, old, new, users, _ = workloads.log(rows).values()
     calls = {
         "`compare`": lambda: ctrmetrics.compare(clicks, new, old).auc,
         "`compare` with groups": lambda: ctrmetrics.compare(clicks, new, old, groups=users).auc,

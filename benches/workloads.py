@@ -128,6 +128,21 @@ def groups(shape, rows, shuffled=True, seed=0):
     return rng.integers(2**62, size=count)[codes]
 
 
+def log(rows, slices=24, seed=0):
+    """Return the columns of a log with two close models, shuffled users, and slices."""
+    clicks, new = make("ctr", rows, seed=seed)
+    rng = np.random.default_rng([seed, 3])
+    old = sigmoid(np.log(new / (1 - new)) + rng.normal(0, 0.2, rows)).astype(np.float32)
+    users = groups("users", rows, seed=seed)
+    return {
+        "click": clicks,
+        "old": old,
+        "new": new,
+        "user": users,
+        "slice": rng.integers(slices, size=rows),
+    }
+
+
 def as_text(ids):
     """Return the same groups as an Arrow array of strings."""
     import pyarrow as pa

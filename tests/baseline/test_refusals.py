@@ -102,7 +102,7 @@ def test_too_many_coefficients_for_no_penalty():
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, None, pd.NA])
-@pytest.mark.parametrize("weights", [None, [1, 1, 1, 1, 0, 1]])
+@pytest.mark.parametrize("weights", [None, [1, 0, 1, 1, 1, 1]])
 def test_a_missing_number_names_its_column_and_row(bad, weights):
     good = pd.DataFrame({"site": list("ababab"), "price": X})
     damaged = good.assign(price=[0.0, 0.0, 0.0, 1.0, bad, 1.0])
@@ -110,6 +110,14 @@ def test_a_missing_number_names_its_column_and_row(bad, weights):
         LogisticRegression().fit(damaged, Y, weights)
     with pytest.raises(InputError, match=r"X\['price'\]\[4\] is"):
         LogisticRegression().fit(good, Y).predict(damaged)
+
+
+def test_a_row_of_weight_0_may_lack_its_values():
+    good, kept = pd.DataFrame({"price": X}), [0, 1, 2, 3, 5]
+    damaged = good.assign(price=np.where(np.arange(6) == 4, np.nan, X))
+    found = LogisticRegression().fit(damaged, Y, [1, 1, 1, 1, 0, 1])
+    expected = LogisticRegression().fit(good.iloc[kept], np.take(Y, kept))
+    assert found.coef_ == pytest.approx(expected.coef_)
 
 
 def test_a_gap_in_a_large_or_masked_matrix():

@@ -1,17 +1,9 @@
-"""``--require``: its grammar and its exit status."""
+"""``--require`` and the exit status."""
 
-import math
+import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from ctrmetrics import Comparison, Interval, Metrics
-from ctrmetrics.cli.conditions import METRICS, OPERATORS, Condition, parse_condition
-from ctrmetrics.report import Report
-
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 
 BOTH = "eval log.csv --label label --score old --score new"
 
@@ -55,7 +47,7 @@ def test_a_tie_is_not_worse_and_not_better(run, log):
 
 
 def test_a_missing_verdict_does_not_pass_as_not_worse(run, log):
-    done = run(BOTH, "--group site --require auc:not-worse")
+    done = run(BOTH, "--group label --require auc:not-worse")
     assert done.status == 1
     assert "the verdict is undefined (" in done.err
 
@@ -76,8 +68,9 @@ def test_a_lone_model_is_gated_and_one_class_fails(run):
         ("auc>=0,7", "not a number"),
         ("accuracy>0.7", "choose from auc,"),
         ("auc:worse", "choose from better, not-worse"),
-        ("brier_score:better", "not a metric with a verdict"),
-        ("site.auc>0.7", "not a --score"),
+        ("calibration_ratio:better", "not a metric with a verdict"),
+        ("site.auc>0.7", "not among the scores"),
+        ("slices:auc>0.7", "needs a column to slice by"),
         ("old.auc:better", "needs another model"),
     ],
 )
@@ -87,39 +80,25 @@ def test_a_condition_that_means_nothing(run, log, condition, message):
     assert message in done.err
 
 
-@pytest.mark.parametrize(
-    ("condition", "passes"),
-    [("auc>=0.69", True), ("auc>=0.7", False), ("rela_impr>70", True), ("rela_impr>80", False)],
-)
-def test_a_streamed_value_passes_only_if_its_bounds_do(condition, passes):
-    models = {
-        "old": Metrics(9, 1, auc=0.6, auc_bounds=(0.59, 0.61)),
-        "new": Metrics(9, 1, auc=0.7, auc_bounds=(0.69, 0.71)),
-    }
-    report = Report(models, "old", {"new": Comparison(rela_impr=Interval(100.0))})
-    assert (parse_condition(condition).failure(report, "new") is None) == passes
+def test_a_condition_is_refused_before_any_row_is_read(run):
+    Path("a.csv").write_text("y,s\n" + "0,0.5\n" * 100_000 + "1,oops\n")
+    done = run("eval a.csv --label y --score s --require auc:better")
+    assert "needs another model" in done.err
 
 
-@seeded
-@given(
-    model=st.text("ab.1:<=>_-é", min_size=1),
-    metric=st.sampled_from(METRICS),
-    operator=st.sampled_from(list(OPERATORS)),
-    limit=st.floats(allow_nan=False, allow_infinity=False),
-)
-def test_any_model_name_and_number_are_read_back(model, metric, operator, limit):
-    text = f"{model}.{metric}{operator}{limit!r}"
-    assert parse_condition(text) == Condition(text, model, metric, operator, limit)
-
-
-@seeded
-@given(st.lists(st.sampled_from(["auc", "better", "inf", "1e999", *".:<>=01 -\n"])).map("".join))
-def test_any_text_is_a_usable_condition_or_a_value_error(text):
-    try:
-        condition = parse_condition(text)
-    except ValueError:
-        return
-    assert condition.needs_verdict or math.isfinite(condition.limit)
+def test_the_outcome_leads_every_format(run, log):
+    failing = f"{BOTH} --require auc:better --require auc>=0.99 --html page.html --format"
+    for form in ("table", "markdown"):
+        first, second = run(failing, form).out.replace("\n\n", "\n").splitlines()[:2]
+        assert "Failed: 1 of 2 checks" in first
+        assert "=0.99 fails for new" in second
+    page = Path("page.html").read_text("utf-8")
+    assert page.index("Failed: 1 of 2 checks") < page.index("is better than")
+    found = json.loads(run(failing, "json").out)
+    assert (found["passed"], [check["passed"] for check in found["checks"]]) == (
+        False,
+        [True, False],
+    )
 
 
 @pytest.mark.parametrize("condition", ["gauc>=0", "gauc:not-worse"])

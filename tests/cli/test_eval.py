@@ -86,7 +86,9 @@ def test_numbered_slices_come_in_order(report_of, mode):
         ("1,NaN,1,a", "line 5, column 's': is NaN"),
         ("-1,0.5,1,a", "line 5, column 'y': is -1, but non-clicks must be all 0 or all -1"),
         ("1,0.5,-2,a", "line 5, column 'w': is -2"),
-        ("1,0.5,1,", "line 5, column 'site': is empty"),
+        ("1,,1,a", "line 5, column 's': is missing"),
+        ("-100,0.5,1,a", "line 5, column 'y': is -100"),
+        ("1,0.5,,a", "line 5, column 'w': is empty"),
     ],
 )
 def test_a_bad_value_is_traced_to_its_cell(run, line, message, mode):
@@ -95,6 +97,49 @@ def test_a_bad_value_is_traced_to_its_cell(run, line, message, mode):
     assert (done.status, done.out) == (2, "")
     assert done.err.startswith(f"Error: a.csv, {message}")
     assert done.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("mode", ["", "--streaming", "--streaming --no-intervals"])
+@pytest.mark.parametrize("option", ["--weight", "--count", "--where"])
+@pytest.mark.parametrize("cells", ["-100,NaN", ",", "NA,NA", "1,-1", "\\N,NULL"])
+def test_an_absent_row_may_hold_anything(report_of, mode, option, cells):
+    Path("a.csv").write_text(f"y,s,w\n0,0.1,1\n{cells},0\n1,0.9,1\n")
+    found = report_of("a.csv --label y --score s", option, "w", mode)["models"]["s"]
+    assert (found["rows"], found["auc"], found["brier_score"]) == (2, 1, pytest.approx(0.01))
+
+
+@pytest.mark.parametrize("mode", ["", "--streaming"])
+def test_empty_cells_and_null_partitions_are_one_slice_and_na_is_another(run, report_of, mode):
+    for site in ("NA", "__HIVE_DEFAULT_PARTITION__"):
+        Path(f"log/site={site}").mkdir(parents=True)
+        Path(f"log/site={site}/0.csv").write_text("y,s,hour\n1,0.5,\n0,0.1,NA\n")
+    request = "log --label y --score s --by site --by hour --by site+hour"
+    slices = report_of(request, mode)["slices"]
+    assert {by: [part["value"] for part in parts] for by, parts in slices.items()} == {
+        "site": ["NA", None],
+        "hour": ["NA", None],
+        "site+hour": [["NA", "NA"], ["NA", None], [None, "NA"], [None, None]],
+    }
+    assert "(missing)" in run("eval", request, mode).out
+
+
+@pytest.mark.parametrize("mode", ["", "--streaming"])
+def test_the_last_day_of_9999_is_a_slice_in_any_zone(report_of, mode):
+    last = pa.array([253402300799] * 2, pa.timestamp("s", "Asia/Tokyo"))
+    parquet.write_table(pa.table({"y": [0, 1], "s": [0.1, 0.9], "until": last}), "t")
+    (part,) = report_of("t --label y --score s --by until", mode)["slices"]["until"]
+    assert part["value"].startswith(("9999-12-31", "10000-01-01", "+10000-01-01"))
+
+
+@pytest.mark.parametrize("option", ["--count", "--impressions"])
+def test_an_aggregated_log_gives_the_report_of_its_rows(report_of, option):
+    Path("rows.csv").write_text("y,s\n" + "1,.6\n" * 3 + "0,.6\n" * 2 + "1,.2\n" + "0,.2\n" * 4)
+    Path("count").write_text("y,s,n\n1,.6,3\n0,.6,2\n1,.2,1\n0,.2,4\n")
+    Path("impressions").write_text("y,s,n\n3,.6,5\n1,.2,5\n")
+    expected = report_of("rows.csv --label y --score s")["models"]["s"]
+    found = report_of(option[2:], "--label y --score s", option, "n")["models"]["s"]
+    assert (found["rows"], found["auc"]) == (expected["rows"], expected["auc"]) == (10, 17 / 24)
+    assert found["auc_interval"]["low"] == pytest.approx(expected["auc_interval"]["low"])
 
 
 def test_a_bad_label_is_traced_through_a_join(run):
@@ -110,15 +155,19 @@ def test_a_bad_label_is_traced_through_a_join(run):
         ("--score nope", "its columns are 'label', 'old', 'new'"),
         ("--score 1", "both the label and a score"),
         ("--score 3", "same column twice"),
-        ("--logits old", "not a --score"),
+        ("--logits old", "not among the scores"),
         ("--keep-rate new=2", "above 0 and at most 1"),
         ("--keep-rate new=0.1 --keep-rate 3=0.2", "twice"),
         ("--level 95", "between 0 and 1"),
         ("--level nan", "between 0 and 1"),
         ("--id user", "needs --labels-from"),
-        ("--streaming --group user", "--group needs all the rows"),
+        ("--streaming --no-intervals --group user", "GAUC needs each group's rows together"),
         ("--streaming --labels-from log.csv --id user", "--id needs all the rows"),
-        ("--streaming --baseline old --require auc:better", "needs all the rows"),
+        ("--no-intervals --baseline old --require auc:better", "needs intervals"),
+        ("--count weight --impressions weight", "only one of them"),
+        ("--count weight", "a count is a whole number"),
+        ("--where new", "true/false"),
+        ("--metric accuracy", "not a metric"),
         ("--html log.csv", "also an input"),
         ("--html nowhere/page.html", "folder does not exist"),
         ("--html .", "is a folder"),

@@ -32,13 +32,9 @@ def test_a_streamed_difference_is_not_claimed_beyond_its_bounds(run):
     y, spread = rng.integers(2, size=400_000), rng.random(400_000)
     p, q = (np.where(spread < 0.5, 0.75 + 1e-14 * (2 + sign * y), spread) for sign in (1, -1))
     parquet.write_table(pa.table({"y": y, "p": p, "q": q}), "t")
-    text = " ".join(run("eval t --label y --score p --score q --streaming").out.split())
+    text = " ".join(
+        run("eval t --label y --score p --score q --streaming --no-intervals").out.split()
+    )
     low, high = re.search(r"difference .* at least (\S+) and at most (\S+)\.", text).groups()
     assert float(low) <= auc(y, q) - auc(y, p) <= float(high)
     assert "either may be the higher" in text
-
-
-def test_a_gate_on_what_streaming_lacks_says_so(run, log):
-    done = run("eval log.csv --label label --score new --streaming --require average_precision>0")
-    assert done.status == 1
-    assert "streaming gives no" in done.err

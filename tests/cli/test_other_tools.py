@@ -73,7 +73,7 @@ def test_it_is_read(report_of, files, arguments):
         ({"t/d=1/a": CLEAN, "t/.hoodie/0": ""}, f"t/d=1 {NAMES}", "is a Hudi table"),
         ({"t": CLEAN.encode("utf-16")}, f"t {NAMES}", "as CSV UTF-8"),
         ({"t": CLEAN}, f"t {NAMES} --group y --group p", "only once"),
-        ({"t": CLEAN}, f"t {NAMES} --require gauc>0.5", "needs --group"),
+        ({"t": CLEAN}, f"t {NAMES} --require gauc>0.5", "needs each row's group"),
     ],
 )
 def test_it_is_refused(run, files, arguments, message):

@@ -31,7 +31,7 @@ def test_row_order(log):
     assert compared(*picked(log, order)) == close_to(compared(*log))
 
 
-@pytest.mark.parametrize("factor", [1e-200, 7, 1e200])
+@pytest.mark.parametrize("factor", [1e-200, 7.5, 1e200])
 def test_scale_of_weights(log, factor):
     scaled = log._replace(weights=log.weights * factor)
     assert compared(*scaled) == close_to(compared(*log))
@@ -62,7 +62,11 @@ def test_groups_of_one_row_are_no_groups():
 def test_copying_each_users_rows_adds_no_evidence():
     once = LOG._replace(weights=None)
     thrice = picked(once, np.tile(np.arange(len(LOG.y)), 3))
-    assert compared(*thrice) == close_to(compared(*once))
+    found, expected = (
+        {path: leaf for path, leaf in compared(*log).items() if path.endswith(("delta", "stderr"))}
+        for log in (thrice, once)
+    )
+    assert found == close_to(expected)
 
 
 def test_swapping_the_models_mirrors_the_result():

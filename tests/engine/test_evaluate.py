@@ -12,7 +12,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from scipy import stats
 from sklearn import metrics
 from textbook import close_to, flat, make_log
 
@@ -47,7 +46,8 @@ def test_every_figure_is_that_of_its_own_function(weights, keep_rate, logits):
     users = ctrmetrics.auc_by_group(y, new, LOG.users, **weighted)
     mixed = ~np.isnan(users.auc)
     expected = {name: getattr(ctrmetrics, name)(y, p, **weighted) for name in OF_PROBABILITIES} | {
-        "rows": users.rows.sum(),
+        "rows": len(y),
+        "weight": users.rows.sum(),
         "positives": users.positives.sum(),
         "ctr": np.average(y, weights=weights),
         "auc": ctrmetrics.auc(y, new, **weighted),
@@ -79,7 +79,9 @@ def test_a_slice_is_the_report_of_its_rows_but_for_the_adjustment(users, contain
             groups=None if users is None else users[rows],
             sample_weight=LOG.weights[rows],
         )
-        adjusted = re.compile("/comparisons/.*/(p_value|verdict|low|high|notes)")
+        adjusted = re.compile(
+            "/comparisons/.*/(p_value|verdict|low|high|level|detectable|note)|/concerns"
+        )
         found, expected = (
             {k: v for k, v in flat(each).items() if not adjusted.match(k)} for each in (part, alone)
         )
@@ -87,24 +89,20 @@ def test_a_slice_is_the_report_of_its_rows_but_for_the_adjustment(users, contain
         assert not part.curves
 
 
-def test_all_tests_in_slices_are_one_holm_family():
+def test_the_models_are_a_family_for_each_metric_and_all_slices_are_one_more():
     models = {**MODELS, "blend": (LOG.old + LOG.new) / 2}
-    report = evaluate(LOG.y, models, by={"device": DEVICE, "half": LOG.users % 2})
-    tests = []
-    for parts in report.slices.values():
-        for part in parts.values():
-            clicks = min(part["old"].positives, part["old"].rows - part["old"].positives)
-            for pair in part.comparisons.values():
-                for found in (pair.auc, pair.log_loss):
-                    z = abs(found.delta) / np.sqrt(found.stderr**2 + found.delta**2 / clicks)
-                    tests.append((2 * stats.norm.sf(z), found))
-    assert len(tests) == 5 * 2 * 2
-    adjusted = 0
-    for done, (p_value, found) in enumerate(sorted(tests, key=lambda test: test[0])):
-        adjusted = min(max(adjusted, (len(tests) - done) * p_value), 1)
-        assert found.p_value == pytest.approx(adjusted, rel=1e-9, abs=0)
-        assert found.verdict == ("better" if adjusted < 0.05 else "inconclusive")
-    assert report.comparisons["new"] == compare(LOG.y, LOG.new, LOG.old)
+    by = {"device": DEVICE, "half": LOG.users % 2}
+    report = evaluate(LOG.y, models, by=by)
+    families = [(report, slice(None), 2)]
+    for name, parts in report.slices.items():
+        families += [(part, by[name] == value, 5 * 2 * 2) for value, part in parts.items()]
+    for part, rows, tests in families:
+        for name, pair in part.comparisons.items():
+            alone = compare(LOG.y[rows], models[name][rows], LOG.old[rows], level=1 - 0.05 / tests)
+            for found, plain in ((pair.auc, alone.auc), (pair.log_loss, alone.log_loss)):
+                assert found.p_value == pytest.approx(min(tests * plain.p_value, 1), abs=0)
+                assert (found.low, found.level) == pytest.approx((plain.low, plain.level))
+                assert found.verdict == ("better" if found.p_value < 0.05 else "inconclusive")
 
 
 @pytest.mark.parametrize("users", [None, LOG.users])
@@ -193,21 +191,21 @@ def test_a_thousand_tiny_slices_explain_their_empty_values():
 def test_nothing_to_measure(rows):
     ones = np.ones(rows)
     report = evaluate(ones, {"a": ones, "b": ones}, groups=ones, by=ones, sample_weight=0 * ones)
-    assert report["a"] == ctrmetrics.Metrics(0, 0, notes=("there are no rows",))
+    assert report["a"] == ctrmetrics.Metrics(0, 0, notes=("there are no rows",), weight=0)
     assert report.slices == {"slice": {}}
 
 
-def test_each_model_is_ordered_once_in_each_sample(monkeypatch):
+def test_each_model_is_ordered_once_for_all_the_slices(monkeypatch):
     calls = Counter()
-    for name in ("rank", "count_pairs", "segment_auc", "group_rows"):
+    for name in ("rank_slices", "rank_groups", "group_rows"):
 
         def counted(*arguments, name=name, kernel=getattr(_kernels.active(), name), **options):  # noqa: B008
             calls[name] += 1
             return kernel(*arguments, **options)
 
         monkeypatch.setattr(_kernels.active(), name, counted)
-    evaluate(LOG.y, {**MODELS, "third": LOG.new**2}, groups=LOG.users, by=LOG.users % 2)
-    assert calls == {"rank": 3 * 3, "segment_auc": 3 * 3, "group_rows": 2}
+    evaluate(LOG.y, {**MODELS, "third": LOG.new**2}, groups=LOG.users, by=LOG.users % 50)
+    assert calls == {"rank_slices": 3 * 2, "rank_groups": 3 * 2, "group_rows": 1}
 
 
 @pytest.mark.parametrize(
@@ -218,8 +216,10 @@ def test_each_model_is_ordered_once_in_each_sample(monkeypatch):
         ({"y_true": [0, 2, 1]}, "y_true"),
         ({"sample_weight": [1, -1, 1]}, "sample_weight"),
         ({"groups": ["b", None, "a"]}, "groups"),
-        ({"by": [1.0, np.nan, 2.0]}, "by"),
-        ({"by": {"hour": pa.array([1, None, 2])}}, "by['hour']"),
+        ({"by": {"hour": [1.0, 1e300, 2.0]}}, "by['hour']"),
+        ({"counts": [1, 0.5, 1]}, "counts"),
+        ({"impressions": [1, -1, 1]}, "impressions"),
+        ({"impressions": [1, 0, 1]}, "y_true"),
     ],
 )
 def test_a_bad_value_is_named(arguments, name):

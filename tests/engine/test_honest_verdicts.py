@@ -65,8 +65,8 @@ def test_one_heavy_click_counts_as_one():
     weights = np.ones(len(log.y))
     weights[np.argmax(log.y * (log.new - log.old))] = 1e6
     pair = compare(log.y, log.new, log.old, sample_weight=weights)
-    assert abs(pair.auc.delta) > 5 * pair.auc.stderr
-    assert pair.auc.verdict == pair.log_loss.verdict == "inconclusive"
+    assert pair.auc.verdict is pair.log_loss.verdict is None
+    assert "one row has most of the clicks" in pair.notes[0]
 
 
 @pytest.mark.parametrize("clicks", [2, 4, 8, 25])
@@ -83,6 +83,17 @@ def test_intervals_p_values_and_verdicts_agree_and_equal_models_seldom_get_one(c
             assert decided == (not gain.low <= 0 <= gain.high)
         alarms += decided
     assert alarms <= stats.binom.ppf(0.999, runs, 0.05)
+
+
+@pytest.mark.parametrize("factor", [1 / 2, 1 / 1000, 0])
+def test_damage_to_300_of_ipinyous_scores_is_never_better(real_data, factor, backend):
+    y, _, old = np.loadtxt(real_data / "ipinyou_predictions.txt", unpack=True)
+    rng = np.random.default_rng(0)
+    for _ in range(20 if backend == "rust" else 2):
+        new = old.copy()
+        new[rng.choice(len(y), 300, replace=False)] *= factor
+        pair = compare(y, new, old)
+        assert "better" not in (pair.auc.verdict, pair.log_loss.verdict)
 
 
 def test_one_model_in_two_guises_is_equal():
@@ -119,8 +130,8 @@ def base_auc(pair):
     return pair.auc.base
 
 
-@pytest.mark.parametrize(("users", "known"), [(29, False), (30, True)])
-def test_thirty_effective_groups_are_needed(users, known):
+@pytest.mark.parametrize(("users", "known"), [(1, False), (3, True)])
+def test_a_few_groups_are_enough_for_an_interval(users, known):
     log = textbook.make_log(rows=users * 49)
     pair = compare(log.y, log.new, log.old, groups=np.arange(len(log.y)) % users)
     for found in (pair.auc, pair.gauc, pair.log_loss, pair.rela_impr, pair.gauc_rela_impr):
@@ -130,14 +141,13 @@ def test_thirty_effective_groups_are_needed(users, known):
 def test_avazus_placeholder_device_withholds_the_interval(real_data):
     data = pd.read_csv(real_data / "avazu_head.csv")
     found = auc_interval(data.click, data.C15, groups=data.device_id)
-    share = data.device_id.value_counts(normalize=True).max()
     assert found.low is None
-    assert f"the largest has a share of {share:.1%}" in found.notes[0]
+    assert "one group has most of the" in found.notes[0]
 
 
 def test_few_groups_with_both_classes_withhold_gauc_alone():
     log = textbook.make_log()
-    groups = np.where(log.users < 10, log.users, np.arange(len(log.y)) + 1000)
+    groups = np.where(log.users < 1, log.users, np.arange(len(log.y)) + 1000)
     pair = compare(log.y, log.new, log.old, groups=groups)
     assert pair.auc.verdict == "better"
     assert pair.gauc.verdict is pair.gauc_rela_impr.low is None

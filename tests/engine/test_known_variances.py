@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import textbook
 from pytest import approx  # noqa: PT013
-from scipy import stats
+from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
-from ctrmetrics import auc_interval, compare, evaluate
+from ctrmetrics import Difference, auc_interval, compare, evaluate
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -19,10 +19,10 @@ B = [0.8, 0.2, 0.4, 0.5, 0.3, 0.1]
 
 def test_six_rows_worked_out_by_hand():
     alone = auc_interval(Y, A)
-    assert (alone.value, alone.stderr**2, alone.high) == approx((8 / 9, 2 / 81, 1))
+    assert (alone.value, alone.stderr**2) == approx((8 / 9, 2 / 81))
     pair = compare(Y, A, B).auc
     assert (pair.delta, pair.stderr**2) == approx((2 / 9, 5 / 81))
-    assert pair.p_value == approx(0.371093, abs=1e-6)
+    assert pair.p_value == approx(2 * stats.t.sf(2 / np.sqrt(5), 2))
     assert pair.verdict == "inconclusive"
     assert compare(Y, A, A).auc.p_value == 1
 
@@ -36,16 +36,39 @@ def test_the_figures_that_proc_publishes(real_data):
         (wfns.value, 0.823678861788618),
         (wfns.stderr**2, 0.00146991470882363),
         (ndka.value, 0.611957994579946),
-        (ndka.low, 0.501244999271703),
-        (ndka.high, 0.722670989888189),
+        (2 * stats.norm.ppf(0.975) * ndka.stderr, 0.722670989888189 - 0.501244999271703),
         (pair.delta / pair.stderr, 2.20898359144091),
-        (pair.p_value, 0.0271757822291882),
-        (pair.low, 0.0104061769564846),
-        (pair.high, 0.174214419249478),
     ]
     for found, expected in published:
         assert found == approx(expected, abs=1e-10)
-    assert pair.verdict == "better"
+    assert pair.p_value > 0.0271757822291882  # pROC's is from the normal distribution
+
+
+CLICKS = np.array([1, 0, 1, 0, 1, 0, 0, 1], bool)
+OLD, NEW = [0.6, 0.5, 0.3, 0.4, 0.2, 0.3, 0.1, 0.7], [0.8, 0.3, 0.5, 0.6, 0.4, 0.2, 0.1, 0.7]
+
+
+def test_eight_rows_worked_out_by_hand():
+    by_row, by_user = compare(CLICKS, NEW, OLD), compare(CLICKS, NEW, OLD, groups=list("aaabbccd"))
+    assert (by_row.auc.delta, by_row.log_loss.delta) == approx((7 / 32, -0.1945241747))
+    assert (by_row.auc.stderr**2, by_row.auc.p_value) == approx((17 / 512, 0.3160977))
+    assert (by_user.auc.stderr**2, by_user.auc.p_value) == approx((0.00708912037, 0.1458562))
+    assert by_user.log_loss.stderr**2 == approx(0.01127493307)
+    assert by_user.log_loss.detectable == approx(2.801585 * np.sqrt(0.01805081013))
+    counted = compare(CLICKS, NEW, OLD, counts=[1, 3, 2, 1, 1, 2, 4, 1]).auc
+    assert (counted.delta, counted.stderr**2) == approx((0.26, 0.0196444444))
+
+
+def test_the_floors_of_fifty_halved_scores_without_a_click():
+    y, old = np.arange(1000) >= 990, np.full(1000, 0.01)
+    pair = compare(y, np.where(np.arange(1000) < 50, 0.005, old), old)
+    assert (pair.auc.p_value, pair.log_loss.p_value) == approx((0.402, 0.557), abs=5e-4)
+    assert "widened" in [note.code for note in pair.notes]
+
+
+def test_the_data_that_a_smaller_gain_needs():
+    found = Difference(0.7, 0.7, 0, stderr=0.0005, detectable=0.00140079)
+    assert found.data_needed(0.001) == approx(1.96222, abs=1e-5)
 
 
 @pytest.fixture(params=["plain", "weights", "groups", "groups and weights"])
@@ -62,29 +85,42 @@ def case(request):
     )
 
 
-def assert_normal(found, delta, stderr, level=0.95):
-    assert (found.delta, found.stderr) == approx((delta, stderr), rel=1e-10)
-    assert (found.low, found.high) == approx(stats.norm.interval(level, delta, stderr), rel=1e-9)
-    assert found.p_value == approx(2 * stats.norm.sf(abs(delta) / stderr), rel=1e-8, abs=0)
+def assert_tested(found, values, covariance, df, floor, level=0.95):
+    """By a t test, or by a z test on the floor if that says less."""
+    delta, stderr = values[0] - values[1], textbook.stderr_of_difference(covariance)
+    assert (found.delta, found.stderr) == approx((delta, stderr), rel=1e-9)
+    noises = stats.t(df, scale=stderr), stats.norm(scale=np.sqrt(floor))
+    half_width = max(noise.ppf((1 + level) / 2) for noise in noises)
+    assert (found.low, found.high) == approx((delta - half_width, delta + half_width), rel=1e-5)
+    assert found.p_value == approx(
+        max(2 * noise.sf(abs(delta)) for noise in noises), rel=1e-4, abs=0
+    )
 
 
 @pytest.mark.parametrize("level", [0.8, 0.99])
-def test_auc_follows_obuchowski_and_rela_impr_follows_fieller(case, level):
+def test_auc_follows_the_jackknife_and_rela_impr_follows_fieller(case, level):
     log, options, groups, weights = case
     aucs, covariance = textbook.auc_covariance(log.y, (log.new, log.old), groups, weights)
     alone = auc_interval(log.y, log.new, level=level, **options)
-    expected = stats.norm.interval(level, aucs[0], np.sqrt(covariance[0, 0]))
-    assert (alone.low, alone.high) == approx(expected, rel=1e-10)
+    df, (floor, _) = (
+        textbook.effective_n(log.y, groups, weights) - 1,
+        textbook.floors(log.y, log.new, log.old, weights),
+    )
+    spread = np.sqrt(covariance[0, 0]) / (aucs[0] * (1 - aucs[0]))
+    expected = special.expit(stats.t.interval(level, df, special.logit(aucs[0]), spread))
+    assert (alone.low, alone.high) == approx(expected, rel=1e-9)
 
     pair = compare(log.y, log.new, log.old, level=level, **options)
-    assert_normal(pair.auc, aucs[0] - aucs[1], textbook.stderr_of_difference(covariance), level)
+    assert_tested(pair.auc, aucs, covariance, df, floor, level)
     a, b = aucs - 0.5
     gradient = 100 * np.array([1 / b, -a / b**2])
     gain = pair.rela_impr
     assert gain.value == approx(100 * (a / b - 1))
     assert gain.stderr == approx(np.sqrt(gradient @ covariance @ gradient))
-    z = stats.norm.ppf((1 + level) / 2)
-    assert (gain.low, gain.high) == approx(textbook.fieller(aucs, covariance, z))
+    low, high = textbook.fieller(aucs, covariance, stats.t.ppf((1 + level) / 2, df))
+    if floor < pair.auc.stderr**2:
+        assert (gain.low, gain.high) == approx((low, high))
+    assert gain.low <= low + 1e-6 < high - 1e-6 <= gain.high
 
 
 def test_log_loss_and_calibration_are_ratios_of_cluster_sums(case):
@@ -93,7 +129,10 @@ def test_log_loss_and_calibration_are_ratios_of_cluster_sums(case):
     losses = -np.log(np.where(log.y, [log.new, log.old], [1 - log.new, 1 - log.old]))
     means, covariance = textbook.ratio_covariance(weights * losses, weights, groups)
     found = report.comparisons["new"].log_loss
-    assert_normal(found, means[0] - means[1], textbook.stderr_of_difference(covariance))
+    df = textbook.effective_n(log.y, groups, weights) - 1
+    assert_tested(
+        found, means, covariance, df, textbook.floors(log.y, log.new, log.old, weights)[1]
+    )
     assert found.delta < 0
     assert found.verdict == "better"
 
@@ -101,8 +140,9 @@ def test_log_loss_and_calibration_are_ratios_of_cluster_sums(case):
     stderr = np.sqrt(variance.item())
     found = report["new"].calibration_ratio_interval
     assert (found.value, found.stderr) == approx((ratio, stderr))
-    bounds = np.exp(stats.norm.interval(0.95, np.log(ratio), stderr / ratio))
-    assert (found.low, found.high) == approx(bounds)
+    floor = weights**2 @ (log.new * (1 - log.new)) / (weights @ log.new) ** 2 * min(ratio, 1)
+    half_width = max(stats.t.ppf(0.975, df) * stderr / ratio, stats.norm.ppf(0.975) * floor**0.5)
+    assert np.log([found.low, found.high] / ratio) == approx([-half_width, half_width], rel=0.02)
 
 
 @pytest.mark.parametrize("weighting", ["impressions", "clicks", "uniform"])
@@ -120,9 +160,29 @@ def test_gauc_is_a_weighted_mean_of_independent_groups(weighting):
     )
     options = {"groups": log.users, "sample_weight": log.weights, "weighting": weighting}
     pair = compare(log.y, log.new, log.old, level=0.9, **options)
-    assert_normal(pair.gauc, gaucs[0] - gaucs[1], textbook.stderr_of_difference(covariance), 0.9)
-    bounds = textbook.fieller(gaucs, covariance, stats.norm.ppf(0.95))
-    assert (pair.gauc_rela_impr.low, pair.gauc_rela_impr.high) == approx(bounds)
+    assert (pair.gauc.model, pair.gauc.base) == approx(gaucs)
+    assert pair.gauc.stderr == approx(textbook.stderr_of_difference(covariance))
+    df = sizes.sum() ** 2 / (sizes**2).sum() - 1
+    assert pair.gauc.high - pair.gauc.delta >= stats.t.ppf(0.95, df) * pair.gauc.stderr * (1 - 1e-9)
+
+
+def test_the_floor_of_gauc():
+    log = textbook.make_log(decimals=9)
+    is_damaged = ~log.y & (np.arange(len(log.y)) % 50 == 0)
+    new = np.where(is_damaged, log.old / 2, log.old)
+    found = compare(log.y, new, log.old, groups=log.users).gauc
+    floor = textbook.gauc_floor(log.y, new, log.old, log.users)
+    assert floor > found.stderr**2
+    assert found.detectable == approx(2.801585 * np.sqrt(floor), rel=1e-5)
+
+
+def test_a_chosen_brier_score_is_tested_as_a_loss(case):
+    log, options, groups, weights = case
+    errors = (np.array([log.new, log.old]) - log.y) ** 2
+    means, covariance = textbook.ratio_covariance(weights * errors, weights, groups)
+    found = compare(log.y, log.new, log.old, metrics=["brier_score"], **options)["brier_score"]
+    assert found.stderr == approx(textbook.stderr_of_difference(covariance))
+    assert (found.delta, found.verdict) == (approx(means[0] - means[1]), "better")
 
 
 def test_nearly_equal_models_keep_the_digits_of_their_stderr():

@@ -7,10 +7,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from ctrmetrics.uncertainty import sample
-from textbook import close_to, flat, make_log
+from textbook import make_log
 
-from ctrmetrics import auc_by_group, compare, evaluate, gauc
+from ctrmetrics import auc_by_group, evaluate, gauc
 
 LOG = make_log(rows=3000)
 MODELS = {"old": LOG.old, "new": LOG.new}
@@ -73,19 +72,13 @@ def test_ordered_categories_keep_their_order():
 @pytest.mark.parametrize("slices", [2, 6, 20])
 def test_a_slices_interval_excludes_zero_exactly_when_it_has_a_verdict(slices):
     by = np.arange(len(LOG.y)) % slices
-    overturned = 0
-    for value, part in evaluate(LOG.y, MODELS, by=by).slices["slice"].items():
-        rows, pair = by == value, part.comparisons["new"]
-        alone = compare(LOG.y[rows], LOG.new[rows], LOG.old[rows])
-        for found, plain in ((pair.auc, alone.auc), (pair.log_loss, alone.log_loss)):
+    for part in evaluate(LOG.y, MODELS, by=by).slices["slice"].values():
+        pair = part.comparisons["new"]
+        for found in (pair.auc, pair.log_loss):
             decided = found.verdict != "inconclusive"
             assert decided == (found.p_value < 0.05) == (not found.low <= 0 <= found.high)
-            if found.verdict == plain.verdict:
-                assert (found.low, found.high) == pytest.approx((plain.low, plain.high))
-            overturned += found.verdict != plain.verdict
         if pair.auc.verdict == "inconclusive":
             assert pair.rela_impr.low <= 0 <= pair.rela_impr.high
-    assert overturned or slices == 2
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -98,7 +91,22 @@ def test_a_reports_gauc_has_the_bits_of_gauc(backend, seed):
         assert part["model"].gauc == gauc(LOG.y[rows], LOG.new[rows], users[rows])
 
 
-def test_groups_may_be_ranked_a_few_at_a_time(monkeypatch):
-    expected = flat(compare(LOG.y, LOG.new, LOG.old, groups=LOG.users))
-    monkeypatch.setattr(sample, "_GROUPS_AT_ONCE", 7)
-    assert flat(compare(LOG.y, LOG.new, LOG.old, groups=LOG.users)) == close_to(expected)
+@pytest.mark.parametrize(
+    "column",
+    [
+        ["NA", None, "b", None],
+        [2.5, np.nan, 1.0, np.nan],
+        pa.array(["NA", None, "b", None]).dictionary_encode(),
+        pd.Series([1, pd.NA, 0, pd.NA], dtype="Int64"),
+        pd.Categorical(["NA", None, "b", None]),
+        pl.Series([dt.date.max, None, dt.date.min, None]),
+        np.array(["2024", "NaT", "2023", "NaT"], "M8[D]"),
+    ],
+)
+def test_missing_values_are_the_last_slice(column):
+    report = evaluate(Y, SCORES, by={"key": column})
+    assert [key is None for key in report.slices["key"]] == [False, False, True]
+    assert report.slices["key"][None]["model"].positives == 2
+    assert report.to_dict()["slices"]["key"][-1]["value"] is None
+    assert "(missing)" in str(report)
+    assert "(missing)" in report.to_records()[-1].values()

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from scipy import stats
 from workloads import sigmoid
 
 
@@ -27,31 +28,62 @@ def make_log(rows=1500, users=120, seed=0, decimals=2):
     return Log(rng.random(rows) < sigmoid(truth), new, old, user, rng.uniform(0.2, 3, rows))
 
 
-def auc_covariance(y, models, groups, weights):
-    """The AUCs and their covariance matrix, after Obuchowski (1997), with weights for counts."""
-    clicks, others = weights[y], weights[~y]
-    m, n = clicks.sum(), others.sum()
+def effective_n(y, groups, weights):
+    """Kish's effective number of clusters, in the class that has fewer."""
     member = groups == np.unique(groups)[:, None]
-    aucs, v10, v01 = [], [], []
+    sums = (member @ (weights * side) for side in (y, ~y))
+    return min(each.sum() ** 2 / (each**2).sum() for each in sums)
+
+
+def auc_covariance(y, models, groups, weights):
+    """The AUCs and their jackknife covariance: each group's clicks, then its others, left out."""
+    member = groups == np.unique(groups)[:, None]
+    aucs, changes = [], []
     for scores in models:
         wins = (np.sign(scores[y][:, None] - scores[~y]) + 1) / 2
-        aucs.append(clicks @ wins @ others / (m * n))
-        v10.append(member[:, y] @ (clicks * (wins @ others / n - aucs[-1])))
-        v01.append(member[:, ~y] @ (others * (clicks @ wins / m - aucs[-1])))
-    v10, v01 = np.array(v10), np.array(v01)
-    i, i10, i01 = len(member), member[:, y].any(1).sum(), member[:, ~y].any(1).sum()
-    s10 = i10 / ((i10 - 1) * m) * v10 @ v10.T
-    s01 = i01 / ((i01 - 1) * n) * v01 @ v01.T
-    s11 = i / (i - 1) * v10 @ v01.T
-    return np.array(aucs), s10 / m + s01 / n + (s11 + s11.T) / (m * n)
+        aucs.append(weights[y] @ wins @ weights[~y] / (weights[y].sum() * weights[~y].sum()))
+        by_click = wins @ weights[~y] / weights[~y].sum()
+        by_other = weights[y] @ wins / weights[y].sum()
+        change = 0
+        for side, placements in ((y, by_click), (~y, by_other)):
+            left, count = ~member[:, side] * weights[side], member[:, side].any(1).sum()
+            change += np.sqrt(1 - 1 / count) * (left @ placements / left.sum(1) - aucs[-1])
+        changes.append(change)
+    return np.array(aucs), np.array(changes) @ np.array(changes).T
 
 
 def ratio_covariance(numerators, denominator, groups):
-    """Ratios of sums and their covariance matrix, as a survey of clusters estimates them."""
-    member = groups == np.unique(groups)[:, None]
+    """Ratios of sums, and their covariance from leaving out each group in turn."""
+    left = groups != np.unique(groups)[:, None]
     ratios = np.sum(numerators, axis=1) / denominator.sum()
-    residuals = (numerators - ratios[:, None] * denominator) @ member.T / denominator.sum()
-    return ratios, len(member) / (len(member) - 1) * residuals @ residuals.T
+    changes = numerators @ left.T / (left @ denominator) - ratios[:, None]
+    return ratios, (1 - 1 / len(left)) * changes @ changes.T
+
+
+def floors(y, new, old, weights):
+    """For AUC and log loss, the difference's variance if clicks fell where the models expect."""
+    p = (new + old) / 2
+    q, clicks = weights * p / (weights @ p), weights[y].sum() ** 2 / (weights[y] ** 2).sum()
+    below_new, below_old = (
+        (np.sign(scores[:, None] - scores[~y]) + 1) / 2 @ weights[~y] / weights[~y].sum()
+        for scores in (new, old)
+    )
+    f, odds = below_new - below_old, np.log(new / (1 - new) * (1 - old) / old)
+    rate = weights[y].sum() / weights.sum()
+    return q * (1 - p) @ (f - q @ f) ** 2 / clicks, rate**2 * (q * (1 - p)) @ odds**2 / clicks
+
+
+def gauc_floor(y, new, old, groups):
+    """The same for GAUC by impressions, with each group's clicks moved among its own rows."""
+    parts, sizes = [], []
+    for rows in groups == np.unique(groups)[:, None]:
+        m, c = rows.sum(), y[rows].sum()
+        if 0 < c < m:
+            f = (stats.rankdata(new[rows]) - stats.rankdata(old[rows])) / (c * (m - c))
+            q = (new + old)[rows] / (new + old)[rows].sum()
+            parts.append(c * (m - c) / (m - 1) * q @ (f - q @ f) ** 2)
+            sizes.append(m)
+    return (np.array(sizes) / sum(sizes)) ** 2 @ parts
 
 
 def stderr_of_difference(covariance):
@@ -74,9 +106,14 @@ def flat(result, path=""):
     return {k: v for key, item in items for k, v in flat(item, f"{path}/{key}").items()}
 
 
-def close_to(leaves):
-    """Equals `flat` leaves whose floats differ by rounding alone."""
+def close_to(leaves, of_floors=1e-9):
+    """Equals `flat` leaves whose floats differ by rounding alone. A floor has fewer digits."""
+
+    def close(path, leaf):
+        has_floor = path.endswith(("low", "high", "p_value", "detectable"))
+        return pytest.approx(leaf, rel=of_floors if has_floor else 1e-9, abs=1e-13)
+
     return {
-        path: pytest.approx(leaf, rel=1e-9, abs=1e-15) if isinstance(leaf, float) else leaf
+        path: close(path, leaf) if isinstance(leaf, float) else leaf
         for path, leaf in leaves.items()
     }

@@ -18,6 +18,7 @@ from metric_table import METRICS
 
 import ctrmetrics as cm
 from ctrmetrics._inputs import as_ids, as_numbers
+from ctrmetrics._inputs.arrow import ArrowColumn
 
 LABELS, SCORES, WEIGHTS = [0, 1, 0, 1, 1, 0], [1, 2, 3, 4, 3, 6], [1, 2, 3, 1, 5, 2]
 
@@ -135,8 +136,7 @@ def test_plain_columns_are_not_copied(container):
     "container", [pa.array, pl.Series, lambda v: pd.Series(v, dtype="string[pyarrow]")]
 )
 def test_arrow_text_stays_in_arrow(container):
-    keys = as_ids(container(["a", "b"]), "groups").keys
-    assert hasattr(keys, "__arrow_c_stream__") or hasattr(keys, "__arrow_c_array__")
+    assert isinstance(as_ids(container(["a", "b"]), "groups").keys, ArrowColumn)
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,7 @@ def test_missing_value_is_named(holed, argument, backend):
         ([0, 1], pd.DataFrame(np.eye(2)), r"shape \(2, 2\)"),
         ([0, 1], np.ones((1, 2, 1)), r"shape \(1, 2, 1\)"),
         ([0, 1], [[1], [2, 3]], "one value a row"),
-        ([0, 1], 0.5, "one value a row"),
+        ([0, 1], 0.5, "y_score has 1"),
         ([0, 1], [1, 2, 3], "y_true has 2 rows, but y_score has 3"),
     ],
 )

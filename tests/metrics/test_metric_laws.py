@@ -163,7 +163,18 @@ def test_first_bad_value_is_named(metric, log):
 def test_stand_in_does_not_hide_bad_input(metric, log):
     _, scores, groups, weights = spoilt(log, 1, np.nan)
     with pytest.raises(cm.InputError):
-        metric(np.zeros(ROWS), scores, groups, weights * 0, if_undefined=0.5)
+        metric(np.zeros(ROWS), scores, groups, weights, if_undefined=0.5)
+
+
+@each(METRICS)
+def test_a_row_of_weight_0_is_absent_whatever_it_holds(metric, log):
+    labels, scores, groups, weights = (np.array(column, float) for column in log)
+    expected = metric(labels[1:], scores[1:], groups[1:], weights[1:])
+    labels[0], scores[0], groups[0], weights[0] = -100, np.nan, np.nan, 0
+    metric.assert_same(metric(labels, scores, groups, weights), expected)
+    scores[7] = np.nan
+    with pytest.raises(cm.InputError, match=r"\[7\] is NaN"):
+        metric(labels, scores, groups, weights)
 
 
 @each(METRICS)

@@ -95,6 +95,27 @@ def test_fork_while_another_thread_computes():
     in_child(fork_during_calls)
 
 
+def fork_during_updates():
+    labels, scores, *_ = large_log()
+    state = cm.StreamingAUC()
+
+    def use():
+        # A copy that was made halfway through an update cannot be trusted.
+        with contextlib.suppress(RuntimeError):
+            state.update(labels, scores)
+            assert state.compute() == pytest.approx(float(exact_auc(labels, scores)), abs=1e-4)
+
+    with meanwhile(partial(state.update, labels, scores)):
+        for _ in range(10):
+            in_child(use, start="fork")
+
+
+@needs_rust
+@needs_linux
+def test_a_state_that_was_being_updated_does_not_hang_a_fork():
+    in_child(fork_during_updates)
+
+
 @needs_rust
 def test_python_threads_at_once_while_the_thread_count_changes():
     logs = [workloads.make(name, LARGE) for name in ("ctr", "rare", "tied", "logits")]
@@ -233,6 +254,24 @@ def python(program, **settings):
     settings = {f"CTRMETRICS_{name}": value for name, value in settings.items()}
     command = [sys.executable, "-W", "always", "-c", program]
     return subprocess.run(command, env=inherited | settings, capture_output=True, text=True)
+
+
+@needs_rust
+def test_a_daemon_thread_in_a_long_call_ends_in_silence():
+    done = python("""
+import threading, time, numpy as np, ctrmetrics as cm
+scores = np.random.default_rng(0).random(5_000_000)
+def compute():
+    while True:
+        cm.average_precision(scores > scores[::-1], scores, sample_weight=scores)
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.5)
+slow = SlowExit()
+threading.Thread(target=compute, daemon=True).start()
+time.sleep(0.1)
+""")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_extension_is_built():

@@ -1,7 +1,7 @@
 """The Rust kernels against an exact count of pairs and against the numpy reference."""
 
 import math
-from itertools import cycle, product
+from itertools import cycle
 
 import hard_keys
 import numpy as np
@@ -12,6 +12,7 @@ from metric_table import METRICS, name_of
 
 import ctrmetrics as cm
 from ctrmetrics._kernels import reference
+from ctrmetrics._kernels.reference.ranking import unpack_placements
 from ctrmetrics.errors import Fault
 
 if cm.backend() == "numpy":
@@ -25,29 +26,11 @@ SIZES = sorted({2**power + step for power in range(1, 19) for step in (-1, 0, 1)
 LARGE = 300_007
 WORKLOADS = workloads.NAMES + workloads.UNTUNED_NAMES
 EVERYTHING = {
-    "pairs": True,
     "precision": True,
-    "placements": True,
     "max_fpr": 0.3,
     "resolution": math.inf,
     "bins": 10,
 }
-
-
-@pytest.fixture
-def machines():
-    """Iterating sets each SIMD level in turn, with several thread counts."""
-    threads, levels = cm.get_num_threads(), _core.simd_levels()
-
-    def each():
-        for level, count in [*product(levels, (1, 3)), *product(levels[-1:], (2, 8))]:
-            _core.set_simd_level(level)
-            cm.set_num_threads(count)
-            yield f"{level}, {count} threads"
-
-    yield each
-    cm.set_num_threads(threads)
-    _core.set_simd_level(levels[-1])
 
 
 def assert_close(found, expected, name=""):
@@ -63,9 +46,32 @@ def assert_ranked_alike(labels, scores, weights):
         assert_close(found[field], expected[field], field)
     np.testing.assert_array_equal(found["steps"][0], expected["steps"][0])
     np.testing.assert_array_equal(found["edges"], expected["edges"])
-    assert_close(_core.count_pairs(labels, scores, weights)[:2], expected["pairs"])
-    if weights is None:
-        assert found["pairs"] == expected["pairs"]
+    pairs = [module.count_pairs(labels, scores, weights) for module in (_core, reference)]
+    assert_close(*pairs)
+    assert weights is not None or pairs[0] == pairs[1]
+    kept = slice(None) if weights is None else weights > 0
+    assert_slices_ranked_alike(
+        labels[kept], scores[kept], weights if weights is None else weights[kept]
+    )
+
+
+def assert_slices_ranked_alike(labels, scores, weights, offsets=None):
+    offsets = np.array([0, len(labels)] if offsets is None else offsets)
+    (found, words, _), (expected, their_words, _) = (
+        module.rank_slices(
+            labels, scores, weights, offsets, precision=True, placements=True, bins=4
+        )
+        for module in (_core, reference)
+    )
+    assert_close(found, expected)
+    (placements, below), (their_placements, their_below) = map(
+        unpack_placements, (words, their_words)
+    )
+    is_defined = np.repeat(~np.isnan(expected[:, 0]), np.diff(offsets))
+    np.testing.assert_allclose(placements[is_defined], their_placements[is_defined], atol=1e-10)
+    # Between two of many clicks, the non-clicks need not be told apart.
+    is_exact = is_defined & (labels | (labels.sum() < 4096))
+    np.testing.assert_allclose(below[is_exact], their_below[is_exact], atol=2e-7)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -138,7 +144,6 @@ def test_probability_kernels(dtype, logits):
             ("probability_sums", (labels, scores, None, logits, 1e-15)),
             ("probability_sums", (labels, scores, weights, logits, 1e-3)),
             ("bin_sums", (labels, scores, weights, logits, edges)),
-            ("row_losses", (labels, scores, logits, 1e-15)),
             ("probabilities", (scores, logits, 1 / (1 + weights))),
             ("survey", (labels, scores, weights)),
         ]:
@@ -174,8 +179,42 @@ def test_groups_of_every_small_size(weighted):
     offsets = np.cumsum([*range(140), 255, 256, 257, 1023, 1024, 1025])
     weights = workloads.weights(offsets[-1]).round() if weighted else None
     for dtype in "qfd":
-        arguments = *hard_keys.make("far_clusters", offsets[-1], dtype), weights, offsets
-        assert_close(_core.segment_auc(*arguments), reference.segment_auc(*arguments))
+        rows = *hard_keys.make("far_clusters", offsets[-1], dtype), weights
+        found, expected = (
+            module.rank_groups(*rows, offsets[:-1], offsets[1:], midranks=True)
+            for module in (_core, reference)
+        )
+        assert_close(found[:3], expected[:3])
+        is_mixed = np.repeat(~np.isnan(expected[0]), np.diff(offsets))
+        np.testing.assert_allclose(found[3][is_mixed], expected[3][is_mixed], atol=1e-6)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", ["ctr", "tied", "rare"])
+def test_slices_of_every_size_are_ranked_together(name, weighted):
+    offsets = np.cumsum([0, *range(70), 0, 1023, 1025, 140_000, 3, 30_000, 0])
+    weights = workloads.weights(offsets[-1]) if weighted else None
+    assert_slices_ranked_alike(*workloads.make(name, offsets[-1]), weights, offsets)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_cells_among_pivots(dtype):
+    labels, scores = workloads.make("outliers", LARGE, dtype)
+    pivots = [np.unique(scores[:count]) for count in (0, 1, 7, 50_000, 300)]
+    offsets = np.array([0, 100, 200, 200, 250_000, LARGE])
+    arguments = labels, scores, offsets, np.concatenate(pivots), np.cumsum([0, *map(len, pivots)])
+    np.testing.assert_array_equal(_core.find_cells(*arguments), reference.find_cells(*arguments))
+
+
+@pytest.mark.parametrize("distinct", [1, 24, 300, 70_000])
+def test_numbering_and_sorting_by_code(distinct):
+    rng = np.random.default_rng(distinct)
+    small = rng.integers(distinct, size=LARGE)
+    for ids in (small - 3, rng.integers(2**63, size=distinct)[small]):
+        codes, first_rows = expected = reference.number_ids(ids)
+        np.testing.assert_equal(_core.number_ids(ids), expected)
+    arguments = codes, len(first_rows) + 2, [rng.random(LARGE).astype(kind) for kind in "?efd"]
+    np.testing.assert_equal(_core.sort_by_code(*arguments), reference.sort_by_code(*arguments))
 
 
 @pytest.mark.parametrize("metric", METRICS, ids=name_of)

@@ -97,7 +97,7 @@ def test_the_forest_plot_is_to_scale():
     parts = {"up": pair(0.004), "down": pair(-0.002, "worse"), "far": pair(0.4, None)}
     parsed = Parsed(pair(slices={"site": parts}).to_html())
     zero = float(parsed.all("text")[0]["x"].rstrip("%"))
-    up, down = (float(dot["cx"].rstrip("%")) - zero for dot in parsed.all("circle"))
+    down, up = (float(dot["cx"].rstrip("%")) - zero for dot in parsed.all("circle"))
     assert up > 0
     assert up / down == pytest.approx(-2, abs=0.05)
     assert len(parsed.all("path")) == 1

@@ -113,15 +113,15 @@ def test_slices_share_one_reason():
     assert line_of(report, "tv")[-1] == "n/a"
     assert "tv, watch: there are no clicks" in prose(report)
     assert "Of 3 slices (2 could not be tested), it is better in 1" in prose(report)
-    assert "Holm-adjusted over all slices, and the intervals are widened" in prose(report)
+    assert "adjusted for the number of tests in all slices" in prose(report)
 
 
-def test_thousands_of_slices_show_the_largest_and_the_worse():
+def test_thousands_of_slices_show_the_worse_and_then_the_largest():
     parts = {f"s{size}": pair(rows=size) for size in range(1, 3001)}
     parts["s7"] = pair(-0.2, "worse", rows=7)
     report = pair(slices={"site": parts})
     shown = [line.split()[0] for line in str(report).splitlines() if line.startswith("s")]
-    assert shown[shown.index("site") + 1 :] == [*(f"s{n}" for n in range(3000, 2976, -1)), "s7"]
+    assert shown[shown.index("site") + 1 :] == ["s7", *(f"s{n}" for n in range(3000, 2976, -1))]
     assert "Left out: 2,975." in prose(report)
     assert "site = s7" in prose(report)
 
@@ -132,7 +132,9 @@ def test_a_slice_names_the_metric_on_which_it_is_worse():
 
 
 def test_weighted_counts_say_so():
-    assert "12.5 rows, 0.25 clicks by weight" in prose(Report({"m": Metrics(12.5, 0.25)}))
+    said = prose(Report({"m": Metrics(9, 0.25, weight=12.5)}))
+    assert "9 rows" in said
+    assert "0.25 clicks by weight" in said
 
 
 def test_many_models_all_show():

@@ -19,7 +19,7 @@ DAYS = np.array(["2024-03-01"] * 3 + ["2024-03-02"], dtype="datetime64[D]")
         ([], {"old": [], "new": []}, {}, "no rows"),
         ([0, 0, 0, 0], SCORES, {}, "no clicks"),
         ([1, 0, 1, 0], SCORES, {}, "only ranked"),
-        ([1, 0, 1, 0], SCORES, {"groups": [1, 1, 2, 2]}, "the largest has a share of"),
+        ([1, 0, 1, 0], SCORES, {"groups": [1, 2, 1, 2]}, "one group has every click"),
         ([1, 0, 1, 0], SCORES, {"by": {"day": DAYS}}, "day = 2024-03-02"),
         ([1, 0, 1, 0], SCORES["old"], {"by": [b"a", b"a", b"a", b"\xff"]}, "xff: "),
         ([1, 0, 1, 0], SCORES, {"sample_weight": [0.5, 1, 2, 1]}, "by weight"),

@@ -64,7 +64,7 @@ def test_json_is_strict_and_keeps_every_slice():
     report = pair(rela_impr=gain, slices={"any": {value: pair() for value, _ in SLICE_VALUES}})
     data = json.loads(json.dumps(report.to_dict(), allow_nan=False))
     assert data == report.to_dict()
-    assert data["schema_version"] == 1
+    assert data["schema_version"] == 2
     assert data["models"]["old"]["auc"] == 0.741234
     assert data["comparisons"]["new"]["rela_impr"]["high"] is None
     values = [part["value"] for part in data["slices"]["any"]]

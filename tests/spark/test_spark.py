@@ -12,7 +12,8 @@ import workloads
 
 import ctrmetrics
 from ctrmetrics import InputError, StreamingMetrics, UndefinedMetricError, spark
-from ctrmetrics.spark import columns, parcels, pieces, plan
+from ctrmetrics._engine import packing
+from ctrmetrics.spark import columns, packed_rows, plan, shards
 
 ROWS = 3000
 NAMES = {"label": "y", "score": "s"}
@@ -31,7 +32,7 @@ def assert_same_metrics(found, y, s, w=None, logits=False):
     expected = state.compute().to_dict()
     for name, value in found.to_dict().items():
         assert type(value) is type(expected[name]), name
-        is_exact = name == "notes" or value is None
+        is_exact = name.startswith("note") or value is None
         assert value == (expected[name] if is_exact else close(expected[name])), name
 
 
@@ -137,33 +138,44 @@ def test_a_dataframe_that_changes_between_actions(session):
     # Each action draws anew, but in every draw the clicks have the higher scores.
     now = functions.unix_micros(functions.current_timestamp())
     df = session.range(ROWS).select((functions.xxhash64("id", now) % 1000 + now).alias("s"))
-    assert spark.auc(df.withColumn("y", df.s > now), **NAMES) == 1
+    df = df.withColumn("y", df.s > now)
+    assert spark.auc(df, **NAMES) == spark.evaluate(df, label="y", scores="s")["s"].auc == 1
 
 
 @pytest.mark.parametrize("group", [{}, {"group": "g"}], ids=["auc", "gauc"])
-def test_no_piece_holds_a_common_score_or_a_large_group(session, group):
+def test_no_shard_holds_a_common_score_or_a_large_group(session, group):
     y, s = workloads.make("spike", 12_000)
     df = frame(session, y=y, s=s, g=workloads.groups("whale", len(y)))
-    selected, _ = columns.select(df, **NAMES, **group)
+    selected, _ = columns.select_roles(df, **NAMES, **group)
     cuts = plan.make_plan(selected)
-    dealt = parcels.collect(
-        parcels.run(cuts.with_buckets(selected), partial(pieces.deal, cuts, 1 << 20))
-    )
+    sent = packed_rows.collect(packed_rows.run(selected, partial(shards.map_stage, cuts, 1 << 20)))
     sizes = [
-        len(parcels.unpack_rows(held))
-        for piece in np.flatnonzero(~cuts.tied)
-        if (held := [parcel for parcel in dealt if parcel.key == piece])
+        sum(packing.size(packed_rows.unpack(row)) for row in sent if row.key == shard)
+        for shard in np.flatnonzero(~cuts.tied)
     ]
-    assert max(sizes) < 2 * plan.ROWS_PER_PIECE
+    assert max(sizes) < 2 * plan.ROWS_PER_SHARD
     assert sum(sizes) < 0.8 * len(y)  # the rows at the default score were counted, not sent
 
 
 def test_a_task_takes_the_cores_that_spark_gave_it(session):
     def report(batches):
-        yield parcels.pack(0, ctrmetrics.get_num_threads())
+        yield packed_rows.pack(0, ctrmetrics.get_num_threads())
 
-    found = parcels.collect(parcels.run(session.range(2, numPartitions=1), report))
-    assert [parcels.unpack(parcel) for parcel in found] == [1]
+    found = packed_rows.collect(packed_rows.run(session.range(2, numPartitions=1), report))
+    assert [packed_rows.unpack(row) for row in found] == [1]
+
+
+def test_evaluate_adds_up_its_tasks_in_levels_and_leaves_no_cache(session):
+    y, s = workloads.make("ctr", 6000, np.float64)
+    columns = {"y": y, "old": s[::-1], "new": s, "g": workloads.groups("users", 6000)}
+    options = {"label": "y", "scores": ["old", "new"], "group": "g"}
+    found = spark.evaluate(frame(session, 3, **columns), **options).comparisons["new"]
+    expected = ctrmetrics.evaluate_table(columns, **options).comparisons["new"]
+    for metric in ("auc", "gauc", "log_loss"):
+        assert found[metric].delta == pytest.approx(expected[metric].delta, rel=1e-9)
+        assert found[metric].stderr == pytest.approx(expected[metric].stderr, rel=1e-9)
+    if hasattr(session, "_jsc"):
+        assert not session._jsc.getPersistentRDDs()
 
 
 def test_undefined(session):
@@ -207,7 +219,7 @@ def test_partitions_must_agree_on_the_label_of_a_non_click(session, function):
 
 def test_bad_arguments(session):
     df = session.range(1).selectExpr("1 y", "0.5 s", "'a' text", "array(1) list")
-    with pytest.raises(ValueError, match="no column 'p' for the score"):
+    with pytest.raises(ValueError, match="no column 'p'"):
         spark.auc(df, label="y", score="p")
     with pytest.raises(TypeError, match="'text' must hold numbers, not string"):
         spark.metrics(df, label="y", score="text")

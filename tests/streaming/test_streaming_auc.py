@@ -220,3 +220,14 @@ class TestApproxAuc:
         assert approx_auc([0, 0], [0.1, 0.2], if_undefined=-1) == -1
         with pytest.raises(InputError, match=r"y_score\[1\] is NaN"):
             approx_auc([0, 1], [0.1, np.nan])
+
+
+@pytest.mark.parametrize("click_is_higher", [False, True])
+def test_a_bucket_with_room_for_just_two_scores_is_in_doubt(click_is_higher):
+    # Twice as many neighbouring floats as there are buckets, of which each then holds a pair.
+    scores = (np.float32(0.25).view(np.int32) + np.arange(2**19, dtype=np.int32)).view(np.float32)
+    labels = np.resize([not click_is_higher, click_is_higher], len(scores))
+    state = StreamingAUC()
+    state.update(labels, scores)
+    low, high = state.bounds()
+    assert low <= 0.5 + (1 if click_is_higher else -1) / len(scores) <= high

@@ -47,7 +47,9 @@ def test_an_empty_window():
     assert {name: value for name, value in found.items() if value is not None} == {
         "rows": 0,
         "positives": 0,
+        "weight": 0,
         "notes": ["every metric is undefined: there are no rows"],
+        "note_codes": ["undefined"],
     }
 
 

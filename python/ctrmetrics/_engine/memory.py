@@ -11,6 +11,7 @@ from ctrmetrics._engine.source import Sums, Task
 from ctrmetrics._engine.survey import SliceValues, Survey
 from ctrmetrics._inputs import Grouping, as_ids
 from ctrmetrics._kernels import Array
+from ctrmetrics.errors import Fault
 
 
 def _group(column: Any, wanted: Array | None) -> Grouping:
@@ -44,5 +45,8 @@ class InMemory:
         self._sample = sample if rows.groups is None else sample.grouped(rows.groups)
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
-        task(self._sample, sums := Sums())
+        try:
+            task(self._sample, sums := Sums())
+        except Fault:
+            raise RuntimeError("an array changed while it was being read") from None
         return sums

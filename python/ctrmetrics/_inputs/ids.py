@@ -251,6 +251,8 @@ def _from_objects(items: Sequence[Any], argument: str) -> Ids:
     try:
         codes = np.fromiter(map(code_of.__getitem__, items), np.uint32, len(items))
     except TypeError:
+        if any(map(_holds_array, items)):
+            return _from_tuples_of_arrays(items, argument)
         raise TypeError(f"{argument} must hold one id a row, such as a number or text") from None
     for value, code in code_of.items():
         for part in value if isinstance(value, tuple) else (value,):

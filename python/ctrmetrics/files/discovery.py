@@ -58,10 +58,10 @@ def partition_values(part: AnyPath) -> dict[str, str]:
     return {unquote(key): unquote(value) for key, value in pairs}
 
 
-def natural_order(text: str) -> tuple[list[str | int], str]:
+def natural_order(text: str) -> tuple[tuple[str | int, ...], str]:
     """A sort key that puts ``part-2`` before ``part-10``."""
     pieces = re.split(r"([0-9]+)", text)
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], text
+    return tuple(int(piece) if index % 2 else piece for index, piece in enumerate(pieces)), text
 
 
 def _files_of(path: AnyPath) -> tuple[set[AnyPath], set[AnyPath]]:

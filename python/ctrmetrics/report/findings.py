@@ -124,7 +124,8 @@ def _certain_change(report: Report, name: str) -> str:
         )
         if ours and theirs:
             bounds = ours[0] - theirs[1], ours[1] - theirs[0]
-            return f"The exact difference on these rows is {_certainly(bounds)}."
+            doubt = " So either may be the higher." * (bounds[0] < 0 < bounds[1])
+            return f"The exact difference on these rows is {_certainly(bounds)}.{doubt}"
     return ""
 
 

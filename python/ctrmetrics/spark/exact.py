@@ -81,9 +81,9 @@ def gauc(
     frame, names = select_roles(df, label=label, score=score, group=group, weight=weight)
     buckets, large = _summarise(frame, names, weighting)
     totals = np.array([(span.auc, span.positives, span.negatives) for span in large], np.float64)
-    aucs, positives, negatives = totals.reshape(-1, 3).T
+    aucs, positives, negatives = totals.reshape(-1, 3).T.copy()
     means = [*buckets, Mean.of(aucs, positives, negatives, weighting)]
-    gaucs, weights, has_rows = np.array(means).T
+    gaucs, weights, has_rows = np.array(means).T.copy()
     if not weights.any():
         return undefined("GAUC", NO_MIXED_GROUP if has_rows.any() else NO_ROWS, if_undefined)
     return mean_auc(gaucs, weights)

@@ -1,0 +1,114 @@
+"""`evaluate_table` gives `evaluate`'s report, from any kind of table."""
+
+import duckdb
+import nanoarrow
+import narwhals
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pyarrow import dataset, parquet
+from textbook import close_to, flat, make_log
+
+from ctrmetrics import InputError, evaluate, evaluate_table
+from ctrmetrics.files import Source
+
+LOG = make_log(rows=3000)
+SITES = np.array(["shop", "news", "blog"])[LOG.users % 3]
+# One name that a query, a regular expression or a path into a struct would each misread.
+NEW = '^new"; drop.table $'
+TABLE = pa.table(
+    {"y": LOG.y, "old": LOG.old, NEW: LOG.new, "user": LOG.users, "site": SITES}
+    | {"hour": np.arange(3000) // 1500, "unread": [[1]] * 3000}
+)
+OPTIONS = {"label": "y", "scores": {"old": "old", "new": NEW}, "group": "user", "by": "site"}
+
+SOURCES = {
+    "mapping": lambda path: TABLE.to_pydict(),
+    "pandas": pd.read_parquet,
+    "Polars": pl.read_parquet,
+    "lazy Polars": pl.scan_parquet,
+    "DuckDB": lambda path: duckdb.connect().read_parquet(str(path)),
+    "pyarrow": parquet.read_table,
+    "dataset": dataset.dataset,
+    "stream": lambda path: TABLE.to_reader(max_chunksize=700),
+    "nanoarrow": lambda path: nanoarrow.ArrayStream(TABLE),
+    "narwhals": lambda path: narwhals.from_native(pl.read_parquet(path)),
+    "path": lambda path: path,
+    "glob": lambda path: str(path.with_name("*.parquet")),
+    "Source": Source,
+}
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    parquet.write_table(TABLE, found := tmp_path_factory.mktemp("log") / "log.parquet", 1000)
+    return found
+
+
+def without_bounds(report):
+    return {key: leaf for key, leaf in flat(report).items() if "bounds" not in key}
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_any_table(source, path, streaming):
+    found = evaluate_table(source(path), **OPTIONS, streaming=streaming)
+    expected = evaluate(
+        LOG.y, {"old": LOG.old, "new": LOG.new}, groups=LOG.users, by={"site": SITES}
+    )
+    assert without_bounds(found) == close_to(without_bounds(expected), 1e-3 if streaming else 1e-9)
+
+
+@pytest.mark.parametrize("by", [[("site", "hour")], "site+hour"])
+def test_crossed_slices(by):
+    slices = evaluate_table(TABLE, label="y", scores="old", by=by).slices["site+hour"]
+    assert list(slices) == [(site, hour) for site in ("blog", "news", "shop") for hour in (0, 1)]
+    rows = (SITES == "news") & (np.arange(3000) >= 1500)
+    assert slices["news", 1]["old"].auc == evaluate(LOG.y[rows], LOG.old[rows])["model"].auc
+
+
+def test_an_exact_name_wins_over_a_crossing():
+    table = TABLE.append_column("site+hour", TABLE["y"])
+    report = evaluate_table(table, label="y", scores="old", by="site+hour")
+    assert list(report.slices["site+hour"]) == [False, True]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_conversion_model_is_judged_on_the_clicked_rows(streaming):
+    bought = LOG.old > LOG.new
+    table = TABLE.append_column("bought", pa.array(bought, mask=~LOG.y))
+    found = evaluate_table(table, label="bought", scores="old", where="y", streaming=streaming)
+    expected = evaluate(bought[LOG.y], {"old": LOG.old[LOG.y]})
+    assert without_bounds(found) == close_to(without_bounds(expected))
+    with pytest.raises(InputError, match=rf"^bought\[{LOG.y.argmin()}\] is missing"):
+        evaluate_table(table, label="bought", scores="old", streaming=streaming)
+
+
+@pytest.mark.parametrize("first", [pa.array([7, 7]), pa.array([7.0, 7.0]), pa.array(["7", "7"])])
+def test_streamed_parts_may_differ_in_the_type_of_their_ids(first, tmp_path):
+    parts = [(first, [0.9, 0.2]), (pa.array([7, 7]), [0.15, 0.1])]
+    for number, (user, p) in enumerate(parts):
+        parquet.write_table(
+            pa.table({"y": [1, 0], "p": p, "user": user}), tmp_path / f"{number}.parquet"
+        )
+    report = evaluate_table(tmp_path, label="y", scores="p", group="user", streaming=True)
+    assert report["p"].gauc == 0.75
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "error", "words"),
+    [
+        (TABLE, {"scores": "nwe"}, ValueError, "there is no column 'nwe'"),
+        (TABLE, {"scores": LOG.new}, TypeError, "a column is given by its name"),
+        (TABLE, {"scores": "y"}, ValueError, "both the label and a score"),
+        (TABLE, {"scores": "site"}, (TypeError, InputError), "site"),
+        (TABLE, {"where": "old"}, InputError, r"old\[0\] is .*true or false"),
+        (TABLE, {"streaming": "no"}, TypeError, "streaming must be True or False"),
+        (LOG.new, {}, TypeError, "source must be a data frame"),
+    ],
+)
+def test_bad_arguments(source, options, error, words):
+    with pytest.raises(error, match=words):
+        evaluate_table(source, **{"label": "y", "scores": "old", **options})

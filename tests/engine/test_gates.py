@@ -1,0 +1,188 @@
+"""Conditions from Python: their grammar, what passes them, and the reasons that they give."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from textbook import make_log
+from workloads import sigmoid
+
+from ctrmetrics import Comparison, Interval, Metrics, Report, evaluate
+from ctrmetrics._engine.checks import check_overall
+from ctrmetrics._engine.conditions import OPERATORS, parse_condition, subjects
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+
+
+def check(y, old, new, condition, **options):
+    (found,) = evaluate(y, {"old": old, "new": new}, require=condition, **options).checks
+    return found
+
+
+def noisy_copy(rows, noise, base_logit=-2):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(base_logit, 1, rows)
+    y = rng.random(rows) < sigmoid(logits)
+    return y, sigmoid(logits), sigmoid(logits + rng.normal(0, noise, rows))
+
+
+def test_an_inverted_model_fails_on_five_clicks():
+    y, old = np.arange(100_000) >= 99_995, np.linspace(0, 1, 100_000)
+    assert not check(y, old, 1 - old, "auc:not-worse").passed
+
+
+def test_a_small_but_clear_loss_fails_unless_a_margin_allows_it():
+    log = noisy_copy(500_000, 0.1)
+    found = check(*log, "auc:not-worse")
+    assert not found.passed
+    assert found.reason.startswith("it is worse")
+    assert check(*log, "auc:not-worse=0.002").passed
+    assert not check(*log, "auc:not-worse=0.0005").passed
+
+
+def test_too_little_data_says_how_much_more_is_needed():
+    y, old, new = noisy_copy(3000, 0.2)
+    report = evaluate(y, {"old": old, "new": new}, require="auc:not-worse")
+    found = report.comparisons["new"].auc
+    assert (found.verdict, report.passed) == ("inconclusive", False)
+    assert "too little data to rule out a loss of 0.0020" in report.checks[0].reason
+    assert (
+        f"about {(found.detectable / 0.002) ** 2:.0f} times as many rows" in report.checks[0].reason
+    )
+    assert "would find a gain in AUC of" in str(report)
+
+
+@pytest.mark.parametrize("metric", ["log_loss", "brier_score"])
+def test_the_margin_of_a_loss_follows_the_baselines_gain(real_data, metric):
+    y, _, score = np.loadtxt(real_data / "ipinyou_predictions.txt", unpack=True)
+    assert not check(y, score, np.full(len(y), y.mean()), f"{metric}:not-worse").passed
+    assert check(y, score, score * 0.999, f"{metric}:not-worse").passed
+
+
+def month(rows=4000):
+    """30 days, the last one half as large and with the new model's scores shuffled."""
+    day = np.arange(29 * rows + rows // 2) // rows + 1
+    y, new, old = noisy_copy(len(day), 0.6)
+    new[day == 30] = np.random.default_rng(1).permutation(new[day == 30])
+    return y, old, new, {"day": day}
+
+
+@pytest.mark.parametrize(
+    ("condition", "passes"),
+    [
+        ("auc:better", True),
+        ("slices:auc:not-worse", False),
+        ("slices:auc:not-worse=0.3", True),
+        ("new.slices:auc>=0.6", False),
+        ("old.slices:auc>=0.6", True),
+        ("slices:auc>=0.51", True),
+        ("slices:log_loss<=0.4", False),
+        ("slices:rows>=3000", False),
+    ],
+)
+def test_slice_conditions_see_a_broken_day(condition, passes):
+    *log, by = month()
+    found = check(*log, condition, by=by)
+    assert found.passed == passes
+    assert passes or "fails in 1 of 30 slices: day = 30" in found.reason
+
+
+def test_slices_too_small_to_tell_pass_and_are_counted():
+    log = make_log()
+    found = check(
+        log.y, log.new, log.new, "slices:auc:not-worse", by=np.minimum(np.arange(1500), 7)
+    )
+    assert (found.passed, found.reason.split("; ")[1]) == (True, "7 too small to tell")
+
+
+def test_a_metric_that_the_model_lacks_fails_in_slices_too():
+    log = make_log()
+    assert not check(log.y, log.old, log.new * 9, "slices:log_loss:not-worse", by=log.users).passed
+
+
+@pytest.mark.parametrize("models", [["new"], ["old", "new"]])
+def test_a_broken_day_is_named_first_and_takes_the_green_away(models):
+    y, old, new, by = month()
+    report = evaluate(y, {name: {"old": old, "new": new}[name] for name in models}, by=by)
+    lines = str(report).splitlines()
+    assert "day = 30" in " ".join(lines[:5])
+    assert (
+        lines[next(at for at, line in enumerate(lines) if line.startswith("day")) + 2][:2] == "30"
+    )
+    assert 'class="finding better"' not in report.to_html()
+
+
+def test_a_better_model_with_no_bad_slice_is_green():
+    y, old, new, by = month()
+    good = by["day"] < 30
+    report = evaluate(y[good], {"old": old[good], "new": new[good]}, by=by["day"][good])
+    assert 'class="finding better"' in report.to_html()
+
+
+def test_the_worst_thirty_slices_are_shown_and_the_rest_counted():
+    y, old, _ = noisy_copy(200_000, 0)
+    site = np.arange(len(y)) % 100
+    text = str(evaluate(y, {"old": old, "new": np.where(site < 40, 1 - old, old)}, by=site))
+    assert sum(" worse" in line and line[0].isdigit() for line in text.splitlines()) == 30
+    assert "the worst 30 of the 40 that stand out" in " ".join(text.split())
+
+
+@pytest.mark.parametrize(
+    ("condition", "options", "words"),
+    [
+        ("gauc>0.5", {}, "needs each row's group"),
+        ("slices:auc>0.5", {}, "needs a column to slice by"),
+        ("auc:better", {"intervals": False}, "needs intervals"),
+        ("old.auc:better", {}, "needs another model"),
+        ("nwe.auc>0.5", {}, "names 'nwe'"),
+        ("auc:not-worse=-1", {}, "at least 0"),
+        ("auc:better=0.1", {}, "a margin goes with not-worse"),
+        ("slices:auc:better", {"by": [1]}, "not a verdict to require of slices"),
+        ("slices:average_precision>0", {"by": [1]}, "whose noise in a slice is known"),
+    ],
+)
+def test_what_can_never_be_judged_is_refused_before_the_rows_are(condition, options, words):
+    with pytest.raises(ValueError, match=words):
+        check([7], [np.nan], [np.nan], condition, **options)
+
+
+@pytest.mark.parametrize(
+    ("condition", "passes"),
+    [("auc>=0.69", True), ("auc>=0.7", False), ("rela_impr>70", True), ("rela_impr>80", False)],
+)
+def test_a_streamed_value_passes_only_if_its_bounds_do(condition, passes):
+    models = {
+        "old": Metrics(9, 1, auc=0.6, auc_bounds=(0.59, 0.61)),
+        "new": Metrics(9, 1, auc=0.7, auc_bounds=(0.69, 0.71)),
+    }
+    report = Report(models, "old", {"new": Comparison(rela_impr=Interval(100.0))})
+    assert check_overall(parse_condition(condition), report, "new")[0] == passes
+
+
+@seeded
+@given(
+    model=st.text("ab.1:<=>_-é", min_size=1),
+    key=st.sampled_from(list(subjects())),
+    operator=st.sampled_from(list(OPERATORS)),
+    limit=st.floats(allow_nan=False, allow_infinity=False),
+)
+def test_any_model_name_and_number_are_read_back(model, key, operator, limit):
+    found = parse_condition(f"{model}.{key}{operator}{limit!r}")
+    assert (found.model, found.subject.key, found.test, found.number) == (
+        model,
+        key,
+        operator,
+        limit,
+    )
+
+
+@seeded
+@given(st.lists(st.sampled_from(["auc", "not-worse", "slices", "inf", "1e999", *".:<>=01 -\n"])))
+def test_any_text_is_a_usable_condition_or_a_value_error(words):
+    try:
+        condition = parse_condition("".join(words))
+    except ValueError:
+        return
+    assert condition.needs_verdict if condition.number is None else math.isfinite(condition.number)
