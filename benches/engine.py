@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import nullcontext
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -26,19 +27,19 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
 """
 
 
-def time_evaluate(rows, slices, grouped):
-    """The best seconds of a printed report, and its answers."""
-    log = workloads.log(rows, slices)
-    models = {name: log[name] for name in ("old", "new")}
+make_log = lru_cache(1)(workloads.log)
 
-    def printed():
-        groups = log["user"] if grouped else None
-        report = ctrmetrics.evaluate(log["click"], models, groups=groups, by=log["slice"])
-        str(report)
-        return report["new"].auc, report.slices["slice"][0]["new"].log_loss
 
-    best, answers = timing.best_times({"call": printed}, budget=8)
-    return best["call"], answers["call"]
+def printed_report(rows, slices, grouped):
+    log = make_log(rows, slices)
+    models, groups = {name: log[name] for name in ("old", "new")}, log["user"] if grouped else None
+    report = ctrmetrics.evaluate(log["click"], models, groups=groups, by=log["slice"])
+    str(report)
+    return report["new"].auc, report.slices["slice"][0]["new"].log_loss
+
+
+def result_in(process, *call):
+    return process.submit(*call).result()
 
 
 def in_memory(options):
@@ -46,12 +47,15 @@ def in_memory(options):
     with timing.release_process(options.release) if options.release else nullcontext() as release:
         for rows in options.rows or [10_000_000]:
             for job in ((rows, 24, True), (rows, rows // 100, False)):
-                (ours, answers), theirs = time_evaluate(*job), "--"
-                if release:
-                    seconds, expected = release.submit(time_evaluate, *job).result()
-                    timing.check_agreement({"the release": expected, "ours": answers})
-                    theirs = timing.duration(seconds), timing.ratio(seconds, ours)
-                yield [*job[:2], "yes" if job[2] else "no", timing.duration(ours), *theirs]
+                calls = {"ours": printed_report}
+                calls |= (
+                    {"the release": partial(result_in, release, printed_report)} if release else {}
+                )
+                seconds, answers = timing.best_times(calls, [job], rounds=10, budget=60)
+                timing.check_agreement(answers)
+                ours, *theirs = seconds.values()
+                beside = (timing.duration(*theirs), timing.ratio(*theirs, ours)) if theirs else "--"
+                yield [*job[:2], "yes" if job[2] else "no", timing.duration(ours), *beside]
 
 
 def write_log(path, rows, slices, heavy_share=0.0):

@@ -20,6 +20,8 @@ use crate::workers::{Workers, ranges};
 const NUMBERING_ROWS: usize = 16 * CHUNK;
 /// Likewise, the rows for each of a task's cursors.
 const ROWS_PER_CURSOR: usize = 8;
+/// The columns take turns, each with so many rows that its lines in the cache are used again.
+const PLACES_AT_ONCE: usize = 8 * BLOCK;
 
 /// Each row's code, and each code's first row. Codes count from 0, in the order of those rows.
 pub struct Numbering {
@@ -55,29 +57,37 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
 
 pub fn number_integers(workers: &Workers, ids: Column) -> Result<Numbering> {
     let level = workers.level;
-    number(workers, ids.len(), |rows, out: &mut [i64]| {
-        ids.read_keys(level, rows.start, out);
-    })
+    let read = |rows: Range<usize>, out: &mut [i64]| _ = ids.read_keys(level, rows.start, out);
+    // Hours, days and the codes of categories differ in their last byte.
+    number(workers, ids.len(), read, |id| Some(id as u8))
 }
 
 pub fn number_text(workers: &Workers, text: &Text) -> Result<Numbering> {
-    number(workers, text.rows(), |rows, out| text.for_each(rows, |index, bytes| out[index] = bytes))
+    let read = |rows, out: &mut [_]| text.for_each(rows, |index, bytes| out[index] = bytes);
+    number(workers, text.rows(), read, |_| None)
 }
 
+/// A value with a `slot` is looked for there first, which saves hashing it.
 fn number<T: Copy + Default + Eq + Hash + Send>(
     workers: &Workers,
     rows: usize,
     read: impl Fn(Range<usize>, &mut [T]) + Sync,
+    slot: impl Fn(T) -> Option<u8> + Sync,
 ) -> Result<Numbering> {
     u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to group"))?;
     let (mut codes, size) = (zeroed::<u32>(rows)?, NUMBERING_ROWS.min(rows / 4).max(CHUNK));
     let found =
         workers.map(codes.chunks_mut(size).zip(ranges(0..rows, size)), |(codes, task)| {
             let (mut own, mut values) = (Dictionary::new(), [T::default(); BLOCK]);
+            let mut recent = [None; 1 << u8::BITS];
             for (codes, block) in codes.chunks_mut(BLOCK).zip(ranges(task, BLOCK)) {
                 read(block.clone(), &mut values[..block.len()]);
                 for ((code, &value), row) in codes.iter_mut().zip(&values).zip(block) {
-                    *code = own.code(value, row as u32)?;
+                    *code = match slot(value).map(|slot| &mut recent[usize::from(slot)]) {
+                        Some(&mut Some((known, code))) if known == value => code,
+                        Some(entry) => entry.insert((value, own.code(value, row as u32)?)).1,
+                        None => own.code(value, row as u32)?,
+                    };
                 }
             }
             Ok(own.entries)
@@ -117,7 +127,7 @@ pub fn segment_codes(workers: &Workers, segments: Segments, rows: usize) -> Resu
 
 /// A value that threads can store to scattered places of one vector, as cheaply as one thread can.
 pub trait Scattered: Pod + Send + Sync {
-    type Cell: Zeroable + Sync;
+    type Cell: Zeroable + Send + Sync;
     fn store(self, cell: &Self::Cell);
     fn from_cell(cell: Self::Cell) -> Self;
 }
@@ -140,61 +150,75 @@ macro_rules! scattered {
 
 scattered! { u8, AtomicU8; u16, AtomicU16; u32, AtomicU32; u64, AtomicU64; }
 
-/// A stable counting sort by codes, for any number of columns.
-pub struct CodeSort<'a> {
-    codes: &'a [u32],
-    task_rows: usize,
-    /// For each task, where its first row of each code goes.
-    cursors: Vec<Vec<u32>>,
-    /// Where each code starts, and then the number of rows.
-    pub offsets: Vec<i64>,
+/// A column, and the room for it in another order.
+pub struct Moving<'a, T: Scattered> {
+    values: &'a [T],
+    moved: Vec<T::Cell>,
 }
 
-const BAD_CODE: Error = Error::Misuse("a code is out of range");
-
-impl<'a> CodeSort<'a> {
-    pub fn new(workers: &Workers, codes: &'a [u32], count: usize) -> Result<Self> {
-        u32::try_from(codes.len()).map_err(|_| Error::Misuse("too many rows to group"))?;
-        let task_rows = (2 * CHUNK).max(ROWS_PER_CURSOR * count);
-        let mut cursors = workers.map(codes.chunks(task_rows), |codes| {
-            let mut sizes = zeroed::<u32>(count)?;
-            for &code in codes {
-                *sizes.get_mut(code as usize).ok_or(BAD_CODE)? += 1;
-            }
-            Ok(sizes)
-        })?;
-        let (mut offsets, mut start) = (zeroed(count + 1)?, 0);
-        for (code, end) in offsets[1..].iter_mut().enumerate() {
-            for own in &mut cursors {
-                start += std::mem::replace(&mut own[code], start);
-            }
-            *end = start.into();
-        }
-        Ok(Self { codes, task_rows, cursors, offsets })
+impl<'a, T: Scattered> Moving<'a, T> {
+    pub fn new(values: &'a [T]) -> Result<Self> {
+        Ok(Self { values, moved: zeroed(values.len())? })
     }
 
-    pub fn apply<T: Scattered>(&self, workers: &Workers, values: &[T]) -> Result<Vec<T>> {
-        if values.len() != self.codes.len() {
-            return Err(Error::Misuse("the columns differ in length"));
-        }
-        let sorted = zeroed::<T::Cell>(values.len())?;
-        let tasks = self.codes.chunks(self.task_rows).zip(values.chunks(self.task_rows));
-        workers.map(tasks.zip(&self.cursors), |((codes, values), cursors)| {
-            let (mut cursors, mut places) = (collect(cursors.iter().copied())?, [0; BLOCK]);
-            // In two loops, so that no read of a cursor waits on the address of a write.
-            for (codes, values) in codes.chunks(BLOCK).zip(values.chunks(BLOCK)) {
-                for (place, &code) in places.iter_mut().zip(codes) {
-                    let cursor = cursors.get_mut(code as usize).ok_or(Error::InputChanged)?;
-                    (*place, *cursor) = (*cursor, cursor.wrapping_add(1));
-                }
-                for (&place, value) in places.iter().zip(values) {
-                    value.store(sorted.get(place as usize).ok_or(Error::InputChanged)?);
-                }
-            }
-            Ok(())
-        })?;
-        Ok(sorted.into_iter().map(T::from_cell).collect())
+    pub fn finish(self) -> Vec<T> {
+        self.moved.into_iter().map(T::from_cell).collect()
     }
+}
+
+/// A [`Moving`] column of any type.
+pub trait Scatter: Sync {
+    /// Moves the rows from `start` on to these places, unless one is out of range.
+    fn scatter(&self, start: usize, places: &[u32]) -> Option<()>;
+}
+
+impl<T: Scattered> Scatter for Moving<'_, T> {
+    fn scatter(&self, start: usize, places: &[u32]) -> Option<()> {
+        for (&place, value) in places.iter().zip(self.values.get(start..start + places.len())?) {
+            value.store(self.moved.get(place as usize)?);
+        }
+        Some(())
+    }
+}
+
+/// A stable counting sort of any columns. Returns where each code starts, and then the end.
+pub fn sort_by_code<C: Copy + Into<u32> + Sync>(
+    workers: &Workers,
+    codes: &[C],
+    count: usize,
+    columns: &[&dyn Scatter],
+) -> Result<Vec<i64>> {
+    u32::try_from(codes.len()).map_err(|_| Error::Misuse("too many rows to group"))?;
+    let task_rows = (2 * CHUNK).max(ROWS_PER_CURSOR * count);
+    let mut cursors = workers.map(codes.chunks(task_rows), |codes| {
+        let mut sizes = zeroed::<u32>(count)?;
+        for &code in codes {
+            let size = sizes.get_mut(code.into() as usize);
+            *size.ok_or(Error::Misuse("a code is out of range"))? += 1;
+        }
+        Ok(sizes)
+    })?;
+    let (mut offsets, mut start) = (zeroed(count + 1)?, 0);
+    for (code, end) in offsets[1..].iter_mut().enumerate() {
+        for own in &mut cursors {
+            start += std::mem::replace(&mut own[code], start);
+        }
+        *end = start.into();
+    }
+
+    workers.map(ranges(0..codes.len(), task_rows).zip(cursors), |(task, mut cursors)| {
+        let mut places = [0; PLACES_AT_ONCE];
+        for rows in ranges(task, PLACES_AT_ONCE) {
+            for (place, &code) in places.iter_mut().zip(&codes[rows.clone()]) {
+                let cursor = cursors.get_mut(code.into() as usize).ok_or(Error::InputChanged)?;
+                (*place, *cursor) = (*cursor, cursor.wrapping_add(1));
+            }
+            let scatter = |column: &&dyn Scatter| column.scatter(rows.start, &places[..rows.len()]);
+            columns.iter().try_for_each(scatter).ok_or(Error::InputChanged)?;
+        }
+        Ok(())
+    })?;
+    Ok(offsets)
 }
 
 #[cfg(test)]
@@ -214,8 +238,9 @@ mod tests {
         expected.sort_by_key(|&row| firsts[&ids[row as usize]]);
         on_all_workers(|workers| {
             let Numbering { codes, first_rows } = number_integers(workers, ids[..].into()).unwrap();
-            let sort = CodeSort::new(workers, &codes, first_rows.len()).unwrap();
-            assert_eq!(sort.apply(workers, &rows).unwrap(), expected);
+            let column = Moving::new(&rows).unwrap();
+            sort_by_code(workers, &codes, first_rows.len(), &[&column]).unwrap();
+            assert_eq!(column.finish(), expected);
         });
     }
 }

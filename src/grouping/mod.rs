@@ -12,7 +12,9 @@ mod text;
 use std::collections::HashMap;
 
 use bytemuck::Pod;
-pub use codes::{CodeSort, Scattered, number_integers, number_text, segment_codes};
+pub use codes::{
+    Moving, Scatter, Scattered, number_integers, number_text, segment_codes, sort_by_code,
+};
 pub use fingerprints::fingerprints;
 use foldhash::fast::FixedState;
 pub use text::{Text, group_text};

@@ -1,5 +1,6 @@
 //! Bindings for grouping.
 
+use bytemuck::Pod;
 use numpy::{Element, IntoPyArray, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -11,7 +12,7 @@ use super::call::call;
 use crate::buffer::zeroed;
 use crate::column::Column;
 use crate::error::{Error, Result};
-use crate::grouping::{self, CodeSort, Scattered, Text};
+use crate::grouping::{self, Moving, Scatter, Scattered, Text};
 use crate::rows::CHUNK;
 use crate::workers::Workers;
 
@@ -86,41 +87,55 @@ fn segment_codes<'py>(offsets: &Array<'py>, rows: usize) -> PyResult<Vector<'py,
     Ok(call(py, rows, |workers| grouping::segment_codes(workers, segments, rows))?.into_pyarray(py))
 }
 
-/// How to put a column's values in another order.
-#[derive(Clone, Copy)]
-enum Order<'a> {
-    Positions(&'a [u32]),
-    Codes(&'a CodeSort<'a>),
+/// Calls a generic function with a column's values as unsigned integers of the same width.
+macro_rules! on_bits {
+    ($column:expr, $function:ident($($argument:expr),*)) => {
+        match $column.width() {
+            1 => $function(bits::<u8>($column), $($argument),*),
+            2 => $function(bits::<u16>($column), $($argument),*),
+            4 => $function(bits::<u32>($column), $($argument),*),
+            _ => $function(bits::<u64>($column), $($argument),*),
+        }
+    };
 }
 
-fn reorder<'py>(values: &Array<'py>, order: Order) -> PyResult<Bound<'py, PyAny>> {
-    fn reorder_as<'py, T: Element + Scattered>(
-        py: Python<'py>,
-        bytes: &[u8],
-        order: Order,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let values: &[T] = if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) };
-        let ordered = match order {
-            Order::Positions(rows) => {
-                call(py, rows.len(), |workers| grouping::take(workers, values, rows))
-            }
-            Order::Codes(sort) => call(py, values.len(), |workers| sort.apply(workers, values)),
-        };
-        Ok(ordered?.into_pyarray(py).into_any())
-    }
-    let column = arrays::column(values)?;
-    let reorder_as = match column.width() {
-        1 => reorder_as::<u8>,
-        2 => reorder_as::<u16>,
-        4 => reorder_as::<u32>,
-        _ => reorder_as::<u64>,
-    };
-    reorder_as(values.py(), column.bytes(), order)?.call_method1("view", (values.dtype(),))
+fn bits<T: Pod>(column: Column<'_>) -> &[T] {
+    if column.is_empty() { &[] } else { bytemuck::cast_slice(column.bytes()) }
+}
+
+fn with_dtype_of<'py>(array: &Array<'py>, bits: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    bits.call_method1("view", (array.dtype(),))
 }
 
 #[pyfunction]
 fn take<'py>(values: &Array<'py>, order: &Array) -> PyResult<Bound<'py, PyAny>> {
-    reorder(values, Order::Positions(arrays::slice(order)?))
+    fn take_bits<'py, T: Element + Scattered>(
+        values: &[T],
+        py: Python<'py>,
+        order: &[u32],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let taken = call(py, order.len(), |workers| grouping::take(workers, values, order))?;
+        Ok(taken.into_pyarray(py).into_any())
+    }
+    let (column, order) = (arrays::column(values)?, arrays::slice(order)?);
+    with_dtype_of(values, on_bits!(column, take_bits(values.py(), order))?)
+}
+
+trait MovingArray: Scatter {
+    fn into_array(self: Box<Self>, py: Python<'_>) -> Bound<'_, PyAny>;
+}
+
+impl<T: Element + Scattered> MovingArray for Moving<'_, T> {
+    fn into_array(self: Box<Self>, py: Python<'_>) -> Bound<'_, PyAny> {
+        self.finish().into_pyarray(py).into_any()
+    }
+}
+
+fn moving<T: Element + Scattered>(values: &[T], rows: usize) -> Result<Box<dyn MovingArray + '_>> {
+    match values.len() == rows {
+        true => Ok(Box::new(Moving::new(values)?)),
+        false => Err(Error::Misuse("the columns differ in length")),
+    }
 }
 
 #[pyfunction]
@@ -129,11 +144,21 @@ fn sort_by_code<'py>(
     count: usize,
     columns: Vec<Array<'py>>,
 ) -> PyResult<(Vector<'py, i64>, Vec<Bound<'py, PyAny>>)> {
-    let (py, codes) = (codes.py(), arrays::slice(codes)?);
-    let sort = call(py, codes.len(), |workers| CodeSort::new(workers, codes, count))?;
-    let sorted = columns.iter().map(|values| reorder(values, Order::Codes(&sort)));
-    let sorted = sorted.collect::<PyResult<_>>()?;
-    Ok((sort.offsets.into_pyarray(py), sorted))
+    let (py, codes) = (codes.py(), arrays::column(codes)?);
+    let mut moved = Vec::new();
+    for array in &columns {
+        let column = arrays::column(array)?;
+        moved.push(on_bits!(column, moving(codes.len()))?);
+    }
+    let targets: Vec<&dyn Scatter> = moved.iter().map(|each| &**each as &dyn Scatter).collect();
+    let offsets = call(py, codes.len(), |workers| match codes {
+        Column::U8(codes) => grouping::sort_by_code(workers, codes, count, &targets),
+        Column::U16(codes) => grouping::sort_by_code(workers, codes, count, &targets),
+        Column::U32(codes) => grouping::sort_by_code(workers, codes, count, &targets),
+        _ => Err(Error::Misuse("codes are unsigned, and of at most 32 bits")),
+    })?;
+    let sorted = columns.iter().zip(moved).map(|(old, new)| with_dtype_of(old, new.into_array(py)));
+    Ok((offsets.into_pyarray(py), sorted.collect::<PyResult<_>>()?))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -1,7 +1,7 @@
 //! Sums over the clusters of one block of rows, and their squares.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x4, f64x8};
+use fearless_simd::{Level, dispatch, f64x2, f64x4, f64x8};
 
 use super::Weighted;
 use super::terms::load;
@@ -10,7 +10,9 @@ use crate::ranking::ByClass;
 
 const HALF: usize = LANES / 2;
 /// How much of a running sum is kept when a row is in the same cluster, and when in a new one.
-const KEPT: [f64; 2] = [1.0, 0.0];
+static KEPT: [f64; 2] = [1.0, 0.0];
+/// How much of a non-click, and of a click, goes to each class.
+static BY_CLASS: ByClass<ByClass<f64>> = [[1.0, 0.0], [0.0, 1.0]];
 
 /// The weight that a sum of values is divided by.
 #[derive(Clone, Copy)]
@@ -175,17 +177,17 @@ impl ClusterSums {
     /// The same for the shares alone, which [`sizes`](Self::sizes) needs.
     pub fn add_up_shares(&mut self, block: &Weighted, groups: &[u32], last_goes_on: bool) {
         let ([ended_others, ended_clicks], open) = (&mut self.shares, self.open);
-        let (last, shares) = dispatch!(self.level, _ => {
+        let (last, shares) = dispatch!(self.level, simd => {
             let (mut cluster, mut previous) = (0, groups[0]);
-            let (mut others, mut clicks) = (open[0][0], open[1][0]);
-            for ((&group, &share), &label) in groups.iter().zip(&block.class_shares).zip(&block.labels) {
+            let mut sums = f64x2::load_array(simd, [open[0][0], open[1][0]]);
+            for ((&group, &share), &click) in groups.iter().zip(&block.class_shares).zip(&block.clicks) {
                 let is_new = group != std::mem::replace(&mut previous, group);
                 cluster += usize::from(is_new);
-                let (kept, of_click) = (KEPT[usize::from(is_new)], share * label);
-                (others, clicks) = (others * kept + (share - of_click), clicks * kept + of_click);
-                (ended_others[cluster % ROWS], ended_clicks[cluster % ROWS]) = (others, clicks);
+                let own = f64x2::load_array_ref(simd, &BY_CLASS[usize::from(click & 1)]) * share;
+                sums = sums.mul_add(KEPT[usize::from(is_new)], own);
+                (ended_others[cluster % ROWS], ended_clicks[cluster % ROWS]) = (sums[0], sums[1]);
             }
-            (cluster, [others, clicks])
+            (cluster, [sums[0], sums[1]])
         });
         self.count = last + usize::from(!last_goes_on);
         [self.open[0][0], self.open[1][0]] = if last_goes_on { shares } else { [0.0; 2] };

@@ -134,7 +134,7 @@ class Variances:
             return np.array([total.variance(groups, centres), np.zeros(len(centres))])
         gaps = groups._replace(values=groups.values - base.values)
         variance = total.variance(gaps, centres - self._values(target.base, target.metric))
-        return np.array([variance, groups.sum_by_slice(groups.shares(total.weight) ** 2 * floors)])
+        return np.array([variance, groups.variance_of_mean(floors, total.weight)])
 
     def finish(self, sums: Sums) -> None:
         measured = self.stage.measured

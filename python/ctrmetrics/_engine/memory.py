@@ -10,6 +10,7 @@ from ctrmetrics._engine.sample import Sample
 from ctrmetrics._engine.source import Sums, Task
 from ctrmetrics._engine.survey import SliceValues, Survey
 from ctrmetrics._inputs import Grouping, as_ids
+from ctrmetrics._inputs.slicing import narrowed
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import Fault
 
@@ -40,7 +41,9 @@ class InMemory:
             [SliceValues(each.values, each.sort_keys or each.values) for each in rows.slicings]
         )
         self.survey.add(rows.facts, place_of)
-        slicings = [(None, 1), *((each.codes, len(each.values)) for each in rows.slicings)]
+        slicings: list[tuple[Array | None, int]] = [(None, 1)]
+        for codes, values, _ in rows.slicings:
+            slicings.append((narrowed(codes, len(values)), len(values)))
         sample = Sample(rows.clicks, rows.scores, rows.weights, rows.counts, None, slicings)
         self._sample = sample if rows.groups is None else sample.grouped(rows.groups)
 

@@ -74,7 +74,7 @@ class Sample:
         """A cell is the rows of one large group in one slice."""
         (codes, count), groups = self.slicings[slicing], self.groups
         assert groups is not None
-        cells = groups if codes is None else codes * np.uint32(self.large_groups) + groups
+        cells = groups if codes is None else codes.astype(np.uint32) * self.large_groups + groups
         return cells, count * self.large_groups
 
     def by_cell(self) -> "Sample":

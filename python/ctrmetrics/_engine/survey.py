@@ -10,7 +10,7 @@ import numpy as np
 from ctrmetrics._inputs import bad_value
 from ctrmetrics._inputs.fingerprints import id_text
 from ctrmetrics._inputs.rows import could_be_logit
-from ctrmetrics._inputs.slicing import Slicing, sorted_slices
+from ctrmetrics._inputs.slicing import Slicing, narrowed, sorted_slices
 from ctrmetrics._kernels import Array
 
 # Most columns fail a test of all their values within this many rows.
@@ -94,7 +94,7 @@ class SliceValues:
             if code == len(self.values):
                 self.values.append(value)
                 self.sort_keys.append((batch.sort_keys or batch.values)[at])
-        return codes.astype(np.uint32)
+        return narrowed(codes, len(self.values))
 
     def order(self, key_of_text: Callable[[str], Any] | None) -> Array:
         def keyed(value: Any) -> Any:

@@ -37,6 +37,11 @@ def as_slicing(columns: Mapping[str, Any]) -> Slicing:
     return Slicing(codes, list(values), list(keys))
 
 
+def narrowed(codes: Array, count: int) -> Array:
+    """In the fewest bytes, since codes are moved about with their rows."""
+    return codes.astype(np.min_scalar_type(max(count - 1, 0)), copy=False)
+
+
 def _of_column(column: Any, argument: str) -> Slicing:
     ids, present = as_ids_or_missing(column, argument)
     codes, first_rows = ids.number()

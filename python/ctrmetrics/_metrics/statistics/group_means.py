@@ -29,9 +29,11 @@ class GroupValues(NamedTuple):
         sums[is_held] = np.add.reduceat(by_group, self.offsets[:-1][is_held])
         return sums
 
-    def shares(self, totals: Floats) -> Floats:
-        """Each group's share of its slice's total."""
-        return self.weights / (totals if len(totals) == 1 else totals.repeat(np.diff(self.offsets)))
+    def variance_of_mean(self, variances: Floats, totals: Floats) -> Floats:
+        """For each slice, whose weight is among the ``totals``, if the groups are independent."""
+        parts = totals.repeat(np.diff(self.offsets))
+        np.square(np.divide(self.weights, parts, out=parts), out=parts)
+        return self.sum_by_slice(np.multiply(parts, variances, out=parts))
 
 
 @dataclass(frozen=True, eq=False)
