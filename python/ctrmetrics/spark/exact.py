@@ -10,7 +10,7 @@ from ctrmetrics._metrics.grouped import NO_MIXED_GROUP, Weighting, check_weighti
 from ctrmetrics._metrics.undefined import NO_ROWS, missing_class, undefined
 from ctrmetrics.spark import reading
 from ctrmetrics.spark.columns import select_roles
-from ctrmetrics.spark.packed_rows import KEY, collect, run, unpack
+from ctrmetrics.spark.packed_rows import KEY, batched_by_rows, collect, run, unpack
 from ctrmetrics.spark.plan import make_plan
 from ctrmetrics.spark.shards import Mean, Span, map_stage, reduce_stage
 
@@ -99,7 +99,8 @@ def _summarise(
     plan = make_plan(frame)
     mapped = run(frame, partial(map_stage, plan, reading.BUFFER_BYTES))
     shuffled = mapped.repartition(plan.tasks, KEY).sortWithinPartitions(KEY)
-    reduced = collect(run(shuffled, partial(reduce_stage, plan, weighting)))
+    with batched_by_rows(frame):
+        reduced = collect(run(shuffled, partial(reduce_stage, plan, weighting)))
     reading.audit(reduced, names)
     found = {row.key: unpack(row) for row in reduced if row.key != reading.RECEIPTS}
     buckets, *large = (

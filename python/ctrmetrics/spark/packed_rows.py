@@ -5,6 +5,7 @@ Spark's cost is for each row that it converts or shuffles, so one packed row sta
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ _SCHEMA = f"{KEY} long, content binary"
 MOST_ROWS = 1 << 16
 # Packed rows go to the JVM in batches of about this size, which is little of its heap.
 _BATCH_BYTES = 4 << 20
+_MOST_BATCH_BYTES, _NO_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch", str(2**31 - 1)
 
 
 class PackedRow(NamedTuple):
@@ -67,6 +69,25 @@ def packed_rows_in(batches: Batches) -> Iterator[PackedRow]:
 def collect(frame: DataFrame) -> list[PackedRow]:
     """Run the job, and return its packed rows in the order of their keys."""
     return sorted(PackedRow(key, bytes(content)) for key, content in frame.collect())
+
+
+@contextmanager
+def batched_by_rows(frame: DataFrame) -> Iterator[None]:
+    """For this thread's actions, in which no task gives Python a gigabyte of packed rows.
+
+    From Spark 4.1, the JVM weighs a batch anew after each row, which is half of all its work. A
+    setting of the user's own wins over this one, and Spark Connect has no way to give it.
+    """
+    if type(frame).__module__.startswith("pyspark.sql.connect"):
+        yield
+        return
+    thread = frame.sparkSession.sparkContext
+    before = thread.getLocalProperty(_MOST_BATCH_BYTES)
+    thread.setLocalProperty(_MOST_BATCH_BYTES, before or _NO_LIMIT)
+    try:
+        yield
+    finally:
+        thread.setLocalProperty(_MOST_BATCH_BYTES, before)  # type: ignore[arg-type]
 
 
 def pack(key: int, value: object) -> PackedRow:

@@ -26,6 +26,7 @@ from ctrmetrics.spark.packed_rows import (
     MOST_ROWS,
     Batches,
     PackedRow,
+    batched_by_rows,
     collect,
     context,
     pack,
@@ -100,7 +101,8 @@ class _Cached:
     ) -> None:
         is_receipt = functions.col(KEY) == reading.RECEIPTS
         self.survey = Survey([SliceValues() for _ in layout.by])
-        slices = reading.audit(collect(packed.where(is_receipt)), names, self.survey)
+        with batched_by_rows(packed):
+            slices = reading.audit(collect(packed.where(is_receipt)), names, self.survey)
         tables = {
             origin: [
                 known.add(own) for known, own in zip(self.survey.slicings, slicings, strict=True)
