@@ -30,11 +30,12 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
 make_log = lru_cache(1)(workloads.log)
 
 
-def printed_report(rows, slices, grouped):
+def evaluated(rows, slices, grouped):
     log = make_log(rows, slices)
     models, groups = {name: log[name] for name in ("old", "new")}, log["user"] if grouped else None
     report = ctrmetrics.evaluate(log["click"], models, groups=groups, by=log["slice"])
-    str(report)
+    if not grouped:
+        str(report)
     return report["new"].auc, report.slices["slice"][0]["new"].log_loss
 
 
@@ -47,9 +48,9 @@ def in_memory(options):
     with timing.release_process(options.release) if options.release else nullcontext() as release:
         for rows in options.rows or [10_000_000]:
             for job in ((rows, 24, True), (rows, rows // 100, False)):
-                calls = {"ours": printed_report}
+                calls = {"ours": evaluated}
                 calls |= (
-                    {"the release": partial(result_in, release, printed_report)} if release else {}
+                    {"the release": partial(result_in, release, evaluated)} if release else {}
                 )
                 seconds, answers = timing.best_times(calls, [job], rounds=10, budget=60)
                 timing.check_agreement(answers)

@@ -2,6 +2,7 @@
 
 use super::leaf::Tally;
 use super::pairs::ByClass;
+use crate::buffer::collect;
 use crate::column::Column;
 use crate::error::Result;
 use crate::key::Key;
@@ -44,6 +45,11 @@ impl Bins {
         self.below[bucket].is_some()
     }
 
+    /// A little short of the end of a bin, so that most places need no division.
+    fn near_end_of(&self, bin: usize) -> f64 {
+        (bin as f64 + 0.999) / self.count * self.total
+    }
+
     /// The bins of one bucket's distinct scores. `scores` tells what type they have.
     pub fn starts<K: Key>(
         &self,
@@ -51,24 +57,74 @@ impl Bins {
         tally: &Tally<K>,
         scores: Column,
     ) -> Result<Vec<Start>> {
-        let mut starts: Vec<Start> = Vec::new();
+        let mut starts = Vec::new();
+        if let Some(below) = self.below[bucket] {
+            let weights = tally.weights.iter().map(|[others, clicks]| others + clicks);
+            self.add_starts(below, tally.keys.iter().copied().zip(weights), scores, &mut starts)?;
+        }
+        Ok(starts)
+    }
+
+    /// The same, where a place may hold many scores. Only the rows near an edge are put in order.
+    pub fn starts_around_clicks<K: Key>(
+        &self,
+        bucket: usize,
+        tally: &Tally<K>,
+        scores: Column,
+    ) -> Result<Vec<Start>> {
+        let mut starts = Vec::new();
         let Some(mut below) = self.below[bucket] else { return Ok(starts) };
-        // A little short of the next bin, so that most places need no division.
-        let mut near_next = f64::NEG_INFINITY;
-        for (&key, [others, clicks]) in tally.keys.iter().zip(&*tally.weights).rev() {
-            let weight = others + clicks;
+        let mut below_if_near = collect(tally.weights.iter().map(|_| f64::NAN))?;
+        let mut near_end = f64::NEG_INFINITY;
+        for (out, [others, clicks]) in below_if_near.iter_mut().zip(&*tally.weights).rev() {
+            let through = below + (others + clicks);
+            if through >= near_end && others + clicks > 0.0 {
+                (*out, near_end) = (below, self.near_end_of(self.bin_at(below)));
+            }
+            below = through;
+        }
+
+        let ((keys, weights), mut near) = (tally.rows, Vec::new());
+        for (first, slots) in [0, tally.slots[0].len()].into_iter().zip(tally.slots) {
+            for (row, &slot) in (first..).zip(slots) {
+                if !below_if_near[slot as usize].is_nan() {
+                    near.try_reserve(1)?;
+                    near.push((keys[row], row, slot));
+                }
+            }
+        }
+        near.sort_unstable();
+        for place in near.chunk_by(|a, b| a.2 == b.2).rev() {
+            let weight_of = |&(_, row, _): &(K, usize, u32)| weights.get(row).unwrap_or(&1.0);
+            let ties = place.chunk_by(|a, b| a.0 == b.0);
+            let ties = ties.map(|tied| (tied[0].0, tied.iter().map(weight_of).sum()));
+            self.add_starts(below_if_near[place[0].2 as usize], ties, scores, &mut starts)?;
+        }
+        Ok(starts)
+    }
+
+    /// For the keys and weights of a run of distinct scores, from the highest down.
+    fn add_starts<K: Key>(
+        &self,
+        mut below: f64,
+        distinct: impl DoubleEndedIterator<Item = (K, f64)>,
+        scores: Column,
+        starts: &mut Vec<Start>,
+    ) -> Result<()> {
+        let mut near_end = f64::NEG_INFINITY;
+        for (key, weight) in distinct.rev() {
             let middle = below + weight / 2.0;
-            if middle >= near_next && weight > 0.0 {
+            if middle >= near_end && weight > 0.0 {
                 let bin = self.bin_at(middle);
                 if starts.last().is_none_or(|&(last, _)| last < bin) {
                     starts.try_reserve(1)?;
                     starts.push((bin, scores.score_of(key.into())));
-                    near_next = (bin as f64 + 0.999) / self.count * self.total;
+                    near_end = self.near_end_of(bin);
                 }
             }
             below += weight;
         }
-        Ok(starts)
+        Ok(())
     }
 }
 

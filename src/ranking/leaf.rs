@@ -34,16 +34,20 @@ pub struct Tally<'a, K> {
     pub keys: &'a [K],
     /// The places of the non-clicks and of the clicks.
     pub slots: ByClass<&'a [u32]>,
+    /// Beside those slots, end to end. There are no weights for rows that count 1.
+    pub rows: (&'a [K], &'a [f64]),
 }
 
 impl<K: Key> Tally<'_, K> {
-    /// Each click's key and then the last, with the weights since the key before.
-    pub fn at_clicks(&self) -> impl Iterator<Item = (K, ByClass<f64>)> {
+    /// The keys of clicks that lie more than a `gap` of weight apart, and then the last key, each
+    /// with the weights since the one before.
+    pub fn at_clicks(&self, gap: f64) -> impl Iterator<Item = (K, ByClass<f64>)> {
         let (mut since, last) = ([0.0; 2], self.keys.len() - 1);
         self.keys.iter().zip(&*self.weights).enumerate().filter_map(
             move |(place, (&key, &weights))| {
                 since = add(since, weights);
-                (weights[1] > 0.0 || place == last).then(|| (key, std::mem::take(&mut since)))
+                ((since[0] + since[1] > gap && weights[1] > 0.0) || place == last)
+                    .then(|| (key, std::mem::take(&mut since)))
             },
         )
     }
@@ -138,7 +142,8 @@ impl<K: Key> Leaf<K> {
                 slots.iter().for_each(|&slot| weights[slot as usize][class] += 1.0);
             }
         }
-        Ok(Tally { weights, keys: slot_keys, slots: slots.split_at(others).into() })
+        let rows = (keys, &self.weights[..if self.is_weighted { len } else { 0 }]);
+        Ok(Tally { weights, keys: slot_keys, slots: slots.split_at(others).into(), rows })
     }
 }
 

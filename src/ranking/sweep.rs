@@ -180,13 +180,15 @@ impl<K: Key> Sweep<'_, K> {
         let Wanted { pairs, precision, max_fpr, resolution, is_plot, .. } = self.wanted;
         let in_area = max_fpr.is_some_and(|max| self.shares.scale(self.above[bucket])[0] < max);
         let of_non_clicks = self.wants_placements || resolution.is_some();
-        if (of_non_clicks && !self.has_many_clicks)
+        let is_needed = pairs || precision || of_non_clicks || in_area;
+        let has_edge = self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket));
+        if ((of_non_clicks || has_edge) && !self.has_many_clicks)
             || (resolution.is_some() && !is_plot)
-            || self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket))
+            || (has_edge && !is_needed)
         {
             Some(Places::EveryScore)
         } else {
-            (pairs || precision || of_non_clicks || in_area).then_some(Places::AroundClicks)
+            is_needed.then_some(Places::AroundClicks)
         }
     }
 
@@ -204,9 +206,15 @@ impl<K: Key> Sweep<'_, K> {
         let Some(places) = self.places_for(bucket) else { return Ok(part) };
 
         let sole_key = self.buckets.sole_key(bucket);
+        let is_around_clicks = places == Places::AroundClicks && sole_key.is_none();
         let mut whole = [self.weights[bucket]];
         let tally = if sole_key.is_some() {
-            Tally { weights: &mut whole, keys: sole_key.as_slice(), slots: [&[], &[]] }
+            Tally {
+                weights: &mut whole,
+                keys: sole_key.as_slice(),
+                slots: [&[], &[]],
+                rows: (&[], &[]),
+            }
         } else {
             self.buckets.load(bucket, &room.payload, leaf)?;
             leaf.tally(self.level, places, wanted.resolution.is_some())?
@@ -229,7 +237,10 @@ impl<K: Key> Sweep<'_, K> {
         let scores = tally.keys.iter().map(score_of);
         let scored = scores.zip(tally.weights.iter().copied());
         if let Some(bins) = &self.bins {
-            part.bin_starts = bins.starts(bucket, &tally, self.rows.scores)?;
+            part.bin_starts = match is_around_clicks {
+                true => bins.starts_around_clicks(bucket, &tally, self.rows.scores)?,
+                false => bins.starts(bucket, &tally, self.rows.scores)?,
+            };
         }
         let through = self.above[bucket + 1];
         if wanted.resolution == Some(f64::INFINITY) {
@@ -239,12 +250,13 @@ impl<K: Key> Sweep<'_, K> {
             let (thresholds, rest) = scratch(spare, 3 * len)?.split_at_mut(len);
             let (clicks, others) = rest.split_at_mut(len);
             let mut all = [thresholds, clicks, others];
-            let distinct = match places {
-                Places::AroundClicks if sole_key.is_none() => {
-                    let scored = tally.at_clicks().map(|(key, sums)| (score_of(&key), sums));
-                    steps::write(scored, above, through, &mut all)
-                }
-                _ => steps::write(scored, above, through, &mut all),
+            let distinct = if is_around_clicks {
+                // Less than thinning would leave between two steps.
+                let spaced = tally.at_clicks((above[0] + above[1]) / (4.0 * resolution));
+                let scored = spaced.map(|(key, sums)| (score_of(&key), sums));
+                steps::write(scored, above, through, &mut all)
+            } else {
+                steps::write(scored, above, through, &mut all)
             };
             let is_long = distinct as f64 > resolution;
             let kept = if is_long {
