@@ -182,9 +182,11 @@ impl<K: Key> Sweep<'_, K> {
         let of_non_clicks = self.wants_placements || resolution.is_some();
         let is_needed = pairs || precision || of_non_clicks || in_area;
         let has_edge = self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket));
-        if ((of_non_clicks || has_edge) && !self.has_many_clicks)
-            || (resolution.is_some() && !is_plot)
-            || (has_edge && !is_needed)
+        // Weights would add up in another order, which would move the last bit of results.
+        let may_merge = self.has_many_clicks && self.rows.weights.is_none();
+        if (self.wants_placements && !self.has_many_clicks)
+            || (resolution.is_some() && !(is_plot && may_merge))
+            || (has_edge && !(is_needed && may_merge))
         {
             Some(Places::EveryScore)
         } else {
