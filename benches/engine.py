@@ -49,9 +49,7 @@ def in_memory(options):
         for rows in options.rows or [10_000_000]:
             for job in ((rows, 24, True), (rows, rows // 100, False)):
                 calls = {"ours": evaluated}
-                calls |= (
-                    {"the release": partial(result_in, release, evaluated)} if release else {}
-                )
+                calls |= {"the release": partial(result_in, release, evaluated)} if release else {}
                 seconds, answers = timing.best_times(calls, [job], rounds=10, budget=60)
                 timing.check_agreement(answers)
                 ours, *theirs = seconds.values()

@@ -29,7 +29,10 @@ def write(rows, folder):
     """Write the ``ctr`` workload, and return its AUC and GAUC as one machine finds them."""
     clicks, scores = workloads.make("ctr", rows, np.float64)  # the evaluator takes no float32
     users = workloads.groups("users", rows)
-    table = pa.table({"click": clicks.astype(np.int32), "p": scores, "user": users})
+    rng = np.random.default_rng(0)
+    old = (scores * rng.lognormal(0, 0.3, rows)).clip(max=1)
+    columns = {"p": scores, "old": old, "user": users, "slice": rng.integers(24, size=rows)}
+    table = pa.table({"click": clicks.astype(np.int32), **columns})
     size = -(-rows // _FILES)
     for start in range(0, rows, size):
         pq.write_table(table[start : start + size], f"{folder}/{start}.parquet")
@@ -65,6 +68,11 @@ def bare_pass(df):
     return sum(n for (n,) in df.select("click", "p").mapInArrow(count, "n long").collect())
 
 
+def evaluated(df):
+    report = spark.evaluate(df, label="click", scores=["old", "p"], group="user", by="slice")
+    return report["p"].auc
+
+
 # Our call, its peer's name, and the peer.
 _CONTESTS = {
     "spark.auc": (
@@ -77,6 +85,7 @@ _CONTESTS = {
         "evaluator, default bins",
         evaluator,
     ),
+    "spark.evaluate": (evaluated, "evaluator, default bins", evaluator),
     "spark.gauc": (partial(spark.gauc, **_NAMES, group="user"), "window query", window_gauc),
 }
 
@@ -96,7 +105,7 @@ def measure(session, rows, with_peers):
         timing.check_agreement(
             {"one machine": gauc if name == "spark.gauc" else auc}
             | {call: answers[call] for call in (name, peer) if call in answers},
-            _BINNED_TOLERANCE if name == "spark.metrics" else 1e-9,
+            _BINNED_TOLERANCE if name in ("spark.metrics", "spark.evaluate") else 1e-9,
         )
         theirs = "---"
         if with_peers:
@@ -109,7 +118,8 @@ def main():
     parser = timing.command_line(__doc__, [20_000_000])
     parser.add_argument("--skip-peers", action="store_true", help="they take minutes")
     options = parser.parse_args()
-    with local_session(settings={"spark.driver.memory": "4g"}) as session:
+    # With less, the evaluator's cache does not fit.
+    with local_session(settings={"spark.driver.memory": "12g"}) as session:
         measure(session, min(_WARM_UP_ROWS, *options.rows), not options.skip_peers)
         lines = [
             line for rows in options.rows for line in measure(session, rows, not options.skip_peers)

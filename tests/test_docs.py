@@ -1,5 +1,6 @@
 """The code in the README, the manual and the examples runs, and their links lead somewhere."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -48,7 +49,10 @@ def run(script, *arguments, folder):
     if "pyspark" in script.read_text("utf-8") and not shutil.which("java"):
         pytest.skip("Spark needs Java")
     command = [sys.executable, script, *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    loopback = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"}
+    done = subprocess.run(
+        command, cwd=folder, env=loopback, capture_output=True, text=True, timeout=300
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

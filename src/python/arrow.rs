@@ -18,6 +18,9 @@ use crate::buffer::zeroed;
 use crate::error::Error;
 use crate::grouping::Text;
 
+/// How many indices and how many values a chunk of a dictionary has.
+type ChunkSizes = (usize, usize);
+
 /// A column whose offsets and indices are known to be in bounds. Its text is held as bytes.
 #[pyclass(frozen, module = "ctrmetrics._core")]
 pub struct ArrowColumn {
@@ -246,7 +249,7 @@ impl ArrowColumn {
     }
 
     /// A dictionary's indices, its values, and how many of each every chunk has.
-    fn dictionary(&self) -> PyResult<(Self, Self, Vec<(usize, usize)>)> {
+    fn dictionary(&self) -> PyResult<(Self, Self, Vec<ChunkSizes>)> {
         let DataType::Dictionary(index_type, value_type) = self.field.data_type() else {
             return Err(PyTypeError::new_err("the column is no dictionary"));
         };
@@ -259,7 +262,7 @@ impl ArrowColumn {
                 sizes
                     .last_mut()
                     .into_iter()
-                    .for_each(|(rows, _): &mut (usize, usize)| *rows += chunk.len());
+                    .for_each(|(rows, _): &mut ChunkSizes| *rows += chunk.len());
             } else {
                 last = chunk.values().clone();
                 sizes.push((chunk.len(), last.len()));

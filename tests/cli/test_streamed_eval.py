@@ -77,7 +77,19 @@ def test_thousands_of_slices(report_of, mode):
 def start(folder, *options, setup=""):
     """The command in a process of its own, which reads a pipe and has ``folder`` for TMPDIR."""
     program = f"{setup}\nimport sys; from ctrmetrics.cli import main; sys.exit(main())"
-    words = "eval - --label label --score old --score new --streaming --format json".split()
+    words = [
+        "eval",
+        "-",
+        "--label",
+        "label",
+        "--score",
+        "old",
+        "--score",
+        "new",
+        "--streaming",
+        "--format",
+        "json",
+    ]
     return subprocess.Popen(
         [sys.executable, "-c", program, *words, *options],
         env=os.environ | {"TMPDIR": str(folder)},

@@ -43,7 +43,7 @@ def group_rows(ids: Any) -> tuple[Array, Array]:
 
 
 def sort_by_code(codes: Array, count: int, columns: Sequence[Array]) -> tuple[Array, list[Array]]:
-    """Sort the columns by unsigned codes below ``count``, stably, and say where each code starts."""
+    """Sort the columns stably by unsigned codes below ``count``, and say where each starts."""
     order = np.argsort(codes, kind="stable")
     offsets = np.searchsorted(codes[order], np.arange(count + 1)).astype(np.int64)
     return offsets, [column[order] for column in columns]
