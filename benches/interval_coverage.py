@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from itertools import product
 
-from simulations import coverage, false_verdicts, power
+from simulations import coverage, false_verdicts, power, top_k
 from timing import release_process, table
 
 import ctrmetrics
@@ -90,7 +90,26 @@ def found(submit, runs, *others):
         yield [name, *(percent(job.result()) for job in own)]
 
 
-TABLES = {each.__name__: each for each in (few_rows, slices, candidates, margin, intervals, found)}
+def queries(submit, runs):
+    """Top-k metrics: coverage, then power, then "better" for damage to a few rows, at its worst"""
+    jobs = {
+        name: (
+            submit(top_k.coverage_and_power, scenario, errors, runs // 4),
+            [submit(top_k.better_on_few_rows, scenario, each, runs // 8) for each in (1, 3, 10)],
+        )
+        for name, (scenario, errors) in top_k.CASES.items()
+    }
+    yield ["data", *top_k.METRICS]
+    for name, (first, amounts) in jobs.items():
+        worst = {key: max(job.result()[key] for job in amounts) for key in top_k.METRICS}
+        columns = *first.result(), worst
+        yield [name, *(", ".join(percent(each[key]) for each in columns) for key in top_k.METRICS)]
+
+
+TABLES = {
+    each.__name__: each
+    for each in (few_rows, slices, candidates, margin, intervals, found, queries)
+}
 
 
 def main():

@@ -181,6 +181,7 @@ impl<'a> Column<'a> {
         with_values!(self, values => Number::to_f64(values[row]))
     }
 
+    #[inline]
     pub fn key<K: Key>(self, row: usize) -> K {
         K::truncate(with_values!(self, values => values[row].key()))
     }

@@ -47,6 +47,12 @@ impl<'a> Segments<'a> {
         self.starts[segments.start]..self.ends[segments.end - 1]
     }
 
+    /// The first row of each segment that starts among these rows.
+    pub fn starts_within(self, rows: &Range<usize>) -> impl Iterator<Item = usize> {
+        let first = self.starts.partition_point(|&start| start < rows.start);
+        self.starts[first..].iter().copied().take_while(|start| rows.contains(start))
+    }
+
     /// Neighbouring segments that span at most `rows` together, or one longer segment.
     pub fn batches(self, rows: usize) -> Vec<Range<usize>> {
         let (mut batches, mut first) = (Vec::new(), 0);

@@ -16,10 +16,13 @@ _NAMES = {
         "brier_score calibration_ratio correct_downsampling log_loss normalized_entropy"
     ),
     "_metrics.ranking": "auc average_precision rela_impr",
+    "_metrics.top_k": (
+        "hit_rate mean_average_precision mrr ndcg precision_at_k recall_at_k top_k_by_query"
+    ),
     "report": "Report",
     "results": (
         "CalibrationCurve Check Comparison Difference GroupAUC Interval Metrics Note PrCurve "
-        "RocCurve"
+        "RocCurve TopKByQuery"
     ),
     "streaming": "StreamingAUC StreamingMetrics approx_auc",
 }

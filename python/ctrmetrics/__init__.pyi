@@ -19,6 +19,13 @@ from ._metrics.probability import normalized_entropy as normalized_entropy
 from ._metrics.ranking import auc as auc
 from ._metrics.ranking import average_precision as average_precision
 from ._metrics.ranking import rela_impr as rela_impr
+from ._metrics.top_k import hit_rate as hit_rate
+from ._metrics.top_k import mean_average_precision as mean_average_precision
+from ._metrics.top_k import mrr as mrr
+from ._metrics.top_k import ndcg as ndcg
+from ._metrics.top_k import precision_at_k as precision_at_k
+from ._metrics.top_k import recall_at_k as recall_at_k
+from ._metrics.top_k import top_k_by_query as top_k_by_query
 from ._tables import evaluate_table as evaluate_table
 from .errors import InputError as InputError
 from .errors import UndefinedMetricError as UndefinedMetricError
@@ -34,6 +41,7 @@ from .results import Metrics as Metrics
 from .results import Note as Note
 from .results import PrCurve as PrCurve
 from .results import RocCurve as RocCurve
+from .results import TopKByQuery as TopKByQuery
 from .streaming import StreamingAUC as StreamingAUC
 from .streaming import StreamingMetrics as StreamingMetrics
 from .streaming import approx_auc as approx_auc

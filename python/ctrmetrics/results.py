@@ -73,14 +73,42 @@ class Curves:
     calibration: CalibrationCurve | None
 
 
+class _Columns:
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The arrays by name, for ``pandas.DataFrame`` or ``polars.DataFrame``."""
+        columns = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {
+            name: each.tolist() if each.dtype == object else each
+            for name, each in columns.items()
+            if isinstance(each, np.ndarray)
+        }
+
+
 @dataclass(frozen=True, eq=False)
-class GroupAUC:
+class GroupAUC(_Columns):
     """One entry for each group, in the order of their ids. ``auc`` is NaN with one class."""
 
     groups: NDArray[Any]
     auc: Floats
     rows: NDArray[Any]
     positives: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class TopKByQuery(_Columns):
+    """One entry for each query, in the order of their ids. Without a click, the metrics are NaN."""
+
+    queries: NDArray[Any]
+    rows: NDArray[np.int64]
+    positives: NDArray[np.int64]
+    ndcg: Floats
+    mrr: Floats
+    precision: Floats
+    recall: Floats
+    hit_rate: Floats
+    map: Floats
 
 
 class _Record:

@@ -1,30 +1,35 @@
 //! Brings each group's rows together.
 //!
-//! One radix pass spreads the ids over buckets by a hash, and a table that fits in cache then
-//! groups each bucket. An id that fills much of a sample gets a lane to itself, which is a group
+//! Rows that are grouped already stay where they are. Otherwise one radix pass spreads them over
+//! buckets by a hash of their ids, and a table that fits in cache then groups each bucket. An id that fills much of a sample gets a lane to itself, which is a group
 //! as it stands, so one huge user is still spread over every thread.
 
 mod codes;
 mod fingerprints;
 pub mod join;
+mod records;
+mod runs;
+mod table;
 mod text;
-
-use std::collections::HashMap;
 
 use bytemuck::Pod;
 pub use codes::{
     Moving, Scatter, Scattered, number_integers, number_text, segment_codes, sort_by_code,
 };
+use fearless_simd::dispatch;
 pub use fingerprints::fingerprints;
-use foldhash::fast::FixedState;
+pub use records::Field;
+use table::Table;
 pub use text::{Text, group_text};
 
-use crate::buffer::{pieces, prefetch, scratch, zeroed};
-use crate::column::Column;
+use crate::buffer::{collect, pieces, prefetch, scratch, zeroed};
+use crate::column::{Column, Number};
 use crate::error::{Error, Result};
-use crate::partition::{Partition, Plan, gather};
+use crate::partition::{Partition, Plan};
 use crate::ranking::sample_rows;
-use crate::rows::{CHUNK, Seen};
+use crate::rows::{BLOCK, CHUNK, Seen};
+use crate::segments::Segments;
+use crate::with_values;
 use crate::workers::Workers;
 
 const ROWS_PER_BUCKET: usize = 1 << 16;
@@ -37,42 +42,80 @@ const MAX_BUCKETS: usize = 2048;
 /// How many rows ahead a random read is asked for.
 const LOOKAHEAD: usize = 64;
 const SAMPLE: usize = 1024;
+/// From this many rows on, the look-up for a common id shows. It is then left out unless some id
+/// is in the sample so many times.
+const MANY_ROWS: usize = 1 << 22;
+const COMMON: usize = 4;
 
-/// Group `g` is the rows `order[offsets[g]..offsets[g + 1]]`, which rise.
+/// Group `g` is the rows from `offsets[g]` up to `offsets[g + 1]`, in the order that they came.
 pub struct Grouping {
-    pub order: Vec<u32>,
     pub offsets: Vec<i64>,
+    /// The [`Key`](crate::key::Key) of each group's number, or the hash of its text.
+    pub keys: Vec<i64>,
+    /// The bytes of each field, filled up to a whole word. `None` if the rows were grouped already.
+    pub moved: Option<Vec<Vec<u64>>>,
 }
 
-#[derive(Default)]
-struct Table {
-    group_of: HashMap<u64, u32, FixedState>,
-    ids: Vec<u64>,
-    rows: Vec<u32>,
-    groups: Vec<u32>,
-}
-
-pub fn group_numbers(workers: &Workers, ids: Column) -> Result<Grouping> {
+pub fn group_numbers(workers: &Workers, ids: Column, fields: &[Field]) -> Result<Grouping> {
     let level = workers.level;
-    group(workers, ids.len(), &|start, out| {
+    let mark = |rows, flags: &mut [u8]| {
+        with_values!(ids, values => dispatch!(level, _ => {
+            runs::mark_changes(values, rows, flags, |a, b| a.key() != b.key());
+        }));
+    };
+    if let Some(grouping) = runs::as_groups(workers, ids.len(), mark, |row| ids.key(row))? {
+        return Ok(grouping);
+    }
+    group(workers, ids.len(), fields, &|start, out| {
         ids.read_keys::<i64>(level, start, bytemuck::cast_slice_mut(out));
     })
 }
 
-/// Groups rows by the ids that `read` writes for the rows from a start on.
-fn group(
+/// Where each run of equal `codes` within a slice starts, and then the number of rows.
+pub fn code_runs(workers: &Workers, codes: &[u32], slices: Segments) -> Result<Vec<i64>> {
+    let level = workers.level;
+    let mark = |rows: std::ops::Range<usize>, flags: &mut [u8]| {
+        dispatch!(level, _ => runs::mark_changes(codes, rows.clone(), flags, |a, b| a != b));
+        slices.starts_within(&rows).for_each(|start| flags[start - rows.start] = 1);
+    };
+    Ok(runs::find_runs(workers, codes.len(), mark, |_| ())?.0)
+}
+
+/// Writes the ids of the rows from a start on.
+type ReadIds<'a> = dyn Fn(usize, &mut [u64]) + Sync + 'a;
+
+fn group(workers: &Workers, rows: usize, fields: &[Field], read: &ReadIds) -> Result<Grouping> {
+    u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to group"))?;
+    if fields.iter().any(|field| matches!(field, Field::Value(column) if column.len() != rows)) {
+        return Err(Error::Misuse("the columns differ in length"));
+    }
+    let by_records = match fields.iter().map(|field| field.width()).sum::<usize>() {
+        0..=4 => group_records::<[u32; 1]>,
+        5 => group_records::<[u8; 5]>,
+        6..=8 => group_records::<[u32; 2]>,
+        9 => group_records::<[u8; 9]>,
+        10..=12 => group_records::<[u32; 3]>,
+        13..=16 => group_records::<[u32; 4]>,
+        17..=24 => group_records::<[u32; 6]>,
+        _ => return Err(Error::Misuse("at most 24 bytes of a row move with it")),
+    };
+    by_records(workers, rows, fields, read)
+}
+
+fn group_records<R: Pod + Send + Sync>(
     workers: &Workers,
     rows: usize,
-    read: &(dyn Fn(usize, &mut [u64]) + Sync),
+    fields: &[Field],
+    read: &ReadIds,
 ) -> Result<Grouping> {
-    u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to group"))?;
     let buckets = if rows < MIN_ROWS {
         1
     } else {
         (rows / ROWS_PER_BUCKET).clamp(MIN_BUCKETS.min(rows / ROWS_PER_SMALL_BUCKET), MAX_BUCKETS)
     };
-    let bucket_of = |id: u64| {
-        (((id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * buckets as u64) >> 32) as usize
+    let bucket_of = move |id: u64| {
+        (((id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * u64::from(buckets as u32)) >> 32)
+            as usize
     };
 
     let mut sample = vec![0; SAMPLE.min(rows / 64)];
@@ -81,77 +124,72 @@ fn group(
     sample.sort_unstable();
     let mut runs: Vec<&[u64]> = sample.chunk_by(|a, b| a == b).collect();
     runs.sort_by_key(|run| run.len());
+    let has_common_id = rows < MANY_ROWS || runs.last().is_some_and(|run| run.len() >= COMMON);
     let mut commonest = vec![0; buckets];
     runs.iter().for_each(|run| commonest[bucket_of(run[0])] = run[0]);
 
+    let level = workers.level;
     let plan = Plan { rows, lanes: 2 * buckets, with_payload: true, restorable: false };
-    let (partition, _) = Partition::<u64, u32>::new(workers, &plan, |block| {
+    let (partition, _) = Partition::<u64, R>::new(workers, &plan, |block| {
         read(block.start, block.keys);
-        block
-            .payload
-            .iter_mut()
-            .zip(block.start as u32..=u32::MAX)
-            .for_each(|(out, row)| *out = row);
-        for (lane, &id) in block.lanes.iter_mut().zip(&*block.keys) {
-            let bucket = bucket_of(id);
-            *lane = 2 * bucket as u16 + u16::from(id == commonest[bucket]);
+        records::pack(fields, block.start, block.payload);
+        let rows = block.lanes.iter_mut().zip(&*block.keys);
+        if has_common_id {
+            for (lane, &id) in rows {
+                let bucket = bucket_of(id);
+                *lane = 2 * bucket as u16 + u16::from(id == commonest[bucket]);
+            }
+        } else {
+            dispatch!(level, _ => rows.for_each(#[inline(always)] |(lane, &id)| *lane = 2 * bucket_of(id) as u16));
         }
         Seen::default()
     })?;
 
-    let mut order = zeroed(rows)?;
     let Partition { keys, payload, layout } = &partition;
-    let lanes = pieces(&mut order, layout.sizes.iter().copied()).enumerate();
-    let ends = workers.map_with(lanes, |table: &mut Table, (lane, out)| {
-        if lane % 2 == 1 {
-            gather(layout.read(payload, lane), out);
-            return Ok(if out.is_empty() { vec![] } else { vec![out.len() as u32] });
-        }
-        gather(layout.read(keys, lane), scratch(&mut table.ids, out.len())?);
-        gather(layout.read(payload, lane), scratch(&mut table.rows, out.len())?);
-        table.group(out)
-    })?;
-
-    let mut offsets = Vec::new();
-    offsets.try_reserve_exact(1 + ends.iter().map(Vec::len).sum::<usize>())?;
-    offsets.push(0);
-    for ends in ends {
-        let start = offsets[offsets.len() - 1];
-        offsets.extend(ends.into_iter().map(|end| start + i64::from(end)));
+    let columns = fields.iter().map(|field| zeroed((rows * field.width()).div_ceil(8)));
+    let mut moved = columns.collect::<Result<Vec<Vec<u64>>>>()?;
+    let mut outputs: Vec<Vec<&mut [u8]>> = layout.sizes.iter().map(|_| Vec::new()).collect();
+    for (column, field) in moved.iter_mut().zip(fields) {
+        let lengths = layout.sizes.iter().map(|size| size * field.width());
+        let by_lane = pieces(bytemuck::cast_slice_mut(column), lengths);
+        outputs.iter_mut().zip(by_lane).for_each(|(lane, piece)| lane.push(piece));
     }
-    Ok(Grouping { order, offsets })
-}
+    let lanes = outputs.into_iter().enumerate();
+    let ends =
+        workers.map_with(lanes, |(table, room): &mut (Table, Vec<R>), (lane, mut out)| {
+            let (size, pages) = (layout.sizes[lane], layout.read(payload, lane));
+            if lane % 2 == 1 || size == 0 {
+                pages.for_each(|page| records::unpack(fields, page, &mut out));
+                return Ok(if size == 0 {
+                    vec![]
+                } else {
+                    vec![(commonest[lane / 2], size as u32)]
+                });
+            }
+            let ends = table.place(layout.read(keys, lane), size)?;
+            // This room is in cache, where the columns are not.
+            let (ordered, mut places) = (scratch(room, size)?, &table.places[..]);
+            for page in pages {
+                let places = places.split_off(..page.len()).expect("the lane fits");
+                places
+                    .iter()
+                    .zip(page)
+                    .for_each(|(&place, &record)| ordered[place as usize] = record);
+            }
+            ordered.chunks(BLOCK).for_each(|block| records::unpack(fields, block, &mut out));
+            collect(table.ids.iter().copied().zip(ends))
+        })?;
 
-impl Table {
-    /// Writes the gathered rows to `out` group by group, and returns where each group ends.
-    fn group(&mut self, out: &mut [u32]) -> Result<Vec<u32>> {
-        self.group_of.clear();
-        let groups = scratch(&mut self.groups, out.len())?;
-        let mut cursors: Vec<u32> = Vec::new();
-        for (group, id) in groups.iter_mut().zip(&self.ids) {
-            *group = if let Some(&known) = self.group_of.get(id) {
-                known
-            } else {
-                self.group_of.try_reserve(1)?;
-                cursors.try_reserve(1)?;
-                self.group_of.insert(*id, cursors.len() as u32);
-                cursors.push(0);
-                cursors.len() as u32 - 1
-            };
+    let count = ends.iter().map(Vec::len).sum();
+    let (mut offsets, mut keys, mut first) = (zeroed::<i64>(count + 1)?, zeroed(count)?, 0);
+    for lane in ends {
+        let start = offsets[first];
+        for (group, &(id, end)) in (first..).zip(&lane) {
+            (keys[group], offsets[group + 1]) = (id as i64, start + i64::from(end));
         }
-        groups.iter().for_each(|&group| cursors[group as usize] += 1);
-        cursors.iter_mut().fold(0, |start, cursor| start + std::mem::replace(cursor, start));
-        // In two loops, so that no read of a cursor waits on the address of a write.
-        for place in groups.iter_mut() {
-            let cursor = &mut cursors[*place as usize];
-            (*place, *cursor) = (*cursor, *cursor + 1);
-        }
-        // The ids are done with, and their room is in cache where `out` is not.
-        let ordered = &mut bytemuck::cast_slice_mut(&mut self.ids)[..out.len()];
-        groups.iter().zip(&self.rows).for_each(|(&place, &row)| ordered[place as usize] = row);
-        out.copy_from_slice(ordered);
-        Ok(cursors)
+        first += lane.len();
     }
+    Ok(Grouping { offsets, keys, moved: Some(moved) })
 }
 
 /// The values at the positions in `order`.
@@ -179,11 +217,37 @@ mod tests {
     use super::*;
     use crate::workers::on_all_workers;
 
+    /// For a grouping whose first field is the row's number.
     pub fn sorted_groups(grouping: &Grouping) -> Vec<Vec<u32>> {
-        let rows = |ends: &[i64]| grouping.order[ends[0] as usize..ends[1] as usize].to_vec();
-        let mut groups: Vec<_> = grouping.offsets.windows(2).map(rows).collect();
+        let row = |place: i64| match &grouping.moved {
+            Some(moved) => bytemuck::cast_slice(&moved[0])[place as usize],
+            None => place as u32,
+        };
+        let rows = |ends: &[i64]| (ends[0]..ends[1]).map(row).collect();
+        let mut groups: Vec<Vec<u32>> = grouping.offsets.windows(2).map(rows).collect();
         groups.sort();
         groups
+    }
+
+    fn assert_grouped(ids: &[i64], are_moved: bool) {
+        let mut groups = BTreeMap::<i64, Vec<u32>>::new();
+        ids.iter().zip(0..).for_each(|(&id, row)| groups.entry(id).or_default().push(row));
+        let mut expected: Vec<_> = groups.into_values().collect();
+        expected.sort();
+        let bytes: Vec<u8> = (0..ids.len()).map(|row| row as u8).collect();
+        let fields = [Field::RowNumber, Field::Value(bytes[..].into()), Field::Value(ids.into())];
+        on_all_workers(|workers| {
+            let grouping = group_numbers(workers, ids.into(), &fields).unwrap();
+            assert_eq!(sorted_groups(&grouping), expected);
+            assert_eq!(grouping.moved.is_some(), are_moved);
+            let Some([order, low, wide]) = grouping.moved.as_deref() else { return };
+            for (place, &row) in
+                bytemuck::cast_slice::<_, u32>(order)[..ids.len()].iter().enumerate()
+            {
+                assert_eq!(bytemuck::cast_slice::<_, u8>(low)[place], row as u8);
+                assert_eq!(wide[place] as i64, ids[row as usize]);
+            }
+        });
     }
 
     #[test]
@@ -191,16 +255,20 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for rows in [0, 1, 500, 3 * ROWS_PER_BUCKET] {
             let ids: Vec<i64> = (0..rows).map(|_| random.i64(..) >> random.u32(44..64)).collect();
-            let mut groups = BTreeMap::<i64, Vec<u32>>::new();
-            ids.iter().zip(0..).for_each(|(&id, row)| groups.entry(id).or_default().push(row));
-            let mut expected: Vec<_> = groups.into_values().collect();
-            expected.sort();
-            on_all_workers(|workers| {
-                assert_eq!(
-                    sorted_groups(&group_numbers(workers, ids[..].into()).unwrap()),
-                    expected
-                );
-            });
+            assert_grouped(&ids, rows > 0);
+        }
+    }
+
+    #[test]
+    fn runs_are_groups_unless_an_id_comes_back() {
+        for rows in [9, 2000, 3 * CHUNK] {
+            for scramble in [1, -1, 0x1E37_79B9_7F4A_7C15_i64] {
+                let mut ids: Vec<_> =
+                    (0..rows as i64).map(|row| (row / 3).wrapping_mul(scramble)).collect();
+                assert_grouped(&ids, false);
+                ids.push(ids[3]);
+                assert_grouped(&ids, true);
+            }
         }
     }
 }

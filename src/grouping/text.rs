@@ -9,8 +9,8 @@ use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray, LargeBinaryArra
 use arrow_schema::DataType;
 use foldhash::quality::FixedState;
 
-use super::{Grouping, LOOKAHEAD, group};
-use crate::buffer::{prefetch, zeroed};
+use super::{Field, Grouping, LOOKAHEAD, group, runs};
+use crate::buffer::{collect, prefetch, zeroed};
 use crate::error::{Error, Result};
 use crate::rows::CHUNK;
 use crate::workers::{Workers, ranges};
@@ -113,11 +113,31 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// The positions of the texts, in the order of their bytes.
+    pub fn order(&self) -> Result<Vec<u32>> {
+        // Ids often start alike, so the bytes that decide most comparisons come after that.
+        let first = if self.rows() > 0 { self.get(0) } else { &[] };
+        let mut shared = first.len();
+        self.for_each(0..self.rows(), |_, text| {
+            shared = text.iter().zip(&first[..shared]).take_while(|(a, b)| a == b).count();
+        });
+        let mut keyed = zeroed::<(u64, u32)>(self.rows())?;
+        self.for_each(0..self.rows(), |row, text| {
+            let mut head = [0; 8];
+            head.iter_mut().zip(&text[shared..]).for_each(|(out, &byte)| *out = byte);
+            keyed[row] = (u64::from_be_bytes(head), row as u32);
+        });
+        keyed.sort_unstable_by_key(|&(head, _)| head);
+        for alike in keyed.chunk_by_mut(|a, b| a.0 == b.0) {
+            alike.sort_unstable_by_key(|&(_, row)| self.get(row as usize));
+        }
+        collect(keyed.into_iter().map(|(_, row)| row))
+    }
+
     /// Whether each row has the text of its group's first row.
     ///
     /// Texts are large and scattered, so they are read in order, against copies that lie together.
-    fn agrees_with(&self, workers: &Workers, grouping: &Grouping) -> Result<bool> {
-        let Grouping { order, offsets } = grouping;
+    fn agrees_with(&self, workers: &Workers, order: &[u32], offsets: &[i64]) -> Result<bool> {
         let group_of: Vec<AtomicU32> = zeroed(order.len())?;
         let copies = workers.map(ranges(0..order.len(), CHUNK), |places| {
             let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
@@ -160,8 +180,9 @@ impl<'a> Text<'a> {
     }
 }
 
-pub fn group_text(workers: &Workers, text: &Text) -> Result<Grouping> {
-    group_by_hash(workers, text, |seed, bytes| {
+/// The first field is the row's number.
+pub fn group_text(workers: &Workers, text: &Text, fields: &[Field]) -> Result<Grouping> {
+    group_by_hash(workers, text, fields, |seed, bytes| {
         let mut hasher = FixedState::with_seed(seed).build_hasher();
         hasher.write(bytes);
         hasher.finish().wrapping_add(bytes.len() as u64)
@@ -171,14 +192,27 @@ pub fn group_text(workers: &Workers, text: &Text) -> Result<Grouping> {
 fn group_by_hash(
     workers: &Workers,
     text: &Text,
+    fields: &[Field],
     hash: impl Fn(u64, &[u8]) -> u64 + Sync,
 ) -> Result<Grouping> {
+    let mark = |rows: Range<usize>, flags: &mut [u8]| {
+        let mut last = text.get(rows.start - 1);
+        text.for_each(rows, |index, bytes| {
+            flags[index] = u8::from(bytes != std::mem::replace(&mut last, bytes));
+        });
+    };
+    let key = |row| hash(0, text.get(row)) as i64;
+    if let Some(grouping) = runs::as_groups(workers, text.rows(), mark, key)? {
+        return Ok(grouping);
+    }
     for seed in 0..SEEDS {
         let read = |start, out: &mut [u64]| {
             text.for_each(start..start + out.len(), |index, bytes| out[index] = hash(seed, bytes));
         };
-        let grouping = group(workers, text.rows(), &read)?;
-        if text.agrees_with(workers, &grouping)? {
+        let grouping = group(workers, text.rows(), fields, &read)?;
+        let order = grouping.moved.iter().flatten().next().expect("the rows are numbered");
+        let order = &bytemuck::cast_slice(order)[..text.rows()];
+        if text.agrees_with(workers, order, &grouping.offsets)? {
             return Ok(grouping);
         }
     }
@@ -197,7 +231,8 @@ mod tests {
         let weak_at_first =
             |seed, bytes: &[u8]| u64::from(bytes[0]) + 256 * seed * u64::from(bytes[1]);
         on_all_workers(|workers| {
-            let grouping = group_by_hash(workers, &text, weak_at_first).unwrap();
+            let grouping =
+                group_by_hash(workers, &text, &[Field::RowNumber], weak_at_first).unwrap();
             assert_eq!(sorted_groups(&grouping), [vec![0, 2], vec![1], vec![3]]);
         });
     }

@@ -157,6 +157,7 @@ impl ArrowColumn {
             Dictionary(..) if self.field.dict_is_ordered() == Some(true) => "ordered dictionary",
             Dictionary(..) => "dictionary",
             Struct(_) => "struct",
+            _ if element_of(stored).is_some() => "list",
             _ => return (stored.to_string(), 0, None, None, 0),
         };
         let width = if let FixedSizeBinary(width) = stored { Some(*width as usize) } else { None };
@@ -248,6 +249,24 @@ impl ArrowColumn {
         fields_of(&self.field)?.iter().enumerate().map(of_field).collect()
     }
 
+    /// The length of each list, and their elements end to end. No list is null.
+    fn lists<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py, i64>, Self)> {
+        let element =
+            element_of(self.field.data_type()).ok_or(Error::Misuse("there are no lists"))?;
+        let (mut lengths, mut elements) = (Vec::new(), Vec::new());
+        lengths.try_reserve_exact(self.__len__()).map_err(Error::from)?;
+        for chunk in &self.chunks {
+            let lists =
+                arrow_cast::cast(chunk, &DataType::LargeList(element.clone())).map_err(damaged)?;
+            let (values, offsets) =
+                (lists.as_list::<i64>().values(), lists.as_list::<i64>().offsets());
+            let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
+            lengths.extend(offsets.lengths().map(|length| length as i64));
+            elements.push(values.slice(first, last - first));
+        }
+        Ok((lengths.into_pyarray(py), Self::checked(element.clone(), elements)?))
+    }
+
     /// A dictionary's indices, its values, and how many of each every chunk has.
     fn dictionary(&self) -> PyResult<(Self, Self, Vec<ChunkSizes>)> {
         let DataType::Dictionary(index_type, value_type) = self.field.data_type() else {
@@ -278,6 +297,15 @@ impl ArrowColumn {
     }
 }
 
+fn element_of(lists: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
+    match lists {
+        List(field) | LargeList(field) | FixedSizeList(field, _) => Some(field),
+        ListView(field) | LargeListView(field) => Some(field),
+        _ => None,
+    }
+}
+
 fn fields_of(table: &Field) -> PyResult<&Fields> {
     match table.data_type() {
         DataType::Struct(fields) => Ok(fields),
@@ -304,6 +332,10 @@ impl ArrowStream {
     #[getter]
     fn names(&self) -> Vec<&str> {
         self.fields.iter().map(|field| field.name().as_str()).collect()
+    }
+
+    fn holds_lists(&self, position: usize) -> bool {
+        self.fields.get(position).and_then(|field| element_of(field.data_type())).is_some()
     }
 
     /// Some columns of the next batches: at least so many `rows`, or else all that are left.

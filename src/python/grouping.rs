@@ -1,19 +1,21 @@
 //! Bindings for grouping.
 
 use bytemuck::Pod;
-use numpy::{Element, IntoPyArray, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{Element, IntoPyArray, PyArrayDescr, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyList, PyString};
+use pyo3::types::{PyList, PySlice, PyString};
 
 use super::arrays::{self, Array, Vector};
 use super::arrow::ArrowColumn;
 use super::call::call;
 use crate::buffer::zeroed;
-use crate::column::Column;
+use crate::column::{Column, Number};
 use crate::error::{Error, Result};
-use crate::grouping::{self, Moving, Scatter, Scattered, Text};
+use crate::grouping::{self, Field, Moving, Scatter, Scattered, Text};
+use crate::ranking;
 use crate::rows::CHUNK;
+use crate::with_values;
 use crate::workers::Workers;
 
 /// Copies strings end to end, so that threads can read them without the GIL.
@@ -41,8 +43,8 @@ fn pack(strings: &Bound<PyList>) -> PyResult<(Vec<u8>, Vec<usize>)> {
 /// Runs the kernel that suits the ids: integers, a matrix of bytes, a list of strings or Arrow text.
 fn on_ids<R: Send>(
     ids: &Bound<PyAny>,
-    of_numbers: fn(&Workers, Column) -> Result<R>,
-    of_text: fn(&Workers, &Text) -> Result<R>,
+    of_numbers: impl Fn(&Workers, Column) -> Result<R> + Sync,
+    of_text: impl Fn(&Workers, &Text) -> Result<R> + Sync,
 ) -> PyResult<R> {
     let on_text = |text: Text| call(ids.py(), text.rows(), |workers| of_text(workers, &text));
     match ids.cast::<PyUntypedArray>() {
@@ -61,10 +63,83 @@ fn on_ids<R: Send>(
     }
 }
 
+/// The groups' offsets, the columns, the order of the rows, and the groups' numbers.
+type Grouped<'py> = (
+    Vector<'py, i64>,
+    Vec<Bound<'py, PyAny>>,
+    Option<Bound<'py, PyAny>>,
+    Option<Bound<'py, PyAny>>,
+);
+
+/// Overwrites keys with their numbers, end to end and in the type of a column.
+fn into_numbers<T: Number>(_: &[T], keys: &mut [i64]) {
+    for index in 0..keys.len() {
+        let number = T::from_key(keys[index]);
+        bytemuck::cast_slice_mut(keys)[index] = number;
+    }
+}
+
+/// The first `len` values of a type, in words that run on past them.
+fn first_values<'py, T: Element>(
+    words: Vec<T>,
+    dtype: Bound<'py, PyArrayDescr>,
+    len: usize,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = dtype.py();
+    words.into_pyarray(py).call_method1("view", (dtype,))?.get_item(PySlice::new(
+        py,
+        0,
+        len as isize,
+        1,
+    ))
+}
+
 #[pyfunction]
-fn group_rows<'py>(ids: &Bound<'py, PyAny>) -> PyResult<(Vector<'py, u32>, Vector<'py, i64>)> {
-    let found = on_ids(ids, grouping::group_numbers, grouping::group_text)?;
-    Ok((found.order.into_pyarray(ids.py()), found.offsets.into_pyarray(ids.py())))
+fn group_rows<'py>(
+    ids: &Bound<'py, PyAny>,
+    columns: Vec<Array<'py>>,
+    with_order: bool,
+) -> PyResult<Grouped<'py>> {
+    let (py, rows, mut fields) = (ids.py(), ids.len()?, vec![Field::RowNumber]);
+    for column in &columns {
+        fields.push(Field::Value(arrays::column(column)?));
+    }
+    let wanted = &fields[usize::from(!with_order)..];
+    let mut found = on_ids(
+        ids,
+        |workers, ids| grouping::group_numbers(workers, ids, wanted),
+        |workers, text| grouping::group_text(workers, text, &fields),
+    )?;
+    let numbers = match ids.cast::<PyUntypedArray>() {
+        Ok(ids) if ids.ndim() == 1 => {
+            with_values!(arrays::column(ids)?, ids => into_numbers(ids, &mut found.keys));
+            Some(first_values(found.keys, ids.dtype(), found.offsets.len() - 1)?)
+        }
+        _ => None,
+    };
+    let offsets = found.offsets.into_pyarray(py);
+    let Some(moved) = found.moved else {
+        return Ok((offsets, columns.into_iter().map(Bound::into_any).collect(), None, numbers));
+    };
+    let typed = |(words, dtype)| first_values(words, dtype, rows);
+    let order = (moved.len() > columns.len()).then(|| u32::get_dtype(py));
+    let dtypes = order.into_iter().chain(columns.iter().map(|column| column.dtype()));
+    let mut moved = moved.into_iter().zip(dtypes).map(typed).collect::<PyResult<Vec<_>>>()?;
+    let order = (moved.len() > columns.len()).then(|| moved.remove(0));
+    Ok((offsets, moved, order.filter(|_| with_order), numbers))
+}
+
+#[pyfunction]
+fn order_of_distinct<'py>(ids: &Bound<'py, PyAny>) -> PyResult<Vector<'py, u32>> {
+    Ok(on_ids(ids, ranking::order_of_distinct, |_, text| text.order())?.into_pyarray(ids.py()))
+}
+
+#[pyfunction]
+fn code_runs<'py>(codes: &Array<'py>, offsets: &Array) -> PyResult<Vector<'py, i64>> {
+    let (py, codes) = (codes.py(), arrays::slice(codes)?);
+    let slices = arrays::between(offsets, codes.len())?;
+    Ok(call(py, codes.len(), |workers| grouping::code_runs(workers, codes, slices))?
+        .into_pyarray(py))
 }
 
 #[pyfunction]
@@ -163,6 +238,8 @@ fn sort_by_code<'py>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(group_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(order_of_distinct, module)?)?;
+    module.add_function(wrap_pyfunction!(code_runs, module)?)?;
     module.add_function(wrap_pyfunction!(number_ids, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprints, module)?)?;
     module.add_function(wrap_pyfunction!(segment_codes, module)?)?;

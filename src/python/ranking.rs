@@ -8,7 +8,7 @@ use super::arrays::{self, Array, Floats, Vector};
 use super::call::call;
 use crate::buffer::zeroed;
 use crate::error::Error;
-use crate::ranking::{self, Outcome, Pairs, Wanted};
+use crate::ranking::{self, Kind, Measure, Outcome, Pairs, Wanted};
 
 /// Won, lost, clicks and non-clicks.
 fn outcome_to_tuple(py: Python, outcome: Outcome) -> PyResult<Bound<PyTuple>> {
@@ -116,6 +116,42 @@ fn rank_groups<'py>(
     Ok((aucs, clicks, others, by_row.into_pyarray(py)))
 }
 
+fn measure((name, cutoff): &(String, Option<usize>)) -> PyResult<Measure> {
+    let kind = match name.as_str() {
+        "ndcg" => Kind::Ndcg,
+        "mrr" => Kind::ReciprocalRank,
+        "precision" => Kind::Precision,
+        "recall" => Kind::Recall,
+        "hit_rate" => Kind::Hit,
+        "map" => Kind::AveragePrecision,
+        "map_over_clicks" => Kind::AveragePrecisionOverClicks,
+        _ => return Err(Error::Misuse("there is no such measure").into()),
+    };
+    Ok(Measure { kind, cutoff: *cutoff })
+}
+
+#[pyfunction]
+#[pyo3(signature = (labels, scores, offsets, measures, *, effects=false))]
+fn top_k<'py>(
+    labels: &Array<'py>,
+    scores: &Array,
+    offsets: &Array,
+    measures: Vec<(String, Option<usize>)>,
+    effects: bool,
+) -> PyResult<(Floats<'py>, Vec<Floats<'py>>, Vec<Vector<'py, f32>>)> {
+    let (py, rows) = (labels.py(), arrays::rows(labels, scores, None)?);
+    let queries = arrays::between(offsets, rows.len())?;
+    let measures = measures.iter().map(measure).collect::<PyResult<Vec<_>>>()?;
+    let found = call(py, rows.len(), |workers| {
+        ranking::top_k(workers, &rows, queries, &measures, effects)
+    })?;
+    Ok((
+        found.clicks.into_pyarray(py),
+        found.values.into_iter().map(|values| values.into_pyarray(py)).collect(),
+        found.effects.into_iter().map(|effects| effects.into_pyarray(py)).collect(),
+    ))
+}
+
 #[pyfunction]
 fn find_cells<'py>(
     labels: &Array<'py>,
@@ -142,5 +178,6 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rank, module)?)?;
     module.add_function(wrap_pyfunction!(rank_slices, module)?)?;
     module.add_function(wrap_pyfunction!(rank_groups, module)?)?;
+    module.add_function(wrap_pyfunction!(top_k, module)?)?;
     module.add_function(wrap_pyfunction!(find_cells, module)?)
 }

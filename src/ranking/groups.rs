@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 
+use super::few_clicks::{self, FEW_CLICKS, STRIDE};
 use super::ladder::{Ladder, ranks_among_few};
 use super::leaf::{Leaf, Places};
 use super::pairs::{Outcome, Pairs};
@@ -30,8 +31,8 @@ pub fn max_rows(rows: &Rows) -> usize {
 /// Decoded rows, and the space to rank any run of them.
 #[derive(Default)]
 pub struct Batch<K> {
-    /// Followed by one window of anything.
-    keys: Vec<K>,
+    /// Both are followed by one [`STRIDE`] of anything.
+    pub keys: Vec<K>,
     pub clicks: Vec<u8>,
     weights: Option<Vec<f64>>,
     pub leaf: Leaf<K>,
@@ -43,8 +44,8 @@ pub struct Batch<K> {
 impl<K: Key> Batch<K> {
     pub fn read(&mut self, level: Level, rows: &Rows) -> Result<Seen> {
         let mut reader = rows.reader(level);
-        reader.clicks(0, scratch(&mut self.clicks, rows.len())?);
-        reader.keys(0, &mut scratch(&mut self.keys, rows.len() + K::WINDOW)?[..rows.len()]);
+        reader.clicks(0, &mut scratch(&mut self.clicks, rows.len() + STRIDE)?[..rows.len()]);
+        reader.keys(0, &mut scratch(&mut self.keys, rows.len() + STRIDE)?[..rows.len()]);
         if rows.weights.is_some() {
             reader.weights(0, scratch(self.weights.get_or_insert_default(), rows.len())?);
         }
@@ -68,14 +69,32 @@ impl<K: Key> Batch<K> {
         })
     }
 
-    /// Also writes each row's midrank: the share of the run's weight above it, ties counting half.
+    /// The outcome of a run without weights, if it has few clicks.
+    #[inline(always)]
+    fn outcome_of_few<S: Simd>(&self, simd: S, run: Range<usize>) -> Option<Outcome> {
+        let (keys, flags, len) = (&self.keys[run.start..], &self.clicks[run.start..], run.len());
+        if self.weights.is_some()
+            || (len > FEW_CLICKS && few_clicks::count(simd, flags, len) > FEW_CLICKS)
+        {
+            return None;
+        }
+        let (mut clicks, mut sum) = (0, 0);
+        few_clicks::for_each(
+            simd,
+            flags,
+            len,
+            #[inline(always)]
+            |row| {
+                let (above, tied) = few_clicks::place(simd, keys, len, keys[row]);
+                (clicks, sum) = (clicks + 1, sum + 2 * above + tied);
+            },
+        );
+        Some(outcome_of_ranks(sum, clicks, len))
+    }
+
+    /// Each row's doubled rank within the run: twice the rows above it, plus those that tie.
     #[inline]
-    fn outcome_with_midranks(
-        &mut self,
-        level: Level,
-        run: Range<usize>,
-        midranks: &mut [f32],
-    ) -> Result<Outcome> {
+    pub fn rank_all(&mut self, level: Level, run: Range<usize>) -> Result<&[u32]> {
         let (len, keys) = (run.len(), &self.keys[run.start..]);
         let ranks = scratch(&mut self.ranks, len + K::WINDOW)?;
         if len <= FEW_WINDOWS * K::WINDOW {
@@ -84,23 +103,28 @@ impl<K: Key> Batch<K> {
             self.ladder.build(level, &keys[..len], len)?;
             self.ladder.ranks(level, &keys[..len], &mut ranks[..len]);
         }
-        let ranks = &ranks[..len];
+        Ok(&ranks[..len])
+    }
 
+    /// Also writes each row's midrank: the share of the run's weight above it, ties counting half.
+    #[inline]
+    fn outcome_with_midranks(
+        &mut self,
+        level: Level,
+        run: Range<usize>,
+        midranks: &mut [f32],
+    ) -> Result<Outcome> {
+        let len = self.rank_all(level, run.clone())?.len();
+        let ranks = &self.ranks[..len];
         let Some(weights) = &self.weights else {
             let (mut clicks, mut sum, whole) = (0, 0, 2.0 * len as f32);
             for ((midrank, &rank), &click) in midranks.iter_mut().zip(ranks).zip(&self.clicks[run])
             {
                 *midrank = rank as i32 as f32 / whole;
-                clicks += u64::from(click);
-                sum += u64::from(rank * u32::from(click));
+                clicks += usize::from(click);
+                sum += (rank * u32::from(click)) as usize;
             }
-            // The doubled ranks of the clicks among themselves add up to their number squared.
-            let sizes = [len - clicks as usize, clicks as usize];
-            return Ok(Outcome::Counted(Pairs::from_rank_sum(
-                (sum - clicks * clicks).into(),
-                0,
-                sizes,
-            )));
+            return Ok(outcome_of_ranks(sum, clicks, len));
         };
         let by_rank = scratch(&mut self.weight_by_rank, len)?;
         by_rank.fill(0.0);
@@ -116,6 +140,17 @@ impl<K: Key> Batch<K> {
         }
         self.outcome(level, run)
     }
+}
+
+/// From the sum of the clicks' doubled ranks among all the `rows`.
+#[inline(always)]
+fn outcome_of_ranks(sum: usize, clicks: usize, rows: usize) -> Outcome {
+    // The doubled ranks of the clicks among themselves add up to their number squared.
+    Outcome::Counted(Pairs::from_rank_sum(
+        (sum - clicks * clicks) as u128,
+        0,
+        [rows - clicks, clicks],
+    ))
 }
 
 /// Each group's AUC, clicks and non-clicks. Unless `midranks` is empty, each row's goes there.
@@ -137,15 +172,20 @@ pub fn rank_groups<K: Key>(
             return Ok(Seen::default());
         }
         let seen = batch.read(level, &rows.slice(span.clone()))?;
-        for (index, group) in members.clone().map(|group| groups.get(group)).enumerate() {
-            let run = group.start - span.start..group.end - span.start;
-            let outcome = match midranks.is_empty() {
-                true => batch.outcome(level, run)?,
-                false => batch.outcome_with_midranks(level, run.clone(), &mut midranks[run])?,
-            };
-            (aucs[index], [others[index], clicks[index]]) = outcome.to_floats();
-        }
-        Ok(seen)
+        dispatch!(level, simd => {
+            for (index, group) in members.clone().map(|group| groups.get(group)).enumerate() {
+                let run = group.start - span.start..group.end - span.start;
+                let outcome = if !midranks.is_empty() {
+                    batch.outcome_with_midranks(level, run.clone(), &mut midranks[run])?
+                } else if let Some(outcome) = batch.outcome_of_few(simd, run.clone()) {
+                    outcome
+                } else {
+                    batch.outcome(level, run)?
+                };
+                (aucs[index], [others[index], clicks[index]]) = outcome.to_floats();
+            }
+            Ok(seen)
+        })
     })?;
     rows.verify(workers, Domain::Real, seen.into_iter().fold(Seen::default(), |a, b| a | b))?;
 

@@ -317,7 +317,11 @@ pub fn ranks_among_few<K: Key, S: Simd>(simd: S, padded: &[K], len: usize, out: 
 
 /// Which of the first window of `pivots` are before `key`, and which after. As vectors, true is -1.
 #[inline(always)]
-fn compare<K: Key, S: Simd>(simd: S, pivots: &[K], key: K) -> (K::WindowMask<S>, K::WindowMask<S>) {
+pub fn compare<K: Key, S: Simd>(
+    simd: S,
+    pivots: &[K],
+    key: K,
+) -> (K::WindowMask<S>, K::WindowMask<S>) {
     let window = K::Window::from_slice(simd, &pivots[..K::WINDOW]);
     let key = K::Window::splat(simd, key);
     (window.simd_lt(key), window.simd_gt(key))

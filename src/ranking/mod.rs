@@ -8,6 +8,7 @@ mod areas;
 mod bins;
 mod buckets;
 mod counting;
+mod few_clicks;
 mod groups;
 mod ladder;
 mod leaf;
@@ -20,19 +21,23 @@ mod steps;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod top_k;
 
 pub use pairs::{ByClass, Outcome, Pairs, Shares};
 pub use slices::SliceRanking;
 pub use splitter::sample_rows;
 pub use sweep::{Ranking, Wanted};
+pub use top_k::{Kind, Measure, TopK};
 
+use crate::buffer::zeroed;
 use crate::column::Column;
 use crate::error::Result;
-use crate::rows::{Domain, Rows};
+use crate::rows::{CHUNK, Domain, Rows};
 use crate::segments::Segments;
 use crate::with_key;
 use crate::workers::Workers;
 use groups::Batch;
+use ladder::Ladder;
 
 pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Outcome> {
     with_key!(rows.scores, K => {
@@ -75,6 +80,32 @@ pub fn rank_groups(
     midranks: &mut [f32],
 ) -> Result<[Vec<f64>; 3]> {
     with_key!(rows.scores, K => groups::rank_groups::<K>(workers, rows, groups, midranks))
+}
+
+/// The rows have no weights. Without `effects`, those of the result are empty.
+pub fn top_k(
+    workers: &Workers,
+    rows: &Rows,
+    queries: Segments,
+    measures: &[Measure],
+    effects: bool,
+) -> Result<TopK> {
+    with_key!(rows.scores, K => top_k::top_k::<K>(workers, rows, queries, measures, effects))
+}
+
+/// The positions of distinct numbers, from the lowest up.
+pub fn order_of_distinct(workers: &Workers, numbers: Column) -> Result<Vec<u32>> {
+    let (level, len) = (workers.level, numbers.len());
+    let (mut keys, mut ranks, mut ladder) = (zeroed::<i64>(len)?, zeroed(len)?, Ladder::default());
+    numbers.read_keys(level, 0, &mut keys);
+    ladder.build(level, &keys, len)?;
+    workers.map(keys.chunks(CHUNK).zip(ranks.chunks_mut(CHUNK)), |(keys, ranks)| {
+        ladder.ranks(level, keys, ranks);
+        Ok(())
+    })?;
+    let mut order = zeroed(len)?;
+    ranks.into_iter().zip(0..).for_each(|(rank, row)| order[len - 1 - rank as usize / 2] = row);
+    Ok(order)
 }
 
 /// The pivots have the type of the scores.

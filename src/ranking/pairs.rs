@@ -49,6 +49,7 @@ impl Pairs<u128> {
     }
 
     /// From the doubled ranks of one class's rows among those of the class `pivots`.
+    #[inline]
     pub fn from_rank_sum(sum: u128, pivots: usize, sizes: ByClass<usize>) -> Self {
         let totals = sizes.map(|size| size as u128);
         let (behind, ahead) = (sum, 2 * totals[0] * totals[1] - sum);
@@ -109,6 +110,7 @@ impl Outcome {
     }
 
     /// The AUC, which is NaN with one class, and the totals.
+    #[inline(always)]
     pub fn to_floats(self) -> (f64, ByClass<f64>) {
         match self {
             Self::Counted(Pairs { won, lost, totals }) => {

@@ -1,5 +1,6 @@
 //! For a mean over groups: which groups enter it, the mean itself, and how much their values could vary.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{Clustered, Predictions};
@@ -87,7 +88,7 @@ pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
 
 /// For each slice: the weighted mean of `values` in [0, 1], the weight, and its squared shares.
 ///
-/// The mean is taken so closely that the order of the groups does not show.
+/// A NaN is left out. The mean is taken so closely that the order of the groups does not show.
 pub fn group_means(
     workers: &Workers,
     values: &[f64],
@@ -102,13 +103,16 @@ pub fn group_means(
     workers.map(batches.iter().zip(outputs), |(members, out)| {
         for (groups, out) in members.clone().map(|slice| slices.get(slice)).zip(out.chunks_mut(3)) {
             // The product with a tiny weight would lose digits.
-            let largest = weights[groups.clone()]
-                .iter()
-                .fold(0.0, |most, &each| if each > most { each } else { most });
+            let counted = values[groups.clone()].iter().zip(&weights[groups.clone()]);
+            let counted = counted.map(|(value, &weight)| {
+                (value.max(0.0), select_unpredictable(value.is_nan(), 0.0, weight))
+            });
+            let largest =
+                counted.clone().fold(0.0, |most, (_, each)| if each > most { each } else { most });
             // The leading digits of each term lie on a grid so coarse that they add up exactly.
             let pivot = (groups.len() + 1).next_power_of_two() as f64;
             let (mut leading, mut rest, mut squares) = ([0.0; 2], [0.0; 2], 0.0);
-            for (value, weight) in values[groups.clone()].iter().zip(&weights[groups]) {
+            for (value, weight) in counted {
                 let weight = weight / largest;
                 for (index, term) in [value * weight, weight].into_iter().enumerate() {
                     leading[index] += (term + pivot) - pivot;

@@ -12,6 +12,7 @@ from workloads import sigmoid
 from ctrmetrics import Comparison, Interval, Metrics, Report, evaluate
 from ctrmetrics._engine.checks import check_overall
 from ctrmetrics._engine.conditions import OPERATORS, parse_condition, subjects
+from ctrmetrics._metrics.table import all_metrics
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 
@@ -164,7 +165,7 @@ def test_a_streamed_value_passes_only_if_its_bounds_do(condition, passes):
 @seeded
 @given(
     model=st.text("ab.1:<=>_-é", min_size=1),
-    key=st.sampled_from(list(subjects())),
+    key=st.sampled_from(list(subjects(list(all_metrics().values())))),
     operator=st.sampled_from(list(OPERATORS)),
     limit=st.floats(allow_nan=False, allow_infinity=False),
 )

@@ -102,7 +102,30 @@ def three_kinds_of_scores():
     return columns, {"scores": ["logit", "new", "rank"], "weighting": "uniform", **options}
 
 
+TOP_K = {"metrics": ["auc", "ndcg@3", "mrr"], "require": ["ndcg@3:not-worse", "slices:mrr>=0.9"]}
+
+
+def queries_alone():
+    return log(6000), TOP_K | {"group": None, "query": "user"}
+
+
+def queries_of_heavy_users():
+    columns = three_heavy_users()[0]
+    query = np.random.default_rng(6).integers(np.where(columns["user"] < 0, 9000, 2))
+    columns |= {"query": pa.array(query).cast(pa.string()), "w": 0.5 + query % 3}
+    return columns, TOP_K | {"query": "query", "weight": "w"}
+
+
+def a_list_in_each_row():
+    columns = log(6000)
+    lists = {name: list(columns[name].reshape(-1, 6)) for name in ("y", "old", "new")}
+    return {name: values[::6] for name, values in columns.items()} | lists, TOP_K
+
+
 CASES = [
+    queries_alone,
+    queries_of_heavy_users,
+    a_list_in_each_row,
     default_score,
     near_identical,
     weights,
@@ -130,6 +153,9 @@ def assert_same_values(found, exact, sketched):
     for key in (*SUMS, *SKETCHED):
         tolerance = {"abs": 1e-4} if key in sketched else {"rel": 1e-9}
         assert getattr(found, key) == near(getattr(exact, key), **tolerance), key
+    for key, value in exact.others.items():
+        ours, value = (getattr(each, "low", each) for each in (found[key], value))
+        assert ours == near(value, rel=1e-9), key
     assert found.auc_bounds[0] <= exact.auc <= found.auc_bounds[1]
     for key in ("auc_interval", "calibration_ratio_interval"):
         if interval := getattr(exact, key):
@@ -194,6 +220,13 @@ def test_the_same_error(elsewhere, column, value, problem):
     for evaluate in (evaluate_table, elsewhere):
         with pytest.raises(InputError, match=rf"^{column}\[35000\] {problem}"):
             evaluate(pa.table(columns), **OPTIONS)
+
+
+def test_a_query_too_large_for_a_batch_is_refused(elsewhere):
+    table = pa.table(one_user_with_most_rows()[0] | {"query": np.zeros(SKETCHED_ROWS, int)})
+    for query in (None, "query"):
+        with pytest.raises(ValueError, match="one query has about"):
+            elsewhere(table, **OPTIONS, query=query, metrics="mrr")
 
 
 def test_no_rows_fail_every_condition(elsewhere):

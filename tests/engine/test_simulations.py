@@ -2,7 +2,7 @@
 
 import pytest
 from scipy import stats
-from simulations import coverage, false_verdicts, power
+from simulations import coverage, false_verdicts, power, top_k
 
 import ctrmetrics
 
@@ -76,3 +76,16 @@ def test_a_bad_slice_is_found_half_the_time():
 @pytest.mark.parametrize("name", ["AUC, independent rows", "log loss, independent rows"])
 def test_a_broad_gain_is_found(name):
     assert power.finds_the_gain(*power.BROAD_GAINS[name], runs=200) >= luck(0.8, 200)[0]
+
+
+@pytest.mark.parametrize("name", ["user effects", "near-identical models"])
+def test_top_k_intervals_cover_the_truth(name):
+    scenario, errors = top_k.CASES[name]
+    covered, found = top_k.coverage_and_power(scenario._replace(users=400), errors, runs=120)
+    assert min(covered.values()) >= luck(0.95, 120)[0]
+    assert name != "user effects" or found["ndcg@5"] > luck(0.025, 120)[1]
+
+
+def test_damage_to_a_few_rows_seldom_improves_a_top_k_metric():
+    shares = top_k.better_on_few_rows(top_k.CASES["near-identical models"][0], 2, runs=90)
+    assert max(shares.values()) <= luck(0.025, 90)[1]

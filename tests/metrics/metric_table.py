@@ -23,6 +23,14 @@ def _evaluated(report):
     return [found.auc, found.gauc, found.normalized_entropy]
 
 
+def _by_query(weights, queries):
+    """One weight for all of a query's rows, but for those that are absent or bad."""
+    if weights is None or len(weights) != len(queries):
+        return weights
+    is_good = (weights > 0) & (np.float64(weights) < 1e280)
+    return np.where(is_good, (1 + queries % 3) * weights[is_good].max(initial=0), weights)
+
+
 @dataclass(frozen=True)
 class Metric:
     function: Callable
@@ -58,7 +66,13 @@ class Metric:
     def needs_probabilities(self):
         return "y_prob" in self.parameters and "logits" not in self.options
 
+    @property
+    def ranks_queries(self):
+        return self.function.__module__.endswith("top_k")
+
     def result(self, labels, scores, groups, weights=None, **options):
+        if self.ranks_queries:
+            options["queries"], weights = groups, _by_query(weights, groups)
         options |= self.options | ({"groups": groups} if self.grouped else {})
         return self.function(labels, *[scores] * self.models, sample_weight=weights, **options)
 
@@ -84,6 +98,19 @@ METRICS = [
         ranks=True,
         grouped=True,
         point_values=lambda groups: groups.auc,
+        holds_undefined=True,
+    ),
+    *(
+        Metric(function, (0,), ranks=True, options={"k": 30})
+        for function in (cm.ndcg, cm.precision_at_k, cm.recall_at_k, cm.mean_average_precision)
+    ),
+    Metric(cm.mrr, (0,), ranks=True),
+    Metric(cm.hit_rate, (0,), ranks=True, options={"k": 2}),
+    Metric(
+        cm.top_k_by_query,
+        (0,),
+        ranks=True,
+        point_values=lambda queries: queries.ndcg,
         holds_undefined=True,
     ),
     Metric(cm.log_loss),

@@ -92,8 +92,9 @@ def test_container(name, backend):
     expected = float(pair_by_pair_auc(LABELS, SCORES, WEIGHTS))
     assert cm.auc(labels, scores, sample_weight=weights) == pytest.approx(expected)
     for metric in (m for m in METRICS if not m.needs_probabilities):
+        given = None if metric.ranks_queries else weights
         plain = metric(*map(np.array, (LABELS, SCORES, [0] * 6, WEIGHTS)))
-        metric.assert_same(metric(labels, scores, [0] * 6, weights), plain)
+        metric.assert_same(metric(labels, scores, [0] * 6, given), plain)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_every_public_function_of_labels_is_in_the_table():
 
 @each(METRICS)
 def test_options_are_keyword_only(metric):
-    for parameter in metric.parameters.values():
+    for parameter in (each for name, each in metric.parameters.items() if name != "queries"):
         assert parameter.default is parameter.empty or parameter.kind is parameter.KEYWORD_ONLY
 
 
@@ -59,7 +59,7 @@ def test_only_the_order_of_scores_matters(metric, log):
         metric.assert_same(metric(labels, rising, log[2]), metric(*log[:3]))
 
 
-@each(METRICS)
+@each(m for m in METRICS if not m.ranks_queries)
 def test_integer_weights_repeat_rows(metric, log):
     counts = np.random.default_rng(0).integers(1, 5, ROWS)
     repeated = [np.repeat(column, counts) for column in log[:3]]

@@ -158,9 +158,14 @@ def test_groups_of_a_large_log(shape, shuffled):
     ids, weights = workloads.groups(shape, LARGE, shuffled), workloads.weights(LARGE)
     names, sizes = np.unique(ids, return_counts=True)
     for coded in (workloads.as_text(ids), ids.astype("S19"), ids):
-        order, offsets = _core.group_rows(cm._inputs.as_ids(coded, "groups").keys)
+        keys = cm._inputs.as_ids(coded, "groups").keys
+        offsets, moved, order, numbers = _core.group_rows(keys, [labels, weights, scores], True)
+        assert (order is None) == (not shuffled)
+        order = np.arange(LARGE) if order is None else order
+        np.testing.assert_equal(moved, [labels[order], weights[order], scores[order]])
         firsts = ids[order[offsets[:-1]]]
         np.testing.assert_array_equal(np.sort(firsts), names)
+        np.testing.assert_array_equal(numbers, firsts if coded is ids else None)
         np.testing.assert_array_equal(ids[order], np.repeat(firsts, np.diff(offsets)))
         assert np.isin(np.flatnonzero(order[1:] <= order[:-1]) + 1, offsets).all()
 

@@ -23,7 +23,7 @@ def check_overall(condition: Condition, report: Report, model: str) -> Outcome:
     assert metric
     if found.verdict is None:
         return undefined("the verdict", source)
-    unit = "rows" if report[model].effective_groups is None else "groups"
+    unit = report.independent
     if condition.test == "better":
         return _check_better(found, metric, unit)
     margin = (

@@ -1,6 +1,6 @@
 """Turns the names of a table's columns into a `Request`, and into what to read for it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -22,12 +22,16 @@ class Names(Protocol):
     def title(self, column: Name) -> str:
         """What a report calls it."""
 
+    def holds_lists(self, found: Any) -> bool:
+        """For what `find` gave."""
+
 
 class Wanted(NamedTuple):
     column: Any
     kind: Literal["label", "number", "id", "text"]
     #: Whether it may lack a value in some rows.
     optional: bool
+    lists: bool = False
 
 
 class Roles(NamedTuple):
@@ -35,6 +39,7 @@ class Roles(NamedTuple):
 
     label: Name
     group: Name | None
+    query: Name | None
     weight: Name | None
     counts: Name | None
     impressions: Name | None
@@ -55,6 +60,7 @@ def plan(
             may_be_absent,
         ),
         keys.GROUPS: (roles.group, "id", may_be_absent),
+        keys.QUERIES: (roles.query, "id", may_be_absent),
         keys.WEIGHTS: (roles.weight, "number", roles.where is not None),
         keys.COUNTS: (roles.counts, "number", may_be_absent),
         keys.IMPRESSIONS: (roles.impressions, "number", may_be_absent),
@@ -67,7 +73,11 @@ def plan(
         for key, (column, kind, optional) in given.items()
         if column is not None
     }
-    others = set(wanted)
+    has_lists = names.holds_lists(wanted[keys.LABELS].column)
+    if has_lists and wanted.keys() & {keys.QUERIES, keys.COUNTS, keys.IMPRESSIONS}:
+        raise ValueError("the labels are lists, so each row is one query, with no id and no count")
+    wanted[keys.LABELS] = wanted[keys.LABELS]._replace(lists=has_lists)
+    others = {*wanted, *[keys.QUERIES] * has_lists}
 
     models = _Models(names, scores, options.get("baseline"))
     if labelled := [
@@ -76,7 +86,7 @@ def plan(
         raise ValueError(f"column {labelled[0]!r} cannot be both the label and a score")
     score_keys = {name: f"scores[{name!r}]" for name in models.columns}
     wanted |= {
-        score_keys[name]: Wanted(column, "number", may_be_absent)
+        score_keys[name]: Wanted(column, "number", may_be_absent, has_lists)
         for name, column in models.columns.items()
     }
 
@@ -87,7 +97,8 @@ def plan(
             key: Wanted(column, "text", True)
             for key, column in zip(slicings[title], columns, strict=True)
         }
-    return make_request(Layout(score_keys, slicings, others), **models.resolve(options)), wanted
+    layout = Layout(score_keys, slicings, others, has_lists)
+    return make_request(layout, **models.resolve(options)), wanted
 
 
 def _listed(columns: Any) -> list[Any]:
@@ -180,8 +191,11 @@ def _crossed(names: Names, column: Name) -> tuple[Name, ...]:
 class ExactNames:
     """Those of a data frame, which are taken as they are. A column is known by its position."""
 
-    def __init__(self, names: Sequence[Any]) -> None:
-        self.names = list(names)
+    def __init__(self, names: Sequence[Any], holds_lists: Callable[[int], bool]) -> None:
+        self.names, self._holds_lists = list(names), holds_lists
+
+    def holds_lists(self, found: int) -> bool:
+        return self._holds_lists(found)
 
     def find(self, column: Name) -> int:
         if not isinstance(column, str | int):

@@ -25,6 +25,7 @@ def compare(
     counts: ArrayLike | None = None,
     impressions: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    queries: ArrayLike | None = None,
     metrics: str | Sequence[str] | None = None,
     weighting: Weighting = "impressions",
     level: float = 0.95,
@@ -47,6 +48,9 @@ def compare(
         Each row has this many impressions, and ``y_true`` is the number of clicks among them.
     groups : array-like, optional
         Each row's user. It adds GAUC, and every variance is then clustered by group.
+    queries : array-like, optional
+        For top-k metrics, the ranked list that a row is in, within its group. By default that is
+        the group. Without ``groups``, variances are clustered by query.
     metrics : sequence of str, optional
         The metrics to test instead, such as ``["brier_score"]``.
     weighting : {"impressions", "clicks", "uniform"}
@@ -70,7 +74,7 @@ def compare(
     >>> round(found.auc.delta, 3), round(found.auc.p_value, 3), found.auc.verdict
     (0.222, 0.465, 'inconclusive')
     """
-    columns = given_columns(y_true, sample_weight, counts, impressions, groups)
+    columns = given_columns(y_true, sample_weight, counts, impressions, groups, queries)
     layout = Layout({"model": "model", "base": "base"}, {}, set(columns))
     scales: dict[str, Any] = {
         "logits": _by_side(logits, "logits"),
@@ -82,7 +86,7 @@ def compare(
     if metrics is not None and (untested := [each for each in request.metrics if not each.margin]):
         raise ValueError(f"{untested[0].name} has no paired test; evaluate() gives its values")
     request = replace(request, metrics=request.compared, with_interval=(), curves=False)
-    report = run(InMemory({**columns, "model": model, "base": base}, layout), request)
+    report = run(InMemory({**columns, "model": model, "base": base}, request.layout), request)
     found = report.comparisons["model"]
     hard = (
         note

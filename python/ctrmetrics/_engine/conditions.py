@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ctrmetrics._metrics.metric import Metric
-from ctrmetrics._metrics.table import all_metrics
+from ctrmetrics._metrics.table import all_metrics, at_cutoff, find_metric
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": operator.ge,
@@ -70,8 +70,14 @@ class Condition:
         return self.needs_verdict or (self.on_slices and self.subject.is_value)
 
 
-def subjects() -> dict[str, Subject]:
-    metrics = all_metrics().values()
+def _metrics_for(key: str) -> list[Metric]:
+    """Those of the table, and any at a cut-off that the key starts with."""
+    name = re.sub(r"(@\d+)_\w+$", r"\1", key)
+    is_cut = name.partition("@")[0] in at_cutoff()
+    return [*all_metrics().values(), *([find_metric(name)] if is_cut else [])]
+
+
+def subjects(metrics: list[Metric]) -> dict[str, Subject]:
     found = [Subject(metric.name, metric) for metric in metrics]
     found += [Subject(key, None) for key in SIZES]
     for metric in metrics:
@@ -90,9 +96,12 @@ def parse_condition(text: str) -> Condition:
             f"{text!r} is not a condition like 'auc>=0.75', auc:better or slices:auc:not-worse; "
             "in a shell, > and < need quotes"
         )
-    known, key, on_slices = subjects(), found["key"].lower(), bool(found["slices"])
+    key, on_slices = found["key"].lower(), bool(found["slices"])
+    metrics = _metrics_for(key)
+    known = subjects(metrics)
+    key = re.sub(r"@0+", "@", key)
     if found["verdict"]:
-        tested = [name for name, metric in all_metrics().items() if metric.margin]
+        tested = [metric.name for metric in metrics if metric.margin]
         test = found["verdict"].lower().replace("_", "-")
         _check_choice(key, tested, "a metric with a verdict")
         _check_choice(test, VERDICTS[on_slices:], f"a verdict to require{' of slices' * on_slices}")

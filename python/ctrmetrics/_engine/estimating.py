@@ -17,7 +17,6 @@ from ctrmetrics._engine.source import Sums
 from ctrmetrics._metrics.batch import ModelRows
 from ctrmetrics._metrics.calibration import curve_of_bins
 from ctrmetrics._metrics.curves import pr_from_steps, resolution_for, roc_from_steps
-from ctrmetrics._metrics.grouped import group_weights
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import GroupMean, GroupValues, Ranking, SliceSizes
 from ctrmetrics._metrics.statistics.group_means import GroupSums
@@ -40,7 +39,6 @@ class Estimation:
     #: Those of this round.
     models: Sequence[str] = ()
     rankings: dict[str, Ranking] = field(default_factory=dict)
-    group_sums: dict[tuple[str, str], GroupSums] = field(default_factory=dict)
     _rankers: dict[str, Ranker] = field(default_factory=dict)
     _measured: Measured | None = None
 
@@ -162,8 +160,8 @@ class Estimation:
                 key = self.slicing, name, metric.name
                 if isinstance(metric.statistic, GroupMean):
                     if self.cells:
-                        sums.add(key, GroupSums.of(self.large_groups(name, metric.statistic)[0]))
-                    self.group_sums[name, metric.name] = sums[key]
+                        sums.add(key, GroupSums.of(self.large_groups(name, metric)[0]))
+                    measured.group_sums[name, metric.name] = sums[key]
                 measured.estimates[name, metric.name] = metric.statistic.estimate(
                     sums.get(key), measured.sizes, ranking
                 )
@@ -178,17 +176,19 @@ class Estimation:
         found = (sums.get((self.slicing, key)) for key in ("by cluster", "by impression"))
         self.measured.clusters = ClusterSizes.of(sizes, *found)
 
-    def large_groups(self, name: str, mean: GroupMean) -> tuple[GroupValues, np.ndarray]:
+    def large_groups(self, name: str, metric: Metric) -> tuple[GroupValues, np.ndarray]:
         """The large groups that enter a mean in each slice, and which cells they are."""
         assert self.cells
-        values = self.cells.estimates[name, mean.within].values
-        entering = np.flatnonzero(~np.isnan(values))
-        others, clicks = self.cells.sizes.weights[entering].T
-        offsets = np.searchsorted(
-            entering, np.arange(self.slices + 1) * (len(values) // self.slices)
+        assert isinstance(metric.statistic, GroupMean)
+        key = name, metric.within
+        values = self.cells.estimates[key].values
+        weights, tallies = metric.statistic.of_cells(
+            self.cells.sizes, self.cells.group_sums.get(key), self.request.weighting
         )
-        weights = group_weights(clicks, others, self.request.weighting)
-        return GroupValues(values[entering], weights, clicks + others, offsets), entering
+        entering, groups = np.flatnonzero(~np.isnan(values)), len(values) // self.slices
+        offsets = np.searchsorted(entering, np.arange(self.slices + 1) * groups)
+        tallies = tallies.reshape(self.slices, groups, -1).sum(axis=1)
+        return GroupValues(values[entering], weights[entering], offsets, tallies), entering
 
 
 def _curves(ranking: Ranking, sizes: SliceSizes) -> Curves:

@@ -11,6 +11,7 @@ from ctrmetrics._engine.request import (
     GROUPS,
     IMPRESSIONS,
     LABELS,
+    QUERIES,
     WEIGHTS,
     Layout,
     make_request,
@@ -29,6 +30,7 @@ def evaluate(
     counts: ArrayLike | None = None,
     impressions: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    queries: ArrayLike | None = None,
     by: ArrayLike | Mapping[str, ArrayLike] | None = None,
     baseline: str | None = None,
     metrics: str | Sequence[str] | None = None,
@@ -54,7 +56,8 @@ def evaluate(
     baseline : str, optional
         The model that the others are compared with: by default, the first.
     metrics : sequence of str, optional
-        Only these are computed, and each is tested if it has a paired test.
+        Names such as ``"auc"`` and ``"ndcg@10"``. Only these are computed, and
+        each is tested if it has a paired test.
     require : sequence of str
         Conditions such as ``"auc:not-worse"``. A failure raises nothing: read ``report.passed``.
     intervals : bool
@@ -81,7 +84,7 @@ def evaluate(
     >>> report.slices["slice"]["b"]["new"].auc
     1.0
     """
-    columns = given_columns(y_true, sample_weight, counts, impressions, groups)
+    columns = given_columns(y_true, sample_weight, counts, impressions, groups, queries)
     others = set(columns)
     models = _add_named(columns, scores, "scores", "model", "y_score")
     slicings = (
@@ -99,13 +102,19 @@ def evaluate(
         logits=logits,
         keep_rate=keep_rate,
     )
-    return run(InMemory(columns, layout), request)
+    return run(InMemory(columns, request.layout), request)
 
 
 def given_columns(
-    y_true: Any, sample_weight: Any, counts: Any, impressions: Any, groups: Any
+    y_true: Any, sample_weight: Any, counts: Any, impressions: Any, groups: Any, queries: Any = None
 ) -> dict[str, Any]:
-    optional = {WEIGHTS: sample_weight, COUNTS: counts, IMPRESSIONS: impressions, GROUPS: groups}
+    optional = {
+        WEIGHTS: sample_weight,
+        COUNTS: counts,
+        IMPRESSIONS: impressions,
+        GROUPS: groups,
+        QUERIES: queries,
+    }
     return {LABELS: y_true, **{key: each for key, each in optional.items() if each is not None}}
 
 

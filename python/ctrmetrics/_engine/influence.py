@@ -19,6 +19,7 @@ from ctrmetrics._metrics.statistics import (
     GroupValues,
     RowStatistic,
 )
+from ctrmetrics._metrics.statistics.group_means import variance_of_means
 from ctrmetrics._stats.noise import Noise
 from ctrmetrics.results import Floats
 
@@ -127,21 +128,22 @@ class Variances:
     ) -> Floats:
         """Some groups' parts in the variance and in its floor."""
         total, centres = (
-            self.stage.group_sums[target.model, target.metric.name],
+            self.stage.measured.group_sums[target.model, target.metric.name],
             self._values(*target[:2]),
         )
         if base is None or floors is None or target.base is None:
             return np.array([total.variance(groups, centres), np.zeros(len(centres))])
         gaps = groups._replace(values=groups.values - base.values)
         variance = total.variance(gaps, centres - self._values(target.base, target.metric))
-        return np.array([variance, groups.variance_of_mean(floors, total.weight)])
+        floor = variance_of_means(floors, groups.weights, groups.offsets, total.weight)
+        return np.array([variance, floor])
 
     def finish(self, sums: Sums) -> None:
         measured = self.stage.measured
         for target in (target for name in self.stage.models for target in self._targets(name)):
             statistic, key = target.metric.statistic, (target.model, target.metric.name)
             if isinstance(statistic, GroupMean):
-                variance, floor, effective_n = self._finish_groups(target, statistic, sums)
+                variance, floor, effective_n = self._finish_groups(target, sums)
             else:
                 assert isinstance(statistic, RowStatistic)
                 variance, floor, effective_n = self._finish_rows(target, statistic, sums)
@@ -183,14 +185,14 @@ class Variances:
         closed[:, _FLOOR] = of_cells.reshape(slices, -1, closed.shape[1]).sum(axis=1)[:, _FLOOR]
         return closed
 
-    def _finish_groups(self, target: _Target, mean: GroupMean, sums: Sums) -> Noise:
-        stage = self.stage
+    def _finish_groups(self, target: _Target, sums: Sums) -> Noise:
+        stage, mean = self.stage, target.metric
         if stage.cells:
             (groups, entering), base, floors = stage.large_groups(target.model, mean), None, None
             if target.base is not None:
                 base = stage.large_groups(target.base, mean)[0]
                 floors = stage.cells.paired_noise[target.model, mean.within].floor[entering]
             sums.add(self._key(target), self._of_groups(target, groups, base, floors))
-        total = stage.group_sums[target.model, target.metric.name]
+        total = stage.measured.group_sums[target.model, target.metric.name]
         variance, floor = sums[self._key(target)]
         return Noise(variance, floor, np.where(total.count > 0, 1 / total.squared_shares, 0))

@@ -8,6 +8,7 @@ from ctrmetrics._engine.clusters import ClusterSizes
 from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import Estimate, SliceSizes
+from ctrmetrics._metrics.statistics.group_means import GroupSums
 from ctrmetrics._stats.noise import Noise
 from ctrmetrics.results import Curves
 
@@ -22,6 +23,7 @@ class Measured:
     #: Of the model's own value, and of its difference from the baseline's.
     noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
     paired_noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
+    group_sums: dict[tuple[str, str], GroupSums] = field(default_factory=dict)
     curves: dict[str, Curves] = field(default_factory=dict)
 
     def figures(self, model: str, metric: Metric | None) -> dict[str, Array]:

@@ -5,21 +5,19 @@ from typing import Any, Literal
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.reading import read_rows
-from ctrmetrics._engine.request import GROUPS, Layout
+from ctrmetrics._engine.request import Layout
 from ctrmetrics._engine.sample import Sample
 from ctrmetrics._engine.source import Sums, Task
 from ctrmetrics._engine.survey import SliceValues, Survey
-from ctrmetrics._inputs import Grouping, as_ids
+from ctrmetrics._inputs import as_ids
 from ctrmetrics._inputs.slicing import narrowed
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import Fault
 
 
-def _group(column: Any, wanted: Array | None) -> Grouping:
-    ids, kernels = as_ids(column, GROUPS), _kernels.active()
-    if wanted is None:
-        return ids.group()
-    return Grouping(*kernels.group_rows(kernels.take(ids.number()[0], wanted)))
+def _keys(column: Any, argument: str, wanted: Array | None) -> Any:
+    ids = as_ids(column, argument)
+    return ids.keys if wanted is None else _kernels.active().take(ids.group().codes(), wanted)
 
 
 def row_number(model: str, row: int) -> str:
@@ -36,7 +34,7 @@ class InMemory:
         layout: Layout,
         place_of: Callable[[str, int], str] = row_number,
     ) -> None:
-        rows = read_rows(columns, layout, _group)
+        rows = read_rows(columns, layout, _keys)
         self.survey = Survey(
             [SliceValues(each.values, each.sort_keys or each.values) for each in rows.slicings]
         )
@@ -45,7 +43,7 @@ class InMemory:
         for codes, values, _ in rows.slicings:
             slicings.append((narrowed(codes, len(values)), len(values)))
         sample = Sample(rows.clicks, rows.scores, rows.weights, rows.counts, None, slicings)
-        self._sample = sample if rows.groups is None else sample.grouped(rows.groups)
+        self._sample = sample.grouped(*rows.ids) if rows.ids else sample
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ctrmetrics import _kernels
 from ctrmetrics._batching import gathered
 from ctrmetrics._engine.reading import read_rows
-from ctrmetrics._engine.request import GROUPS, Layout
+from ctrmetrics._engine.request import Layout
 from ctrmetrics._engine.sample import Sample
 from ctrmetrics._engine.survey import Facts
 from ctrmetrics._inputs import as_numbers, bad_value
@@ -21,8 +22,10 @@ from ctrmetrics._kernels import Array
 Packed = dict[str, Array]
 
 CLICKS, WEIGHTS, COUNTS = "clicks", "weights", "counts"
-#: The two halves of a group's fingerprint.
-LOW, HIGH = "low", "high"
+#: The two halves of a group's fingerprint, and of that of a query within it.
+LOW, HIGH, QUERY_LOW, QUERY_HIGH = "low", "high", "query low", "query high"
+# Odd, and with no pattern in its bits.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 #: The rows of a sample. A pass works on about 100 bytes for each.
 SAMPLE_ROWS = 1 << 20
@@ -48,11 +51,11 @@ class PackedBatch(NamedTuple):
     facts: Facts
 
 
-def pack(given: Mapping[str, Any], layout: Layout) -> PackedBatch:
-    rows = read_rows(given, layout, _fingerprints, _as_floats)
-    low, high = rows.groups or (None, None)
+def pack(given: Mapping[str, Any], layout: Layout, first_query: int = 0) -> PackedBatch:
+    rows = read_rows(given, layout, _fingerprints, _as_floats, first_query)
     weights = None if rows.weights is rows.counts else rows.weights
-    columns = {CLICKS: rows.clicks, WEIGHTS: weights, COUNTS: rows.counts, LOW: low, HIGH: high}
+    columns = {CLICKS: rows.clicks, WEIGHTS: weights, COUNTS: rows.counts}
+    columns |= zip((LOW, HIGH, QUERY_LOW, QUERY_HIGH), chain(*rows.ids), strict=False)
     columns |= {_score_key(at): scores for at, scores in enumerate(rows.scores.values())}
     columns |= {slice_key(at): each.codes for at, each in enumerate(rows.slicings)}
     slicings = [each._replace(codes=each.codes[:0].copy()) for each in rows.slicings]
@@ -68,13 +71,24 @@ def recoded(packed: Packed, tables: Sequence[Array]) -> Packed:
     }
 
 
-def _fingerprints(column: Any, wanted: Array | None) -> Fingerprints:
-    found = fingerprints(column, GROUPS)
+def _fingerprints(column: Any, argument: str, wanted: Array | None) -> Fingerprints:
+    found = fingerprints(column, argument)
     return found if wanted is None else found.take(wanted)
 
 
 def groups_of(packed: Packed) -> Fingerprints:
     return Fingerprints(packed[LOW], packed.get(HIGH))
+
+
+def _queries_of(packed: Packed) -> Array | None:
+    if QUERY_LOW not in packed:
+        return None
+    return Fingerprints(packed[QUERY_LOW], packed.get(QUERY_HIGH)).keys()
+
+
+def query_hashes(group_low: Array, query_low: Array | None) -> Fingerprints:
+    """Good enough to spread and count queries, whose ids may repeat from group to group."""
+    return Fingerprints(group_low if query_low is None else group_low * _GOLDEN + query_low, None)
 
 
 def _as_floats(column: Any, argument: str) -> Array:
@@ -111,7 +125,7 @@ def rows_of(packed: Packed, start: int, stop: int) -> Packed:
 
 def hash_buckets(low: Array, buckets: int) -> Array:
     """Spread groups evenly, whatever pattern their ids have."""
-    hashes = low * np.uint64(0x9E3779B97F4A7C15)
+    hashes = low * _GOLDEN
     hashes >>= np.uint64(32)
     hashes *= np.uint64(buckets)
     hashes >>= np.uint64(32)
@@ -149,22 +163,45 @@ class LargeGroups:
         return np.where(is_in, codes, self.count).astype(np.uint32)
 
 
+def spread(packed: Packed, count: int, large: LargeGroups | None, salt: int = 0) -> Array:
+    """Each row's bucket. A large group's rows go everywhere, but each of its queries to one."""
+    buckets = hash_buckets(packed[LOW], count)
+    if large and large.count:
+        rows = np.flatnonzero(large.codes(groups_of(packed)) < large.count)
+        if QUERY_LOW in packed:
+            hashes = query_hashes(packed[LOW][rows], packed[QUERY_LOW][rows])
+            buckets[rows] = hash_buckets(hashes.low, count)
+        else:
+            buckets[rows] = (rows + salt) % count
+    return buckets
+
+
+def refuse_large_queries(looks: Iterable[Fingerprints], least: int, rows: int) -> None:
+    if LargeGroups.among(looks, least).count:
+        raise ValueError(
+            f"one query has about {rows:,} rows or more, and top-k metrics need all of them in "
+            "memory at once; evaluate in memory, or give ids that tell the ranked lists apart "
+            "(query= or --query)"
+        )
+
+
 @dataclass(frozen=True)
 class Unpacker:
     models: Sequence[str]
     #: How many slices each slicing has.
     slices: Sequence[int]
     large: LargeGroups | None = None
+    #: Whether the rows have queries within their groups.
+    has_queries: bool = False
 
     def samples(self, parts: Iterable[Packed], *, whole_groups: bool) -> Iterator[Sample]:
         """With ``whole_groups``, the parts hold every row of each group that is not large."""
-        held = []
-        for packed in map(joined, gathered(parts, size, SAMPLE_ROWS)):
+        held, whole_queries = [], whole_groups and self.has_queries
+        for packed in map(joined, gathered(parts, size, 2**63 if whole_queries else SAMPLE_ROWS)):
             if self.large and (count := self.large.count):
                 offsets, packed = sorted_by(packed, self.large.codes(groups_of(packed)), count + 1)
                 if end := int(offsets[count]):
-                    groups = _kernels.active().segment_codes(offsets[:-1], end)
-                    yield self._sample(rows_of(packed, 0, end), groups, count)
+                    yield self._of_large(rows_of(packed, 0, end), offsets[:-1], whole_queries)
                 # A copy, so that the large groups' rows are not held with them.
                 packed = {key: column[end:].copy() for key, column in packed.items()}
             if whole_groups and LOW in packed:
@@ -177,7 +214,12 @@ class Unpacker:
     def _grouped(self, held: list[Packed]) -> Sample:
         packed = joined(held)
         held.clear()
-        return self._sample(packed).grouped(groups_of(packed).group())
+        return self._sample(packed).grouped(groups_of(packed).keys(), _queries_of(packed))
+
+    def _of_large(self, packed: Packed, offsets: Array, whole_queries: bool) -> Sample:
+        groups = _kernels.active().segment_codes(offsets, size(packed))
+        sample = self._sample(packed, groups, len(offsets) - 1)
+        return sample.by_query(_queries_of(packed)) if whole_queries else sample
 
     def _sample(self, packed: Packed, groups: Array | None = None, large_groups: int = 0) -> Sample:
         scores = {name: packed[_score_key(at)] for at, name in enumerate(self.models)}

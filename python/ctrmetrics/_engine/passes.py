@@ -34,7 +34,9 @@ def measure(source: RowSource, request: Request) -> list[Measured]:
         first, *others = ([name] for name in request.challengers)
         rounds = [first if request.baseline is None else [request.baseline, *first], *others]
         return [found for each in slicings for found in _measure(source, request, [each], rounds)]
-    cells = measure(_Cells(source), request.within_groups()) if source.large_groups else []
+    cells = []
+    if source.large_groups:
+        cells = measure(_Cells(source, request.ranks_queries), request.within_groups())
     return _measure(source, request, slicings, [models], cells)
 
 
@@ -90,6 +92,7 @@ class _Cells:
     """The rows of a source's large groups, in which each group's rows in a slice are a slice."""
 
     whole: RowSource
+    whole_queries: bool
     kind: Literal["stored"] = "stored"
     large_groups: int = 0
 
@@ -98,7 +101,8 @@ class _Cells:
         return self.whole.survey
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
-        return self.whole.fold(partial(_on_cells, task), whole_groups=False)
+        whole_groups &= self.whole_queries
+        return self.whole.fold(partial(_on_cells, task), whole_groups=whole_groups)
 
 
 def _on_cells(task: Task, sample: Sample, sums: Any) -> None:

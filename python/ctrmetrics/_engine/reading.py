@@ -7,26 +7,28 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._engine.request import COUNTS, GROUPS, IMPRESSIONS, LABELS, WEIGHTS, WHERE, Layout
+from ctrmetrics._engine.request import COUNTS, IMPRESSIONS, LABELS, QUERIES, WEIGHTS, WHERE, Layout
 from ctrmetrics._engine.survey import Facts, are_counts, note_facts
 from ctrmetrics._inputs import Rows, among_rows, as_column, as_numbers, check_pairing, select_rows
 from ctrmetrics._inputs.containers import missing_rows
+from ctrmetrics._inputs.lists import among_lists, flattened
 from ctrmetrics._inputs.slicing import Slicing, as_slicing
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
-GroupKeys = TypeVar("GroupKeys")
+Keys = TypeVar("Keys")
 
 
 @dataclass(frozen=True, eq=False)
-class GoodRows(Generic[GroupKeys]):
+class GoodRows(Generic[Keys]):
     """Rows that all have weight, which is the sample weight times the count."""
 
     clicks: Array
     scores: dict[str, Array]
     weights: Array | None
     counts: Array | None
-    groups: GroupKeys | None
+    #: Of the layout's ``ids``.
+    ids: list[Keys]
     slicings: list[Slicing]
     facts: Facts
 
@@ -34,10 +36,14 @@ class GoodRows(Generic[GroupKeys]):
 def read_rows(
     given: Mapping[str, Any],
     layout: Layout,
-    read_groups: Callable[[Any, Array | None], GroupKeys],
+    read_ids: Callable[[Any, str, Array | None], Keys],
     read_scores: Callable[[Any, str], Array] = as_numbers,
-) -> GoodRows[GroupKeys]:
-    """``read_groups`` takes the column of ids and, unless all are, the rows that are wanted."""
+    first_query: int = 0,
+) -> GoodRows[Keys]:
+    """``read_ids`` takes a column, its key and, unless all are, the rows that are wanted.
+
+    Lists that have no ids as queries are numbered from ``first_query``.
+    """
     columns = {key: as_column(values, key) for key, values in given.items()}
     check_pairing(given, columns)
     kept = None
@@ -48,8 +54,17 @@ def read_rows(
             if not present.all():
                 columns = {name: select_rows(column, present) for name, column in columns.items()}
                 kept = present if kept is None else _among(kept, present)
+    lengths = None
+    if layout.has_lists:
+        with among_rows(kept):
+            lists, lengths = flattened({k: columns[k] for k in (LABELS, *layout.scores.values())})
+        if not (present := lengths > 0).all():
+            others = {key: each for key, each in columns.items() if key not in lists}
+            columns, lengths = select_rows(others, present), lengths[present]
+            kept = present if kept is None else _among(kept, present)
+        columns = {QUERIES: first_query + np.arange(len(lengths))} | columns | lists
     with among_rows(kept):
-        return _read_present(columns, layout, kept, read_groups, read_scores)
+        return _read_present(columns, layout, kept, lengths, read_ids, read_scores)
 
 
 def _among(kept: Array, present: Array) -> Array:
@@ -89,39 +104,43 @@ def _read_present(
     columns: Mapping[str, Any],
     layout: Layout,
     kept: Array | None,
-    read_groups: Callable[[Any, Array | None], GroupKeys],
+    lengths: Array | None,
+    read_ids: Callable[[Any, str, Array | None], Keys],
     read_scores: Callable[[Any, str], Array],
-) -> GoodRows[GroupKeys]:
-    kernels = _kernels.active()
-    labels, weights, counts = (
-        as_numbers(columns[LABELS], LABELS),
-        *map(columns.get, (WEIGHTS, COUNTS)),
-    )
-    scores = {name: read_scores(columns[key], key) for name, key in layout.scores.items()}
+) -> GoodRows[Keys]:
+    kernels, (weights, counts) = _kernels.active(), map(columns.get, (WEIGHTS, COUNTS))
+    # For each good row, the given one that it comes from.
     origin = None
-    if IMPRESSIONS in columns:
-        # A row becomes one for its clicks and one for its non-clicks, where it has any.
-        clicked = _count_clicks(labels, columns[IMPRESSIONS])
-        counts = np.column_stack([columns[IMPRESSIONS] - clicked, clicked]).ravel()
-        halves = np.flatnonzero(counts)
-        origin, labels, counts = (halves // 2).astype(np.uint32), clicked > 0, counts[halves]
+    if lengths is not None:
+        origin = np.arange(len(lengths), dtype=np.uint32).repeat(lengths)
+        weights = None if weights is None else weights[origin]
+    with among_lists(lengths):
+        labels = as_numbers(columns[LABELS], LABELS)
+        scores = {name: read_scores(columns[key], key) for name, key in layout.scores.items()}
+        if IMPRESSIONS in columns:
+            # A row becomes one for its clicks and one for its non-clicks, where it has any.
+            clicked = _count_clicks(labels, columns[IMPRESSIONS])
+            counts = np.column_stack([columns[IMPRESSIONS] - clicked, clicked]).ravel()
+            halves = np.flatnonzero(counts)
+            origin, labels, counts = (halves // 2).astype(np.uint32), clicked > 0, counts[halves]
 
-    strays, clicks = [], labels
-    for name, key in layout.scores.items():
-        if Rows(clicks, scores[name], weights, key).run(kernels.survey)[0, 2]:
-            strays.append(name)
-        # Now known to be good, and quicker to read as bytes.
-        clicks = clicks if clicks.dtype == bool else clicks > 0
-    facts = note_facts(labels, scores, strays, weights, kept)
+        strays, clicks = [], labels
+        for name, key in layout.scores.items():
+            if Rows(clicks, scores[name], weights, key).run(kernels.survey)[0, 2]:
+                strays.append(name)
+            # Now known to be good, and quicker to read as bytes.
+            clicks = clicks if clicks.dtype == bool else clicks > 0
+    facts = note_facts(labels, scores, strays, weights, kept, lengths)
     slicings = [as_slicing({key: columns[key] for key in keys}) for keys in layout.by.values()]
-    groups = read_groups(columns[GROUPS], origin) if GROUPS in columns else None
+    ids = [read_ids(columns[key], key, origin) for key in layout.ids]
 
     if origin is not None:
+        slicings = [each._replace(codes=kernels.take(each.codes, origin)) for each in slicings]
+    if origin is not None and IMPRESSIONS in columns:
         clicks, weights = halves % 2 == 1, None if weights is None else weights[origin]
         scores = {name: kernels.take(column, origin) for name, column in scores.items()}
-        slicings = [each._replace(codes=kernels.take(each.codes, origin)) for each in slicings]
         facts = replace(facts, rows=len(origin))
     if counts is not None:
         counts = counts.astype(np.float64, copy=False)
         weights = counts if weights is None else weights * counts
-    return GoodRows(clicks, scores, weights, counts, groups, slicings, facts)
+    return GoodRows(clicks, scores, weights, counts, ids, slicings, facts)

@@ -137,7 +137,7 @@ class Records:
     def _undefined(self, metric: Metric, index: int) -> Note:
         reason = self._missing_class(index)
         if isinstance(metric.statistic, GroupMean):
-            reason = reason or f"no group has {metric.statistic.entry}"
+            reason = reason or f"no {metric.statistic.member} has {metric.statistic.entry}"
         if reason is None:
             return Note(
                 "undefined", f"the difference in {metric.title} is undefined", "both are infinite"

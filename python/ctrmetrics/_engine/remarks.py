@@ -1,10 +1,12 @@
 """Notes on input that is valid, but may not be what the user meant."""
 
+from collections.abc import Sequence
+
 from ctrmetrics._engine.measured import Measured
 from ctrmetrics._engine.request import COUNTS, IMPRESSIONS, Request
 from ctrmetrics._engine.source import RowSource
 from ctrmetrics._engine.survey import Survey
-from ctrmetrics._metrics.statistics import GroupMean
+from ctrmetrics._text import label
 from ctrmetrics.results import Note
 
 # Below this ratio of a click's mean weight to a non-click's, the non-clicks look downsampled.
@@ -28,19 +30,31 @@ def model_remarks(survey: Survey, name: str) -> list[Note]:
     return [Note("hard_predictions", "every score is 0 or 1", cause)]
 
 
-def report_remarks(source: RowSource, request: Request, whole: Measured) -> tuple[Note, ...]:
-    notes = []
+def report_remarks(
+    source: RowSource, request: Request, measured: Sequence[Measured]
+) -> tuple[Note, ...]:
+    notes, (whole, *parts) = [], measured
     if source.survey.weights_look_like_counts and not {COUNTS, IMPRESSIONS} & {
         *request.layout.others
     }:
         effect = "the weights are whole numbers, and each row was taken for one sampled impression"
         cause = "if a row stands for that many, pass them as counts (counts=, count= or --count)"
         notes.append(Note("whole_weights", effect, cause))
-    means = [each.title for each in request.metrics if isinstance(each.statistic, GroupMean)]
+    means = [each.title for each in request.metrics if each.needs == "groups"]
     if means and whole.sizes.class_weighting[0] < _DOWNSAMPLED:
         effect = f"the non-clicks look downsampled, and weights cannot mend {', '.join(means)}"
         cause = "a group that loses all its non-clicks drops out, so sample whole users instead"
         notes.append(Note("downsampled_groups", effect, cause))
+    for by, part in zip(request.layout.by, parts, strict=True):
+        if _count_queries(part, request) > _count_queries(whole, request):
+            cause = "each slice ranks its own rows, so its lists are shorter and easier to rank"
+            notes.append(Note("cut_queries", f"the slices of {label(by)} cut queries apart", cause))
     if not request.intervals:
         notes.append(Note("no_intervals", "intervals are turned off, so there are no verdicts"))
     return tuple(notes)
+
+
+def _count_queries(measured: Measured, request: Request) -> int:
+    metric = next((each for each in request.metrics if each.needs == "queries"), None)
+    details = measured.estimates[next(iter(request.scales)), metric.name].details if metric else {}
+    return sum(int(counts.sum()) for counts in details.values())

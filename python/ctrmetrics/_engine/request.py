@@ -16,7 +16,7 @@ from ctrmetrics._metrics.statistics import GroupMean
 from ctrmetrics._metrics.table import all_metrics, find_metric
 
 # Each column is read under the name that an `InputError` gives it.
-LABELS, GROUPS, WHERE = "y_true", "groups", "where"
+LABELS, GROUPS, QUERIES, WHERE = "y_true", "groups", "queries", "where"
 WEIGHTS, COUNTS, IMPRESSIONS = "sample_weight", "counts", "impressions"
 
 
@@ -28,6 +28,16 @@ class Layout:
     #: Each slicing's columns, of which there are several if they are crossed.
     by: Mapping[str, Sequence[str]]
     others: Collection[str]
+    #: Each row is then a query, whose labels and scores are lists.
+    has_lists: bool = False
+
+    @property
+    def ids(self) -> list[str]:
+        """The key of the clusters' ids, and then that of any queries within those."""
+        return [key for key in (GROUPS, QUERIES) if key in self.others]
+
+    def without(self, *keys: str) -> "Layout":
+        return replace(self, others={*self.others} - {*keys})
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,16 @@ class Request:
 
     @property
     def has_groups(self) -> bool:
-        return GROUPS in self.layout.others
+        """Whether rows are clustered, by group or else by query."""
+        return bool(self.layout.ids)
+
+    @property
+    def independent(self) -> str:
+        return "users" if GROUPS in self.layout.others else next(iter(self.layout.ids), "rows")
+
+    @property
+    def ranks_queries(self) -> bool:
+        return any(metric.needs == "queries" for metric in self.metrics)
 
     @property
     def is_weighted(self) -> bool:
@@ -67,10 +86,10 @@ class Request:
         """What the means over groups need to know of the rows of one group."""
 
         def inner(metrics: Iterable[Metric]) -> tuple[Metric, ...]:
-            means = (each.statistic for each in metrics if isinstance(each.statistic, GroupMean))
-            return tuple(dict.fromkeys(find_metric(mean.within) for mean in means))
+            means = (each for each in metrics if isinstance(each.statistic, GroupMean))
+            return tuple(dict.fromkeys(find_metric(each.within) for each in means))
 
-        layout = replace(self.layout, others={*self.layout.others} - {GROUPS})
+        layout = self.layout.without(GROUPS, QUERIES)
         chosen = {"metrics": inner(self.metrics), "compared": inner(self.compared)}
         return replace(self, layout=layout, with_interval=(), gates=(), curves=False, **chosen)  # type: ignore[arg-type]
 
@@ -106,7 +125,9 @@ def make_request(
         each if isinstance(each, Condition) else parse_condition(each) for each in _listed(require)
     ]
     gates = tuple(gate for each in conditions for gate in _gates(each, layout, against, intervals))
-    chosen, tested = _choose_metrics(metrics, conditions, GROUPS in layout.others)
+    chosen, tested = _choose_metrics(metrics, conditions, layout)
+    if GROUPS in layout.others and all(metric.needs != "queries" for metric in chosen):
+        layout = layout.without(QUERIES)
     bounded = [
         each.subject.metric for each in conditions if each.on_slices and not each.needs_verdict
     ]
@@ -135,9 +156,10 @@ def _listed(names: Any) -> list[Any]:
 
 
 def _choose_metrics(
-    names: str | Sequence[str] | None, conditions: Sequence[Condition], has_groups: bool
+    names: str | Sequence[str] | None, conditions: Sequence[Condition], layout: Layout
 ) -> tuple[tuple[Metric, ...], set[Metric]]:
     """The metrics to compute, and those of them to test if they can be."""
+    has_groups = GROUPS in layout.others
     if names is None:
         usable = (each for each in all_metrics().values() if has_groups or each.needs != "groups")
         chosen = [each for each in usable if each.default]
@@ -155,6 +177,10 @@ def _choose_metrics(
     for metric in chosen:
         if metric.needs == "groups" and not has_groups:
             raise ValueError(f"{metric.name} needs each row's group (groups=, group= or --group)")
+        if metric.needs == "queries" and not layout.ids:
+            raise ValueError(f"{metric.name} needs each row's query (queries=, query= or --query)")
+        if metric.needs == "queries" and {COUNTS, IMPRESSIONS} & {*layout.others}:
+            raise ValueError(f"{metric.name} ranks single rows, so it cannot go with counts")
     return tuple(dict.fromkeys(chosen)), tested
 
 

@@ -29,7 +29,7 @@ def run(source: RowSource, request: Request) -> Report:
         return _without_rows(request)
     survey, (whole, *parts) = source.survey, infer(measured, request)
     ranked = only_ranked(survey, request)
-    notes = report_remarks(source, request, whole.measured)
+    notes = report_remarks(source, request, measured)
     report = report_of(
         Records(whole, request, ranked), 0, curves=whole.measured.curves, notes=notes
     )

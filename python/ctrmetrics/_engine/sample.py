@@ -8,9 +8,11 @@ import numpy as np
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.request import Request
-from ctrmetrics._inputs import Grouping
+from ctrmetrics._inputs import group_rows
 from ctrmetrics._kernels.interface import Array, Clustered
 from ctrmetrics._metrics.batch import Batch, ModelRows
+
+_BY_ROW = ("clicks", "weights", "counts", "groups", "queries")
 
 
 @dataclass(eq=False)
@@ -30,9 +32,9 @@ class Cut:
             }
             scale = None if is_ranked_only else request.scales[name]
             wants_effects = request.intervals and request.baseline is not None
-            scores = self.batch.scores[name]
+            scores, statistics = self.batch.scores[name], (m.statistic for m in request.metrics)
             self._models[name] = ModelRows(
-                self.batch, scores, scale, request.weighting, wants_effects
+                self.batch, scores, scale, request.weighting, wants_effects, tuple(statistics)
             )
         return self._models[name]
 
@@ -50,6 +52,8 @@ class Sample:
     slicings: Sequence[tuple[Array | None, int]]
     #: The rows are then a part, in any order, of so many groups that are too large for one sample.
     large_groups: int = 0
+    #: Where a group may have several. Each is whole, and in one run among its group's rows.
+    queries: Array | None = None
     _last_cut: tuple[int, Cut] | None = field(default=None, init=False)
 
     def cut(self, slicing: int) -> Cut:
@@ -68,7 +72,9 @@ class Sample:
         rows = Clustered(
             ordered.clicks, ordered.weights, ordered.counts, ordered.groups, slice_offsets
         )
-        return Cut(Batch(rows, ordered.scores), offsets if self.large_groups else None)
+        return Cut(
+            Batch(rows, ordered.scores, ordered.queries), offsets if self.large_groups else None
+        )
 
     def cells(self, slicing: int) -> tuple[Array, int]:
         """A cell is the rows of one large group in one slice."""
@@ -82,31 +88,35 @@ class Sample:
         slicings = list(map(self.cells, range(len(self.slicings))))
         return replace(self, groups=None, slicings=slicings, large_groups=0)
 
-    def grouped(self, grouping: Grouping) -> "Sample":
-        """The same rows, which have no groups yet, with each group's in one run."""
-        kernels = _kernels.active()
+    def grouped(self, groups: Any, queries: Any = None) -> "Sample":
+        """From the keys of ids: each group's rows in one run, and within that each query's."""
+        if queries is None:
+            ordered, codes = self._in_runs(groups)
+        else:
+            by_query = replace(self, groups=group_rows(groups).codes()).by_query(queries)
+            ordered, codes = replace(by_query, groups=None)._in_runs(by_query.groups)
+        return replace(ordered, groups=codes)
 
-        def take(column: Array) -> Array:
-            return kernels.take(column, grouping.order)
+    def by_query(self, queries: Any) -> "Sample":
+        ordered, codes = self._in_runs(queries)
+        return replace(ordered, queries=codes)
 
-        ordered = self._with_columns(list(map(take, self._columns())))
-        slicings = [
-            (None if codes is None else take(codes), count) for codes, count in self.slicings
-        ]
-        groups = kernels.segment_codes(grouping.offsets, len(self.clicks))
-        return replace(ordered, groups=groups, slicings=slicings)
+    def _in_runs(self, keys: Any) -> tuple["Sample", Array]:
+        columns = self._columns()
+        slices = [codes for codes, _ in self.slicings if codes is not None]
+        grouping = group_rows(keys, [*columns, *slices], with_order=False)
+        moved = iter(grouping.columns[len(columns) :])
+        slicings = [(None if codes is None else next(moved), n) for codes, n in self.slicings]
+        ordered = self._with_columns(grouping.columns[: len(columns)])
+        return replace(ordered, slicings=slicings), grouping.grouped_codes()
 
     def _columns(self) -> list[Array]:
         """Each array once: without sample weights, the weights are the counts."""
-        columns = self.clicks, self.weights, self.counts, self.groups, *self.scores.values()
+        columns = *(getattr(self, name) for name in _BY_ROW), *self.scores.values()
         return list({id(column): column for column in columns if column is not None}.values())
 
     def _with_columns(self, columns: Sequence[Array]) -> "Sample":
         new: dict[int, Any] = dict(zip(map(id, self._columns()), columns, strict=True))
         scores = {name: new[id(column)] for name, column in self.scores.items()}
-        weights, counts, groups = (
-            new.get(id(each)) for each in (self.weights, self.counts, self.groups)
-        )
-        return Sample(
-            new[id(self.clicks)], scores, weights, counts, groups, self.slicings, self.large_groups
-        )
+        others: dict[str, Any] = {name: new.get(id(getattr(self, name))) for name in _BY_ROW}
+        return replace(self, scores=scores, **others)

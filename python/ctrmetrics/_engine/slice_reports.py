@@ -24,6 +24,7 @@ def report_of(records: Records, index: int, **more: Any) -> Report:
         comparisons,
         level=request.level,
         metrics=request.metric_names,
+        independent=request.independent,
         **more,
     )
 

@@ -45,4 +45,7 @@ class RowSource(Protocol):
         """How many groups are too large for one sample."""
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
-        """Run ``task`` on all the rows. Without ``whole_groups``, only large groups are marked."""
+        """Run ``task`` on all the rows. Without ``whole_groups``, only large groups are marked.
+
+        With it, the queries of a large group are whole too.
+        """

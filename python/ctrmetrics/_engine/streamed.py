@@ -1,7 +1,7 @@
 """Rows that come batch by batch: passed over once, or kept in a temporary file for more passes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, Literal, Protocol
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from ctrmetrics._batching import gathered
 from ctrmetrics._engine import packing
-from ctrmetrics._engine.packing import LOW, LargeGroups, Packed, Unpacker
+from ctrmetrics._engine.packing import LOW, QUERY_LOW, LargeGroups, Packed, Unpacker
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.source import RowSource, Sums, Task
 from ctrmetrics._engine.spill import Spill
 from ctrmetrics._engine.survey import SliceValues, Survey
+from ctrmetrics._inputs.fingerprints import Fingerprints
 
 # Groups are hashed into this many. Past so many samples' worth of rows, a sample grows with them.
 _BUCKETS = 4096
@@ -38,9 +39,9 @@ class Chunk(Protocol):
 def streamed(chunks: Iterable[Chunk], request: Request) -> Iterator[RowSource]:
     source = _SinglePass(chunks, request)
     if request.intervals:
-        with closing(Spill(_BUCKETS if request.has_groups else 1)) as spill:
-            yield _Spilled(source, spill)
-    elif needing := [metric.title for metric in request.metrics if metric.needs == "groups"]:
+        with ExitStack() as files:
+            yield _Spilled(source, request, files)
+    elif needing := [m.title for m in request.metrics if m.needs in ("groups", "queries")]:
         raise ValueError(
             f"{needing[0]} needs each group's rows together, which a single pass with no temporary "
             "files cannot give; keep the intervals, or leave out the groups"
@@ -59,7 +60,7 @@ class _SinglePass:
 
     def _pack(self, chunk: Chunk) -> Packed:
         with chunk.explained():
-            columns, slicings, facts = packing.pack(chunk.columns, self._layout)
+            columns, slicings, facts = packing.pack(chunk.columns, self._layout, self.survey.rows)
             self.survey.add(facts, partial(self._place_of_score, chunk))
         tables = [known.add(own) for known, own in zip(self.survey.slicings, slicings, strict=True)]
         return packing.recoded(columns, tables)
@@ -74,9 +75,8 @@ class _SinglePass:
         )
 
     def unpacker(self, large: LargeGroups | None = None) -> Unpacker:
-        return Unpacker(
-            list(self._layout.scores), [len(each.values) for each in self.survey.slicings], large
-        )
+        slices = [len(each.values) for each in self.survey.slicings]
+        return Unpacker(list(self._layout.scores), slices, large, len(self._layout.ids) > 1)
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
         sums = Sums()
@@ -86,24 +86,49 @@ class _SinglePass:
         return sums
 
 
+class _Looks:
+    """The groups and the queries of a few rows, drawn at random."""
+
+    def __init__(self) -> None:
+        self.groups: list[Fingerprints] = []
+        self.queries: list[Fingerprints] = []
+        self._random = np.random.default_rng(0)
+
+    def take(self, packed: Packed) -> Packed:
+        if LOW in packed:
+            rows, random = packing.size(packed), self._random
+            seen = random.integers(rows or 1, size=random.binomial(rows, 1 / ROWS_PER_LOOK))
+            self.groups.append(packing.groups_of(packed).take(seen))
+            queries = packed[QUERY_LOW][seen] if QUERY_LOW in packed else None
+            self.queries.append(packing.query_hashes(self.groups[-1].low, queries))
+        return packed
+
+
 class _Spilled:
     kind: Literal["stored"] = "stored"
 
-    def __init__(self, source: _SinglePass, spill: Spill) -> None:
-        looks, random = [], np.random.default_rng(0)
-        for packed in source.packed():
-            rows = packing.size(packed)
-            offsets = np.array([0] + [rows] * len(spill.bucket_rows))
-            if LOW in packed:
-                seen = random.integers(rows or 1, size=random.binomial(rows, 1 / ROWS_PER_LOOK))
-                looks.append(packing.groups_of(packed).take(seen))
-                offsets, packed = packing.sorted_by(
-                    packed, packing.hash_buckets(packed[LOW], _BUCKETS), _BUCKETS
-                )
-            spill.write(packed, offsets)
-        large = LargeGroups.among(looks, LOOKS_IN_LARGE_GROUP)
+    def __init__(self, source: _SinglePass, request: Request, files: ExitStack) -> None:
+        def spilled(parts: Iterable[Packed], large: LargeGroups | None) -> Spill:
+            spill = files.enter_context(closing(Spill(_BUCKETS if request.has_groups else 1)))
+            for packed in parts:
+                offsets = np.array([0, packing.size(packed)])
+                if request.has_groups:
+                    buckets = packing.spread(packed, _BUCKETS, large)
+                    offsets, packed = packing.sorted_by(packed, buckets, _BUCKETS)
+                spill.write(packed, offsets)
+            return spill
+
+        looks = _Looks()
+        self._spill = spilled(map(looks.take, source.packed()), None)
+        large = LargeGroups.among(looks.groups, LOOKS_IN_LARGE_GROUP)
+        if large.count and request.ranks_queries:
+            rows = ROWS_PER_LOOK * LOOKS_IN_LARGE_GROUP
+            packing.refuse_large_queries(looks.queries, LOOKS_IN_LARGE_GROUP, rows)
+            # Only now is it known which groups must be spread by their queries.
+            with closing(self._spill) as first:
+                self._spill = spilled(first.read(0, _BUCKETS), large)
         self.survey, self.large_groups = source.survey, large.count
-        self._spill, self._unpacker = spill, source.unpacker(large)
+        self._unpacker = source.unpacker(large)
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
         sums, rows = Sums(), self._spill.bucket_rows

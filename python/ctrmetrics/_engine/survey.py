@@ -9,6 +9,7 @@ import numpy as np
 
 from ctrmetrics._inputs import bad_value
 from ctrmetrics._inputs.fingerprints import id_text
+from ctrmetrics._inputs.lists import list_of
 from ctrmetrics._inputs.rows import could_be_logit
 from ctrmetrics._inputs.slicing import Slicing, narrowed, sorted_slices
 from ctrmetrics._kernels import Array
@@ -51,12 +52,14 @@ def note_facts(
     strays: Collection[str],
     weights: Array | None,
     kept: Array | None,
+    lengths: Array | None = None,
 ) -> Facts:
     def first(values: Array, test: Callable[[Array], Array]) -> Cell | None:
         for stop in (_GLANCE, None):
             if (found := test(values[:stop])).any():
-                row = int(found.argmax())
-                return Cell(row if kept is None else int(np.flatnonzero(kept)[row]), values[row])
+                at = int(found.argmax())
+                row = at if lengths is None else list_of(lengths, at)[0]
+                return Cell(row if kept is None else int(np.flatnonzero(kept)[row]), values[at])
         return None
 
     def any_of(values: Array | None, test: Callable[[Array], Array]) -> bool:

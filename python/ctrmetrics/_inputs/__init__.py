@@ -2,7 +2,8 @@
 
 from ctrmetrics._inputs.absent import skips_absent_rows
 from ctrmetrics._inputs.containers import among_rows, as_column, select_rows, table_columns
-from ctrmetrics._inputs.ids import Grouping, Ids, as_ids, as_ids_or_missing, ascending
+from ctrmetrics._inputs.grouping import Grouping, group_rows
+from ctrmetrics._inputs.ids import Ids, as_ids, as_ids_or_missing, ascending
 from ctrmetrics._inputs.numbers import as_flag, as_numbers
 from ctrmetrics._inputs.pairing import check_pairing
 from ctrmetrics._inputs.rows import Rows, bad_value, read_rows
@@ -20,6 +21,7 @@ __all__ = [
     "ascending",
     "bad_value",
     "check_pairing",
+    "group_rows",
     "read_rows",
     "select_rows",
     "skips_absent_rows",

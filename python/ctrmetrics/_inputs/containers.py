@@ -64,6 +64,8 @@ def table_columns(values: Any) -> list[tuple[Any, Any]] | None:
 
 def as_column(values: Any, argument: str) -> Any:
     """One column in a form that the rest of the door reads. A stream is read to its end."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return values
     library = library_of(values)
     if library == "arrow":
         return _from_arrow(values, argument)

@@ -10,7 +10,7 @@ import numpy as np
 from ctrmetrics import _kernels
 from ctrmetrics._inputs.arrow import ArrowColumn, dictionary_parts, type_of
 from ctrmetrics._inputs.containers import as_column, to_numpy
-from ctrmetrics._inputs.ids import Grouping, as_ids
+from ctrmetrics._inputs.ids import as_ids
 from ctrmetrics._inputs.plain import plain_values
 from ctrmetrics._kernels import Array
 from ctrmetrics._text import as_text
@@ -25,11 +25,11 @@ class Fingerprints(NamedTuple):
     def take(self, rows: Array) -> "Fingerprints":
         return Fingerprints(self.low[rows], None if self.high is None else self.high[rows])
 
-    def group(self) -> Grouping:
-        keys = (
-            self.low if self.high is None else np.column_stack([self.low, self.high]).view(np.uint8)
-        )
-        return Grouping(*_kernels.active().group_rows(keys))
+    def keys(self) -> Array:
+        """To group by."""
+        if self.high is None:
+            return self.low
+        return np.column_stack([self.low, self.high]).view(np.uint8)
 
 
 def fingerprints(values: Any, argument: str) -> Fingerprints:

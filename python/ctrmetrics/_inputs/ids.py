@@ -30,32 +30,11 @@ from ctrmetrics._inputs.containers import (
     select_rows,
     to_numpy,
 )
+from ctrmetrics._inputs.grouping import Grouping, check_size, group_rows
+from ctrmetrics._inputs.numbers import is_ready
 from ctrmetrics._inputs.plain import clock_time, plain_values
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
-
-# Row numbers are 32 bits wide, which halves the memory of grouping.
-_MAX_ROWS = 2**32 - 1
-
-
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """Group g is the rows ``order[offsets[g]:offsets[g + 1]]``, which rise."""
-
-    order: Array
-    offsets: Array
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def first_rows(self) -> Array:
-        return np.asarray(self.order[self.offsets[:-1]])
-
-    def codes(self) -> Array:
-        """Each row's group."""
-        codes = np.empty(len(self.order), np.uint32)
-        codes[self.order] = _kernels.active().segment_codes(self.offsets, len(codes))
-        return codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,30 +45,35 @@ class Ids:
     values_at: Callable[[Array], Array]
     #: The keys tell the order of the ids, as those of an ordered categorical do.
     keys_are_ordered: bool = False
-
-    def listed(self, rows: Array) -> tuple[Array, Array]:
-        """The distinct ids of these rows, and the order that sorts them."""
-        values = self.values_at(rows)
-        return values, ascending(self.keys[rows] if self.keys_are_ordered else values)
+    #: The ids' type, if the keys are their very bits. Groups are then named without their rows.
+    dtype: np.dtype | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def group(self) -> Grouping:
-        return Grouping(*_kernels.active().group_rows(self._checked_keys()))
+        return group_rows(self.keys)
 
     def number(self) -> tuple[Array, Array]:
         """Each row's code, from 0, and each code's first row."""
-        return _kernels.active().number_ids(self._checked_keys())
+        return _kernels.active().number_ids(check_size(self.keys))
 
-    def _checked_keys(self) -> Any:
-        if len(self) > _MAX_ROWS:
-            raise ValueError(f"at most {_MAX_ROWS:,} rows are grouped in memory; stream them")
-        return self.keys
+    def sort_groups(self, grouping: Grouping, by_group: list[Array]) -> tuple[Array, list[Array]]:
+        """The groups' ids in order, and columns with an entry for each group in that order."""
+        keys: Any = grouping.keys
+        is_bits = self.dtype is not None
+        values = keys.view(self.dtype) if is_bits else self.values_at(grouping.first_rows())
+        order = ascending(keys if self.keys_are_ordered else values)
+        order = order.astype(np.uint32, copy=False)
+        return values.take(order), [_kernels.active().take(column, order) for column in by_group]
 
 
 def ascending(values: Array) -> Array:
     """The order that sorts distinct ids. Ids of several types sort by type first."""
+    if values.dtype.kind in "iu":
+        return _kernels.active().order_of_distinct(values)
+    if values.dtype == object and _are_all(str, texts := values.tolist()):
+        return _kernels.active().order_of_distinct(texts)
     try:
         return np.argsort(values)
     except TypeError:
@@ -98,6 +82,8 @@ def ascending(values: Array) -> Array:
 
 def as_ids(values: Any, argument: str) -> Ids:
     """Read a column of ids. Text and categoricals stay as they are stored."""
+    if is_ready(values) and values.dtype.kind in "iu":
+        return Ids(values, values.__getitem__, dtype=values.dtype)
     if library_of(values) != "arrow" and tuple(getattr(values, "shape", ()))[1:] not in ((), (1,)):
         raise ValueError(f"{argument} must have one id a row, but has shape {tuple(values.shape)}")
     column = as_column(values, argument)
@@ -215,7 +201,7 @@ def _from_array(array: Array, argument: str) -> Ids:
         keys = array = array + 0  # -0.0 becomes 0.0
     elif kind == "b":
         keys = array.view(np.uint8) != 0
-    return Ids(keys.view(f"u{keys.itemsize}"), array.__getitem__)
+    return Ids(keys.view(f"u{keys.itemsize}"), array.__getitem__, dtype=array.dtype)
 
 
 def _may_be_rounded(ids: Any, precision: Any) -> Any:

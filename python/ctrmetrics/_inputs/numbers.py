@@ -24,15 +24,20 @@ _CONTIGUOUS_AND_ALIGNED = 0x101
 _EXACT_INTEGERS = 2**53
 
 
-def as_numbers(values: Any, argument: str) -> Array:
-    """Return ``values`` as the kernels read them, copying only when that is needed."""
-    if (
+def is_ready(values: Any) -> bool:
+    """Whether the kernels can read this as it is."""
+    return (
         type(values) is np.ndarray
         and values.ndim == 1
         and values.dtype in _KERNEL_DTYPES
         and values.flags.num & _CONTIGUOUS_AND_ALIGNED == _CONTIGUOUS_AND_ALIGNED
-    ):
-        return values
+    )
+
+
+def as_numbers(values: Any, argument: str) -> Array:
+    """Return ``values`` as the kernels read them, copying only when that is needed."""
+    if is_ready(values):
+        return values  # type: ignore[no-any-return]
     values = as_column(values, argument)
     refuse_missing(marked_missing(values), argument)
     array = to_numpy(values, argument)

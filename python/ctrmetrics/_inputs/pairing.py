@@ -12,18 +12,17 @@ def check_pairing(arguments: Mapping[str, Any], read: Mapping[str, Any] | None =
 
     What has been ``read`` from an argument gives its length, which a stream does not have.
     """
-    given = {name: values for name, values in arguments.items() if values is not None}
-    lengths = ((name, len((read or {}).get(name, values))) for name, values in given.items())
-    (first, rows), *others = lengths
-    for name, length in others:
-        if length != rows:
+    first, rows, indexes = None, 0, {}
+    for name, values in arguments.items():
+        if values is None:
+            continue
+        length = len(read.get(name, values) if read else values)
+        if first is None:
+            first, rows = name, length
+        elif length != rows:
             raise ValueError(f"{first} has {rows:,} rows, but {name} has {length:,}")
-
-    indexes = {
-        name: values.index
-        for name, values in given.items()
-        if library_of(values) == "pandas" and hasattr(values, "index")
-    }
+        if hasattr(values, "index") and library_of(values) == "pandas":
+            indexes[name] = values.index
     for (left, left_index), (right, right_index) in combinations(indexes.items(), 2):
         if _is_reordered(left_index, right_index):
             raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from ctrmetrics import _kernels
+from ctrmetrics._inputs.grouping import Grouping, group_rows
 from ctrmetrics._inputs.numbers import as_numbers
 from ctrmetrics._inputs.pairing import check_pairing
 from ctrmetrics._kernels import Array
@@ -18,20 +19,28 @@ Result = TypeVar("Result")
 _STRAY = 0.05
 # Enough rows to tell labels from scores at a glance.
 _GLANCE = 1000
+# Rows of more bytes than this are worth a pass that narrows their labels before they are moved.
+_NARROW_ROW = 16
 
 
 class Rows:
     """Arrays of one length that the kernels can read. Their values are not checked yet."""
 
-    __slots__ = ("labels", "score_name", "scores", "weights")
+    __slots__ = ("labels", "original", "score_name", "scores", "weights")
 
     def __init__(
-        self, labels: Array, scores: Array, weights: Array | None, score_name: str = "y_score"
+        self,
+        labels: Array,
+        scores: Array,
+        weights: Array | None,
+        score_name: str = "y_score",
+        original: "Rows | None" = None,
     ) -> None:
         self.labels = labels
         self.scores = scores
         self.weights = weights
         self.score_name = score_name
+        self.original = original
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -46,14 +55,20 @@ class Rows:
         try:
             return kernel(self.labels, self.scores, self.weights, *arguments, **options)
         except Fault as fault:
-            raise self.explain(*fault.args) from None
+            error = self.explain(*fault.args)
+        if self.original is not None:
+            self.original.run(_kernels.active().survey)
+        raise error
 
-    def take(self, order: Array) -> "Rows":
-        """Reorder rows that are known to be good, so that no fault has to be traced back."""
-        take = _kernels.active().take
-        clicks = self.labels if self.labels.itemsize == 1 else self.labels > 0
-        weights = None if self.weights is None else take(self.weights, order)
-        return Rows(take(clicks, order), take(self.scores, order), weights, self.score_name)
+    def grouped(self, keys: Any, *, with_order: bool = False) -> tuple["Rows", Grouping]:
+        """The same rows with each group's together. A fault in them is traced back to these."""
+        columns = [each for each in (self.labels, self.scores, self.weights) if each is not None]
+        if self.labels.itemsize > 1 and sum(each.itemsize for each in columns) > _NARROW_ROW:
+            self.run(_kernels.active().survey)
+            columns[0] = self.labels > 0
+        grouping = group_rows(keys, columns, with_order=with_order)
+        labels, scores, weights, *_ = *grouping.columns, None
+        return Rows(labels, scores, weights, self.score_name, self), grouping
 
     def explain(self, column: str, kind: str, row: int) -> InputError:
         """Word a kernel's `Fault`."""

@@ -77,6 +77,13 @@ class Term(NamedTuple):
     divisor: Literal["class", "rows", "clicks"]
 
 
+class Measure(NamedTuple):
+    """A top-k metric. ``kind`` is its name in the table, or ``map_over_clicks``."""
+
+    kind: str
+    cutoff: int | None
+
+
 class Sketch(Protocol):
     @property
     def size(self) -> int: ...
@@ -138,6 +145,18 @@ class Kernels(Protocol):
         midranks: bool = False,
     ) -> tuple[Array, Array, Array, Array]: ...
 
+    def top_k(
+        self,
+        labels: Array,
+        scores: Array,
+        offsets: Array,
+        measures: Sequence[Measure],
+        *,
+        effects: bool = False,
+    ) -> tuple[Array, list[Array], list[Array]]: ...
+
+    def order_of_distinct(self, ids: Array | list[str]) -> Array: ...
+
     def find_cells(
         self, labels: Array, scores: Array, offsets: Array, pivots: Array, pivot_offsets: Array
     ) -> Array: ...
@@ -166,7 +185,11 @@ class Kernels(Protocol):
         offsets: Array | None = None,
     ) -> tuple[Array, Array, Array]: ...
 
-    def group_rows(self, ids: Any) -> tuple[Array, Array]: ...
+    def group_rows(
+        self, ids: Any, columns: Sequence[Array], with_order: bool
+    ) -> tuple[Array, list[Array], Array | None, Array | None]: ...
+
+    def code_runs(self, codes: Array, offsets: Array) -> Array: ...
     def number_ids(self, ids: Any) -> tuple[Array, Array]: ...
     def fingerprints(self, ids: Any) -> tuple[Array, Array]: ...
     def segment_codes(self, offsets: Array, rows: int) -> Array: ...

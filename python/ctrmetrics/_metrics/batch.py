@@ -47,6 +47,8 @@ class Batch(_Memo):
 
     rows: Clustered
     scores: Mapping[str, Array]
+    #: uint32, in runs within each group. Without them, each group is one query.
+    queries: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +62,17 @@ class ModelRows(_Memo):
     weighting: str = "impressions"
     #: Whether a paired test will ask what a click on each row would do to its group's value.
     wants_effects: bool = False
+    #: All that will be asked of it, of which some may share a pass.
+    statistics: tuple[object, ...] = ()
 
     @property
     def predictions(self) -> Predictions | None:
         return self.once(_predictions)
+
+    def predictions_with(self, base: "ModelRows") -> list[Predictions]:
+        """Where two models expect clicks, which is known only if both give probabilities."""
+        ours, theirs = self.predictions, base.predictions
+        return [ours, theirs] if ours and theirs else []
 
 
 def _predictions(model: ModelRows) -> Predictions | None:

@@ -30,12 +30,6 @@ def check_weighting(weighting: str) -> None:
         )
 
 
-def group_weights(positives: Floats, negatives: Floats, weighting: str) -> Floats:
-    """Each group's weight in GAUC, which is 0 for a group with one class."""
-    mixed = (positives > 0) & (negatives > 0)
-    return np.asarray(mixed * weights_by(weighting, positives, positives + negatives))
-
-
 def weights_by(weighting: str, positives: Floats, rows: Floats) -> Floats:
     return (
         np.ones(len(rows))
@@ -46,28 +40,28 @@ def weights_by(weighting: str, positives: Floats, rows: Floats) -> Floats:
     )
 
 
-def mean_auc(aucs: Floats, weights: Floats) -> float:
-    """GAUC, from the groups' AUCs and their `group_weights`, of which one must be above 0."""
-    whole = np.array([0, len(aucs)])
-    return float(_kernels.active().group_means(np.fmax(aucs, 0), weights, whole)[0, 0])
+def mean_of_groups(values: Floats, weights: Floats) -> tuple[float, float]:
+    """The weighted mean of the values in [0, 1] that are not NaN, and their weight."""
+    found = _kernels.active().group_means(values, weights, np.array([0, len(values)]))
+    mean, weight, _ = found[0].tolist()
+    return mean, weight
 
 
-def rank_by_group(rows: Rows, grouping: Grouping) -> tuple[Floats, Floats, Floats]:
-    """Each group's AUC, clicks and non-clicks, for rows that are known to be good."""
+def rank_by_group(
+    rows: Rows, keys: Any, *, with_order: bool = False
+) -> tuple[Grouping, tuple[Floats, Floats, Floats]]:
+    """Each group's AUC, clicks and non-clicks."""
+    grouped, grouping = rows.grouped(keys, with_order=with_order)
     ends = grouping.offsets
-    return rows.take(grouping.order).run(_kernels.active().rank_groups, ends[:-1], ends[1:])[:3]
+    return grouping, grouped.run(_kernels.active().rank_groups, ends[:-1], ends[1:])[:3]
 
 
-def _by_group(
-    y_true: Any, y_score: Any, groups: Any, sample_weight: Any
-) -> tuple[Ids, Grouping, tuple[Floats, Floats, Floats]]:
+def _read(y_true: Any, y_score: Any, groups: Any, sample_weight: Any) -> tuple[Rows, Ids]:
     rows = read_rows(y_true, y_score, sample_weight)
     ids = as_ids(groups, "groups")
     given = {"y_true": y_true, "y_score": y_score, "groups": groups, "sample_weight": sample_weight}
     check_pairing(given, dict.fromkeys(given, rows) | {"groups": ids})
-    rows.run(_kernels.active().survey)
-    grouping = ids.group()
-    return ids, grouping, rank_by_group(rows, grouping)
+    return rows, ids
 
 
 @skips_absent_rows
@@ -97,12 +91,13 @@ def gauc(
     0.5
     """
     check_weighting(weighting)
-    _, _, (aucs, positives, negatives) = _by_group(y_true, y_score, groups, sample_weight)
-    weights = group_weights(positives, negatives, weighting)
-    if not weights.any():
-        has_rows = positives.any() or negatives.any()
-        return undefined("GAUC", NO_MIXED_GROUP if has_rows else NO_ROWS, if_undefined)
-    return mean_auc(aucs, weights)
+    rows, ids = _read(y_true, y_score, groups, sample_weight)
+    _, (aucs, positives, negatives) = rank_by_group(rows, ids.keys)
+    sizes = np.add(positives, negatives, out=negatives)
+    mean, weight = mean_of_groups(aucs, weights_by(weighting, positives, sizes))
+    if not weight:
+        return undefined("GAUC", NO_MIXED_GROUP if sizes.any() else NO_ROWS, if_undefined)
+    return mean
 
 
 @skips_absent_rows
@@ -120,11 +115,13 @@ def auc_by_group(
     >>> auc_by_group([1, 0, 0], [0.9, 0.8, 0.1], ["ann", "ann", "bo"]).auc
     array([ 1., nan])
     """
-    ids, grouping, (aucs, positives, negatives) = _by_group(y_true, y_score, groups, sample_weight)
-    rows = positives + negatives
-    names, order = ids.listed(grouping.first_rows())
-    order = order[rows[order] > 0]
-    count = np.int64 if sample_weight is None else np.float64
-    return GroupAUC(
-        names[order], aucs[order], rows[order].astype(count), positives[order].astype(count)
+    given, ids = _read(y_true, y_score, groups, sample_weight)
+    grouping, (aucs, positives, negatives) = rank_by_group(
+        given, ids.keys, with_order=ids.dtype is None
     )
+    names, (aucs, rows, positives) = ids.sort_groups(
+        grouping, [aucs, positives + negatives, positives]
+    )
+    if sample_weight is None:
+        return GroupAUC(names, aucs, rows.astype(np.int64), positives.astype(np.int64))
+    return GroupAUC(*(each[rows > 0] for each in (names, aucs, rows, positives)))

@@ -35,7 +35,7 @@ class Metric:
     title: str
     statistic: Statistic
     better: Literal["higher", "lower"] | None
-    needs: Literal["scores", "probabilities", "groups"]
+    needs: Literal["scores", "probabilities", "groups", "queries"]
     #: Reports list metrics by this, and then by name.
     position: int = 100
     #: With one, it has a paired test.
@@ -54,6 +54,11 @@ class Metric:
     @property
     def has_noise(self) -> bool:
         return isinstance(self.statistic, RowStatistic | GroupMean)
+
+    @property
+    def within(self) -> str:
+        """For a mean over groups, the metric that gives one group its value."""
+        return getattr(self.statistic, "within", None) or self.name
 
     @property
     def sign(self) -> int:

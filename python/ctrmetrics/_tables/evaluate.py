@@ -26,6 +26,7 @@ def evaluate_table(
     label: Name,
     scores: Scores,
     group: Name | None = None,
+    query: Name | None = None,
     by: By = (),
     weight: Name | None = None,
     count: Name | None = None,
@@ -50,9 +51,9 @@ def evaluate_table(
         A path, URI or glob, or a list of them; a pandas or Polars frame, lazy too; a DuckDB
         relation; a pyarrow dataset; anything with ``__arrow_c_stream__``; a mapping of name to
         column; or an object of `ctrmetrics.files`, which has the options for reading and joining.
-    label, group, weight, count, impressions : str
-        The columns for `evaluate`'s ``y_true``, ``groups``, ``sample_weight``, ``counts`` and
-        ``impressions``.
+    label, group, query, weight, count, impressions : str
+        The columns for `evaluate`'s ``y_true``, ``groups``, ``queries``, ``sample_weight``,
+        ``counts`` and ``impressions``. If the labels and scores are lists, each row is a query.
     scores : str, a list of str, or a mapping of model name to column
     by : str, or a list of str and of tuples of str
         Columns to slice on. Those in a tuple are crossed, under a key like ``"country+device"``.
@@ -74,7 +75,7 @@ def evaluate_table(
     >>> report["p"].auc, report.slices["site"]["b"]["p"].auc
     (0.75, 0.0)
     """
-    roles = Roles(label, group, weight, count, impressions, where)
+    roles = Roles(label, group, query, weight, count, impressions, where)
     table = _open(source, [*roles, scores, by, baseline], progress)
     options = {
         "baseline": baseline,

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ctrmetrics._engine.columns import ExactNames, Wanted
@@ -11,10 +12,13 @@ from ctrmetrics._engine.packing import SAMPLE_ROWS
 from ctrmetrics._inputs import as_column, check_pairing, table_columns
 from ctrmetrics._inputs.arrow import ArrowColumn, ArrowStream, exports_arrow
 from ctrmetrics._inputs.containers import library_of
+from ctrmetrics._inputs.lists import holds_lists
 from ctrmetrics.errors import InputError
 
 #: Takes the positions of some columns, and whether to stream. Gives those columns, piece by piece.
 Reader = Callable[[Sequence[int], bool], Iterable[Sequence[Any]]]
+#: The names of the columns, whether the one at a position holds lists, and their reader.
+_Opened = tuple[Sequence[Any], Callable[[int], bool], Reader]
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,8 @@ class Frame(ExactNames):
     notes = ()
 
     def __init__(self, source: Any) -> None:
-        names, self._reader = _open(source)
-        super().__init__(names)
+        names, holds_lists, self._reader = _open(source)
+        super().__init__(names, holds_lists)
 
     def read(self, wanted: Mapping[str, Wanted]) -> FrameChunk:
         positions = sorted({each.column for each in wanted.values()})
@@ -79,52 +83,62 @@ def _rows_from(column: Any, start: int) -> Any:
     return getattr(column, "iloc", column)[start : start + SAMPLE_ROWS]
 
 
-def _open(source: Any) -> tuple[Sequence[Any], Reader]:
+def _open(source: Any) -> _Opened:
     """Each library is asked for its columns in its own way, so that it reads no others."""
     package = type(source).__module__.partition(".")[0].lstrip("_")
     if isinstance(source, Mapping) or library_of(source) == "pandas":
         if (named := table_columns(source)) is not None:
-            return [name for name, _ in named], lambda positions, _: [
-                [named[at][1] for at in positions]
-            ]
+            return _open_columns([name for name, _ in named], [column for _, column in named])
     elif package == "polars" and hasattr(source, "lazy"):
         return _open_polars(source.lazy())
     elif package == "duckdb" and hasattr(source, "project"):
-        return source.columns, lambda positions, streams: _of_stream(
-            source.project(_sql_positions(positions)), streams
-        )
+        return _open_duckdb(source)
     elif package == "pyarrow" and hasattr(source, "scanner"):
         return _open_dataset(source)
     elif exports_arrow(source):
         stream = ArrowStream(source)
-        return stream.names, lambda positions, streams: _pieces(stream, positions, streams)
+        return stream.names, stream.holds_lists, partial(_pieces, stream)
     raise TypeError(
         f"source must be a data frame, a query, a stream or a path, not {type(source).__name__}"
     )
 
 
-def _sql_positions(positions: Sequence[int]) -> str:
-    """By position, so that no name is ever part of a query."""
-    return ", ".join(f"#{at + 1}" for at in positions)
+def _open_columns(names: list[Any], columns: list[Any]) -> _Opened:
+    def are_lists(at: int) -> bool:
+        column = as_column(columns[at], str(names[at]))
+        if library_of(columns[at]) == "arrow":
+            columns[at] = column  # a stream can be read only once
+        return holds_lists(column)
+
+    return names, are_lists, lambda positions, _: [[columns[at] for at in positions]]
 
 
-def _open_polars(lazy: Any) -> tuple[Sequence[Any], Reader]:
+def _open_duckdb(relation: Any) -> _Opened:
+    def read(positions: Sequence[int], streams: bool) -> Iterator[Sequence[Any]]:
+        # By position, so that no name is ever part of a query.
+        return _of_stream(relation.project(", ".join(f"#{at + 1}" for at in positions)), streams)
+
+    return relation.columns, lambda at: relation.types[at].id in ("list", "array"), read
+
+
+def _open_polars(lazy: Any) -> _Opened:
     def read(positions: Sequence[int], streams: bool) -> Iterator[Sequence[Any]]:
         chosen = lazy.select(sys.modules["polars"].nth(*positions))
         frames = chosen.collect_batches() if streams else [chosen.collect()]
         return (frame.get_columns() for frame in frames)
 
-    return lazy.collect_schema().names(), read
+    schema, polars = lazy.collect_schema(), sys.modules["polars"]
+    return schema.names(), lambda at: schema.dtypes()[at] in (polars.List, polars.Array), read
 
 
-def _open_dataset(dataset: Any) -> tuple[Sequence[Any], Reader]:
+def _open_dataset(dataset: Any) -> _Opened:
     def read(positions: Sequence[int], streams: bool) -> Iterator[Sequence[Any]]:
         field = sys.modules["pyarrow.dataset"].field
         columns = {str(at): field(dataset.schema.names[at]) for at in positions}
         little_ahead = {"batch_readahead": 2, "fragment_readahead": 1} if streams else {}
         return _of_stream(dataset.scanner(columns=columns, **little_ahead).to_reader(), streams)
 
-    return dataset.schema.names, read
+    return dataset.schema.names, ArrowStream(dataset.schema.empty_table()).holds_lists, read
 
 
 def _of_stream(source: Any, streams: bool) -> Iterator[Sequence[Any]]:

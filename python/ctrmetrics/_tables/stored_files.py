@@ -8,6 +8,7 @@ from typing import Any
 from ctrmetrics._engine.columns import Name, Wanted
 from ctrmetrics.errors import InputError
 from ctrmetrics.files import Column, FileError, Rows, natural_order
+from ctrmetrics.files.arrays import is_list
 from ctrmetrics.files.names import named
 from ctrmetrics.files.source import Progress
 
@@ -54,6 +55,9 @@ class Files:
         if text.isdigit() and not (isinstance(column, str) and named(text, self.source.names)):
             return self.source.names[self.find(column) - 1] or f"column {column}"
         return text
+
+    def holds_lists(self, found: int) -> bool:
+        return is_list(self.source.type_of(found))
 
     def read(self, wanted: Mapping[str, Wanted]) -> FileChunk:
         return FileChunk(self.source.read(_columns(wanted), self.progress))

@@ -20,6 +20,7 @@ class Options:
     scores: tuple[str, ...]
     baseline: str | None
     group: str | None
+    query: str | None
     by: tuple[str, ...]
     weight: str | None
     count: str | None
@@ -77,6 +78,7 @@ def _level(text: str) -> float:
 )
 @single("--baseline", metavar="COL", help="The model to compare with. [default: the first]")
 @single("--group", metavar="COL", help="User ids, for GAUC and for clustered intervals.")
+@single("--query", metavar="COL", help="The lists that top-k metrics rank. [default: --group]")
 @click.option(
     "--by",
     metavar="COL",
@@ -88,7 +90,11 @@ def _level(text: str) -> float:
 @single("--impressions", metavar="COL", help="Each row has this many, and --label of them clicked.")
 @single("--where", metavar="COL", help="Judge only the rows in which this column is true.")
 @click.option(
-    "--metric", "metrics", metavar="NAME", multiple=True, help="Compute and test only these."
+    "--metric",
+    "metrics",
+    metavar="NAME",
+    multiple=True,
+    help="Compute and test only these, such as auc or ndcg@10.",
 )
 @click.option(
     "--weighting",

@@ -17,7 +17,7 @@ def run(options: Options) -> int:
     """Do what the options ask, and return the exit status."""
     pa.set_cpu_count(get_num_threads())
     roles = [options.label, options.group, options.weight, options.count, options.impressions]
-    typed = [*roles, options.where, options.baseline, *options.scores, *options.by]
+    typed = [*roles, options.query, options.where, options.baseline, *options.scores, *options.by]
     source = open_files(options.sources, names_in(typed))
     if options.html is not None:
         check_destination(options.html, source.parts)
@@ -30,6 +30,7 @@ def run(options: Options) -> int:
             label=options.label,
             scores=name_models(source, options.sources, options.scores, options.baseline),
             group=options.group,
+            query=options.query,
             by=options.by,
             weight=options.weight,
             count=options.count,

@@ -98,3 +98,7 @@ def first_true(mask: pa.Array | pa.ChunkedArray) -> int:
     import pyarrow.compute as pc
 
     return int(pc.indices_nonzero(mask)[0].as_py())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))

@@ -5,17 +5,19 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from ctrmetrics._inputs.lists import list_of
 from ctrmetrics.files.arrays import (
     bytes_of,
     first_true,
     from_numpy,
+    is_list,
     is_text,
     null_unless,
     null_where_in,
@@ -55,11 +57,14 @@ class Column:
     optional : bool
         Whether a missing cell is a null. Otherwise it is an error. Such a column has rows that may
         not count, so among numbers ``NA`` is missing too, and a label may be any number.
+    lists : bool
+        Whether each cell is a list of such numbers or labels.
     """
 
     name: str | int
     kind: Literal["number", "label", "text", "id"]
     optional: bool = False
+    lists: bool = False
 
     @property
     def is_numeric(self) -> bool:
@@ -80,6 +85,8 @@ def convert(
     stored = values.type.value_type if types.is_dictionary(values.type) else values.type
     if types.is_null(stored):
         found = pa.nulls(len(values), pa.int8() if column.is_numeric else pa.string())
+    elif column.lists:
+        found = _lists(values, column)
     elif types.is_nested(stored):
         part = "a field, as NAME.FIELD, or an element, as NAME[1]"
         wanted = column.kind if column.is_numeric else "single value"
@@ -94,6 +101,19 @@ def convert(
         is_spelled = not column.is_numeric and cell not in (None, "", b"")
         raise BadCell(row, f"is missing ({cell})" if is_spelled else "is empty")
     return found
+
+
+def _lists(lists: pa.Array, column: Column) -> pa.Array:
+    if not is_list(lists.type):
+        raise BadCell(0, f"is a {lists.type}, but the labels are lists")
+    lengths = to_numpy(lists.value_lengths().fill_null(0).cast(pa.int64()), np.int64)
+    try:
+        elements = convert(lists.flatten(), replace(column, lists=False))
+    except BadCell as bad:
+        row, position = list_of(lengths, bad.row)
+        raise BadCell(row, f"at position {position:,} {bad.problem}") from None
+    offsets = from_numpy(np.concatenate([[0], np.cumsum(lengths)]))
+    return pa.LargeListArray.from_arrays(offsets, elements, mask=lists.is_null())
 
 
 def _numeric(values: pa.Array, stored: pa.DataType, column: Column, decimal: str) -> pa.Array:

@@ -77,6 +77,11 @@ class Combined(ABC):
         """The name of the side that has the column at this position."""
         return self._columns[position - 1][0]
 
+    def type_of(self, position: int) -> pa.DataType:
+        """The type of the column at this position, as its side knows it."""
+        side, own = self._columns[position - 1]
+        return self._sources[side].type_of(own)
+
     def read(self, columns: Columns, progress: Progress | None = None) -> Rows:
         """Every row of these columns, in the order of the first source."""
         shares = self._share_out(columns)

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 from pyarrow import types
 
-from ctrmetrics.files.arrays import plain
+from ctrmetrics.files.arrays import is_list, plain
 from ctrmetrics.files.cells import Column
 from ctrmetrics.files.ids import is_uuid, uuid_text
 from ctrmetrics.files.locations import FileError, Place, Rows, place_among
@@ -26,6 +26,8 @@ def as_one_type(chunks: Sequence[pa.Array], *, text: bool) -> pa.ChunkedArray | 
     if all(map(types.is_timestamp, stored)) and len({kind.tz is None for kind in stored}) == 1:
         options.append(min(stored, key=lambda kind: _FINEST_FIRST.index(kind.unit)))
     options += [pa.large_string(), pa.large_binary()] if text else [pa.float64(), pa.int64()]
+    if all(map(is_list, stored)):
+        options += [pa.large_list(pa.float64()), pa.large_list(pa.int64())]
     for option in options:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return pa.chunked_array([_cast(chunk, option) for chunk in chunks])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ctrmetrics import _kernels
 from ctrmetrics.errors import Fault
-from ctrmetrics.files.arrays import from_offsets, null_where_in
+from ctrmetrics.files.arrays import first_true, from_offsets, null_where_in
 from ctrmetrics.files.cells import convert
 from ctrmetrics.files.ids import compact
 from ctrmetrics.files.lines import (
@@ -87,7 +87,9 @@ class JsonLinesFile(LineFile):
                 if in_vector[key]:
                     return convert(extract(_vectors(values), steps[-1:]), column)
                 kind = type_at(self.types[at], steps)
-                if pa.types.is_nested(kind):
+                if column.lists:
+                    values = _lists(values)
+                elif pa.types.is_nested(kind):
                     values = pa.nulls(len(values), kind)  # Which is refused, with the way out.
                 values = convert(values, column)
                 return compact(values) if column.kind == "id" and kind != pa.string() else values
@@ -131,6 +133,17 @@ def _type_of(values: list[Any]) -> pa.DataType:
     return (
         {bool: pa.bool_(), int: pa.int64(), str: pa.string()}[kinds.pop()] if kinds else pa.null()
     )
+
+
+def _lists(cells: pa.Array) -> pa.Array:
+    """JSON arrays of numbers, as lists of their text."""
+    import pyarrow.compute as pc
+
+    if (is_other := pc.invert(pc.starts_with(cells, "["))).true_count:
+        raise BadCell(first_true(is_other), "is one value, but the labels are lists")
+    inner = pc.ascii_trim_whitespace(pc.utf8_slice_codeunits(cells, 1, -1))
+    lists = pc.split_pattern(inner, ",")
+    return pc.if_else(pc.equal(inner, ""), pa.scalar([], lists.type), lists)
 
 
 def _vectors(cells: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from ctrmetrics.files.arrays import first_true, from_numpy, null_unless, scalar, to_numpy
+from ctrmetrics.files.arrays import first_true, from_numpy, is_list, null_unless, scalar, to_numpy
 from ctrmetrics.files.locations import BadCell, counted
 from ctrmetrics.files.names import named
 
@@ -94,8 +94,7 @@ def _has_field(kind: pa.DataType, name: str) -> bool:
 def _element_type(kind: pa.DataType) -> pa.DataType | None:
     if is_vector(kind):
         return pa.float64()
-    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-    return kind.value_type if is_list else None
+    return kind.value_type if is_list(kind) else None
 
 
 def _field(structs: pa.Array, name: str) -> pa.Array:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrmetrics._metrics.metric import Metric
-from ctrmetrics._metrics.table import all_metrics
+from ctrmetrics._metrics.table import all_metrics, find_metric
 from ctrmetrics._text import as_text
 from ctrmetrics.results import Comparison, as_note, notes_as_json
 
@@ -35,6 +35,7 @@ def to_dict(report: Report) -> dict[str, Any]:
         "passed": report.passed,
         "checks": [check.to_dict() for check in report.checks],
         "level": float(report.level),
+        "independent": report.independent,
         "baseline": report.baseline,
         **_contents(report),
         "slices": slices,
@@ -75,9 +76,8 @@ def to_records(report: Report) -> list[dict[str, Any]]:
     # A DataFrame's column has one type, so hours next to country names become text.
     kinds = {type(value) for parts in report.slices.values() for value in parts}
     is_text = len(kinds) > 1 or bool(kinds & {tuple, type(None)})
-    metrics = [
-        each for each in all_metrics().values() if each.default or each.name in report.metrics
-    ]
+    usual = (each for each in all_metrics().values() if each.default)
+    metrics = list(dict.fromkeys([*usual, *map(find_metric, report.metrics)]))
     records = list(_records(report, metrics, None, None))
     for by, parts in report.slices.items():
         for value, part in parts.items():

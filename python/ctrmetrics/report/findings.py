@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,9 @@ from ctrmetrics.results import Difference, Metrics, Verdict
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
+
+# A vowel, or initials that are read out from a letter such as "en".
+_VOWEL_SOUND = "[aeiouAEIOU]|[FHLMNRSX][B-DF-HJ-NP-TV-Z]"
 
 #: By model, and then by slicing.
 Overviews = dict[str, dict[str, Overview]]
@@ -58,7 +62,7 @@ def _compared(report: Report, name: str, overviews: dict[str, Overview]) -> Find
         _verdicts_in_slices(overviews),
         _concerns(report, name, overviews),
         _detectable(found),
-        _noise(report, name) if overall_verdict(found) else _certain_change(report, name),
+        _noise(report) if overall_verdict(found) else _certain_change(report, name),
     ]
     verdict = overall_verdict(found)
     has_bad_slice = any(len(each.standing_out()) for each in overviews.values())
@@ -112,8 +116,8 @@ def _detectable(found: dict[Metric, Difference]) -> str:
     return f"This test set would find a gain in {metric.title} of {gain} four times in five."
 
 
-def _noise(report: Report, name: str) -> str:
-    unit = "rows" if report[name].effective_groups is None else "users"
+def _noise(report: Report) -> str:
+    unit = report.independent
     return f"This allows for the test set's noise, with {unit} independent, and not for training's."
 
 
@@ -198,10 +202,10 @@ def _uncompared(report: Report, overviews: Overviews) -> Finding:
     details = [_certainty(metrics, first, report.level), *concerns]
     extreme = f"the {'lowest' if first.sign < 0 else 'highest'} {first.title}, {value}."
     if len(values) == 1:
-        article = "an" if first.title[0].lower() in "aeiou" else "a"
+        article = "an" if re.match(_VOWEL_SOUND, first.title) else "a"
         headline = f"{label(best)} has {article} {first.title} of {value}."
         details += [_beside(metrics, each) for each in others if each.shows_interval]
-        details.append(_noise(report, best) if "interval is" in details[0] else "")
+        details.append(_noise(report) if "interval is" in details[0] else "")
     elif len(leaders) > 1:
         headline, details = f"{listed(leaders)} share {extreme}", concerns
     else:

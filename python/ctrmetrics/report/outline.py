@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ctrmetrics._metrics.metric import Metric
-from ctrmetrics._metrics.statistics import GroupMean
+from ctrmetrics._metrics.statistics import GroupMean, QueryMean
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.report.findings import Finding, findings
@@ -102,6 +102,7 @@ def _metrics_table(report: Report) -> Table:
     columns = [Column("metric", "words"), *(Column(label(name)) for name in report.models)]
     notes = [
         *(text for metric in metrics_of(report) for text in _coverage(report, metric)),
+        *_queries_left_out(report),
         *model_notes(report),
     ]
     return Table("Metrics", columns, [first, *filled], [note(text) for text in notes])
@@ -134,3 +135,15 @@ def _coverage(report: Report, metric: Metric) -> list[str]:
     return [
         f"{metric.title} is over the {groups} with {metric.statistic.entry}: {share} of the rows."
     ]
+
+
+def _queries_left_out(report: Report) -> list[str]:
+    sample = next(iter(report.models.values()))
+    for metric in metrics_of(report):
+        if isinstance(metric.statistic, QueryMean) and sample.get(metric.name) is not None:
+            clicked, unclicked = (sample[metric.key(each)] for each in metric.statistic.details)
+            return [
+                f"Top-k metrics are over the queries with a click: {clicked:,}. "
+                f"Left out, with none: {unclicked:,}."
+            ]
+    return []

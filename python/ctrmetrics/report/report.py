@@ -39,6 +39,8 @@ class Report:
         In a slice, why it stands out for a model, besides its verdicts.
     metrics : tuple of str
         The names of the metrics that were computed, in their order.
+    independent : str
+        What the intervals take to be independent: ``"rows"``, ``"users"`` or ``"queries"``.
 
     Examples
     --------
@@ -60,6 +62,7 @@ class Report:
     checks: tuple[Check, ...] = ()
     concerns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     metrics: tuple[str, ...] = ()
+    independent: str = "rows"
 
     def __post_init__(self) -> None:
         if not self.models:

@@ -19,14 +19,15 @@ _ROLES = {"label": LABELS, "score": SCORES, "weight": WEIGHTS, "group": GROUPS}
 def names_of(df: DataFrame) -> ExactNames:
     if not isinstance(df, DataFrame):
         raise TypeError(f"df must be a Spark DataFrame, not {type(df).__name__}")
-    return ExactNames(df.columns)
+    fields = df.schema.fields
+    return ExactNames(df.columns, lambda at: isinstance(fields[at].dataType, types.ArrayType))
 
 
 def select(df: DataFrame, wanted: Mapping[str, Wanted]) -> tuple[DataFrame, dict[str, str]]:
     """Return the columns, in the order of their keys, and the user's name for each key."""
     fields, columns = df.schema.fields, []
-    for number, (at, kind, _) in enumerate(wanted.values()):
-        convert = {"id": _as_ids, "text": _as_slices}.get(kind, _as_numbers)
+    for number, (at, kind, _, lists) in enumerate(wanted.values()):
+        convert = {"id": _as_ids, "text": _as_slices}.get(kind, _as_lists if lists else _as_numbers)
         columns.append(
             convert(functions.col(f"_{at}"), fields[at].name, fields[at].dataType).alias(
                 f"_{number}"
@@ -62,6 +63,15 @@ def _as_numbers(column: Column, name: str, kind: types.DataType) -> Column:
     if kind.simpleString() == "vector":
         hint = "; for the probability of a click, select vector_to_array(column)[1]"
     raise TypeError(f"column {name!r} must hold numbers, not {kind.simpleString()}{hint}")
+
+
+def _as_lists(column: Column, name: str, kind: types.DataType) -> Column:
+    if not isinstance(kind, types.ArrayType):
+        raise TypeError(
+            f"column {name!r} must hold lists like the labels, not {kind.simpleString()}"
+        )
+    _as_numbers(column, name, kind.elementType)
+    return column
 
 
 def _as_ids(column: Column, name: str, kind: types.DataType) -> Column:

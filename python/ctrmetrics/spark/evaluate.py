@@ -18,6 +18,7 @@ def evaluate(
     label: str,
     scores: str | Sequence[str] | Mapping[str, str],
     group: str | None = None,
+    query: str | None = None,
     by: str | Sequence[str | tuple[str, ...]] = (),
     weight: str | None = None,
     count: str | None = None,
@@ -55,7 +56,7 @@ def evaluate(
         "logits": logits,
         "keep_rate": keep_rate,
     }
-    roles = Roles(label, group, weight, count, impressions, where)
+    roles = Roles(label, group, query, weight, count, impressions, where)
     request, wanted = plan(names_of(df), roles, scores, by, options)
-    with on_cluster(*select(df, wanted), request.layout) as source:
+    with on_cluster(*select(df, wanted), request) as source:
         return run(source, request)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from pyspark.sql import DataFrame
 
-from ctrmetrics._metrics.grouped import NO_MIXED_GROUP, Weighting, check_weighting, mean_auc
+from ctrmetrics._metrics.grouped import NO_MIXED_GROUP, Weighting, check_weighting, mean_of_groups
 from ctrmetrics._metrics.undefined import NO_ROWS, missing_class, undefined
 from ctrmetrics.spark import reading
 from ctrmetrics.spark.columns import select_roles
@@ -86,7 +86,7 @@ def gauc(
     gaucs, weights, has_rows = np.array(means).T.copy()
     if not weights.any():
         return undefined("GAUC", NO_MIXED_GROUP if has_rows.any() else NO_ROWS, if_undefined)
-    return mean_auc(gaucs, weights)
+    return mean_of_groups(gaucs, weights)[0]
 
 
 def _summarise(

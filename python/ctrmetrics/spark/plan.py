@@ -17,7 +17,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from ctrmetrics import _kernels
-from ctrmetrics._engine.packing import LargeGroups, hash_buckets
+from ctrmetrics._engine.packing import LargeGroups, hash_buckets, query_hashes, refuse_large_queries
 from ctrmetrics._engine.request import GROUPS
 from ctrmetrics._inputs.fingerprints import Fingerprints, fingerprints
 from ctrmetrics._kernels import Array
@@ -82,14 +82,24 @@ def _members(large: LargeGroups, groups: Fingerprints) -> list[Array]:
     return [order[start:end] for start, end in pairwise(offsets[:-1].tolist())]
 
 
-def plan_groups(frame: DataFrame, group: str) -> Plan:
-    """Count the rows, and find the large groups. Bad values are left for the real pass to find."""
-    tasks = max(math.ceil(frame.count() / ROWS_PER_SHARD), 1)
-    looks = (
-        [] if tasks == 1 else [_fingerprints_of(each[0]) for each in _sample(frame.select(group))]
-    )
+def plan_groups(ids: DataFrame, *, whole_queries: bool = False) -> Plan:
+    """Count the rows, and find the large groups. Bad values are left for the real pass to find.
+
+    The columns are the groups and perhaps the queries.
+    """
+    tasks = max(math.ceil(ids.count() / ROWS_PER_SHARD), 1)
+    looks = [
+        list(map(_fingerprints_of, each.columns)) for each in (_sample(ids) if tasks > 1 else ())
+    ]
     # A few groups of half a shard may share a bucket and still leave it small.
-    large = LargeGroups.among(looks, SAMPLES_PER_SHARD // 2)
+    large = LargeGroups.among((each[0] for each in looks), SAMPLES_PER_SHARD // 2)
+    if whole_queries:
+        hashes = (
+            query_hashes(groups.low, queries[0].low if queries else None)
+            for groups, *queries in looks
+            if all(len(each.low) for each in (groups, *queries))
+        )
+        refuse_large_queries(hashes, SAMPLES_PER_SHARD // 2, ROWS_PER_SHARD // 2)
     return Plan(tasks, tasks * (_BUCKETS_PER_TASK if 1 < tasks < _FEW_TASKS else 1), large, [])
 
 
@@ -107,7 +117,7 @@ def make_plan(frame: DataFrame) -> Plan:
         sample = [] if tasks == 1 else _sample(frame.select(SCORES))
         keys = sort_keys(pa.Table.from_batches(sample)[0]) if sample else np.empty(0)
         return Plan(tasks, 0, None, [_pivots(keys)])
-    plan = plan_groups(frame, GROUPS)
+    plan = plan_groups(frame.select(GROUPS))
     if not (plan.large and plan.large.count):
         return plan
     sample = _sample(frame.select(SCORES, GROUPS))

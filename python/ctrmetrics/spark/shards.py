@@ -15,7 +15,7 @@ from ctrmetrics._engine.request import GROUPS
 from ctrmetrics._inputs import Rows
 from ctrmetrics._inputs.fingerprints import fingerprints
 from ctrmetrics._kernels import Array
-from ctrmetrics._metrics.grouped import group_weights, mean_auc, rank_by_group
+from ctrmetrics._metrics.grouped import mean_of_groups, rank_by_group, weights_by
 from ctrmetrics.spark import reading
 from ctrmetrics.spark.columns import SCORES
 from ctrmetrics.spark.packed_rows import MOST_ROWS, Batches, PackedRow, pack, packed_rows_in, unpack
@@ -56,9 +56,10 @@ class Mean(NamedTuple):
 
     @classmethod
     def of(cls, aucs: Array, positives: Array, negatives: Array, weighting: str) -> "Mean":
-        weights = group_weights(positives, negatives, weighting)
-        gauc = mean_auc(aucs, weights) if weights.any() else np.nan
-        return cls(gauc, float(weights.sum()), bool(positives.any() or negatives.any()))
+        sizes = positives + negatives
+        return cls(
+            *mean_of_groups(aucs, weights_by(weighting, positives, sizes)), bool(sizes.any())
+        )
 
 
 def map_stage(plan: Plan, buffer_bytes: int, batches: Batches) -> Iterator[PackedRow]:
@@ -116,7 +117,8 @@ def _rows_of(packed: Packed) -> Rows:
 
 
 def _reduce_bucket(packed: Packed, weighting: str) -> Mean:
-    return Mean.of(*rank_by_group(_rows_of(packed), packing.groups_of(packed).group()), weighting)
+    _, ranked = rank_by_group(_rows_of(packed), packing.groups_of(packed).keys())
+    return Mean.of(*ranked, weighting)
 
 
 def _reduce_ties(totals: Iterable[tuple[float, float]]) -> Span:

@@ -14,8 +14,8 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame, functions
 
 from ctrmetrics._engine import packing
-from ctrmetrics._engine.packing import LOW, Unpacker
-from ctrmetrics._engine.request import GROUPS, Layout
+from ctrmetrics._engine.packing import Unpacker
+from ctrmetrics._engine.request import LABELS, QUERIES, Layout, Request
 from ctrmetrics._engine.source import Sums, Task
 from ctrmetrics._engine.survey import Facts, SliceValues, Survey
 from ctrmetrics._inputs.slicing import Slicing
@@ -48,10 +48,21 @@ _ROWS_READ = "rows read"
 
 
 @contextmanager
-def on_cluster(frame: DataFrame, names: Mapping[str, str], layout: Layout) -> Iterator["_Cached"]:
+def on_cluster(frame: DataFrame, names: Mapping[str, str], request: Request) -> Iterator["_Cached"]:
     """``frame`` has the columns that ``names`` has keys for, in their order."""
-    keys = list(names)
-    plan = plan_groups(frame, frame.columns[keys.index(GROUPS)]) if GROUPS in keys else None
+    keys, layout, plan = list(names), request.layout, None
+    if layout.has_lists:
+        frame, keys = (
+            frame.withColumn(QUERIES, functions.monotonically_increasing_id()),
+            [*keys, QUERIES],
+        )
+    if layout.ids:
+        column_of = dict(zip(keys, frame.columns, strict=True))
+        rows = (
+            frame.select("*", functions.explode(column_of[LABELS])) if layout.has_lists else frame
+        )
+        ids = rows.select(*(column_of[key] for key in layout.ids))
+        plan = plan_groups(ids, whole_queries=request.ranks_queries)
     work = partial(_pack_buffer, keys, layout, plan)
     packed = run(frame, partial(reading.read, buffer_bytes=reading.BUFFER_BYTES, work=work))
     if plan:
@@ -79,11 +90,7 @@ def _pack_buffer(
     columns, slicings, facts = packing.pack(dict(zip(keys, table.columns, strict=True)), layout)
     offsets = np.array([0, packing.size(columns)])
     if plan:
-        buckets = packing.hash_buckets(columns[LOW], plan.buckets)
-        if plan.large and plan.large.count:
-            # A large group's rows may go anywhere, so they go everywhere.
-            rows = np.flatnonzero(plan.large.codes(packing.groups_of(columns)) < plan.large.count)
-            buckets[rows] = (rows + sum(origin)) % plan.buckets
+        buckets = packing.spread(columns, plan.buckets, plan.large, sum(origin))
         offsets, columns = packing.sorted_by(columns, buckets, plan.buckets)
     for bucket, (start, end) in enumerate(pairwise(offsets.tolist())):
         for first in range(start, end, MOST_ROWS):
@@ -110,9 +117,8 @@ class _Cached:
             for origin, slicings in slices.items()
         }
         large = plan.large if plan else None
-        unpacker = Unpacker(
-            list(layout.scores), [len(each.values) for each in self.survey.slicings], large
-        )
+        counts = [len(each.values) for each in self.survey.slicings]
+        unpacker = Unpacker(list(layout.scores), counts, large, len(layout.ids) > 1)
         self.large_groups = large.count if large else 0
         self._rows, self._reader = packed.where(~is_receipt), _Reader(unpacker, tables)
         self._tasks = plan.tasks if plan else len({partition for partition, _ in tables})

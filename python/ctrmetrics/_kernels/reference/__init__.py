@@ -2,9 +2,11 @@
 
 from ctrmetrics._kernels.reference.checks import segment_codes, survey
 from ctrmetrics._kernels.reference.grouping import (
+    code_runs,
     fingerprints,
     group_rows,
     number_ids,
+    order_of_distinct,
     sort_by_code,
     take,
 )
@@ -20,6 +22,7 @@ from ctrmetrics._kernels.reference.ranking import (
     rank_slices,
 )
 from ctrmetrics._kernels.reference.sketch import Sketch
+from ctrmetrics._kernels.reference.top_k import top_k
 from ctrmetrics._kernels.reference.variance import (
     cluster_sizes,
     effect_variances,
@@ -33,6 +36,7 @@ __all__ = [
     "are_distinct",
     "bin_sums",
     "cluster_sizes",
+    "code_runs",
     "count_pairs",
     "effect_variances",
     "find_cells",
@@ -48,6 +52,7 @@ __all__ = [
     "mixed_groups",
     "multiset_hash",
     "number_ids",
+    "order_of_distinct",
     "probabilities",
     "probability_sums",
     "rank",
@@ -57,4 +62,5 @@ __all__ = [
     "sort_by_code",
     "survey",
     "take",
+    "top_k",
 ]

@@ -32,14 +32,30 @@ def number_ids(ids: Any) -> tuple[Array, Array]:
     return ranks[codes.ravel()].astype(np.uint32), np.sort(first_rows).astype(np.uint32)
 
 
-def group_rows(ids: Any) -> tuple[Array, Array]:
-    """Return ``order`` and ``offsets``: group g is the rows ``order[offsets[g]:offsets[g + 1]]``.
+def group_rows(
+    ids: Any, columns: Sequence[Array], with_order: bool
+) -> tuple[Array, list[Array], Array | None, Array | None]:
+    """Bring each id's rows together, in columns of at most 20 bytes a row.
 
-    Rows keep their order within a group. The order of the groups is left open.
+    Return the groups' offsets; the columns; the uint32 row that each came from, unless that is not
+    asked for or perhaps no row moved; and the groups' ids, if they are integers. Rows keep their
+    order within a group. The order of the groups is left open.
     """
     codes, first_rows = number_ids(ids)
-    offsets, (order,) = sort_by_code(codes, len(first_rows), [np.arange(len(codes), dtype="u4")])
-    return order, offsets
+    rows = np.arange(len(codes), dtype=np.uint32)
+    offsets, (order, *moved) = sort_by_code(codes, len(first_rows), [rows, *columns])
+    numbers = ids[first_rows] if getattr(ids, "ndim", 0) == 1 else None
+    return offsets, moved, order if with_order else None, numbers
+
+
+def order_of_distinct(ids: Array | list[str]) -> Array:
+    """Return the uint32 positions of distinct integers or strings, from the lowest up."""
+    return np.argsort(np.array(ids, object) if isinstance(ids, list) else ids).astype(np.uint32)
+
+
+def code_runs(codes: Array, offsets: Array) -> Array:
+    """Return where each run of equal uint32 codes within a slice starts, and then the end."""
+    return np.union1d(np.flatnonzero(codes[1:] != codes[:-1]) + 1, offsets).astype(np.int64)
 
 
 def sort_by_code(codes: Array, count: int, columns: Sequence[Array]) -> tuple[Array, list[Array]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ctrmetrics._kernels.interface import Array, Clustered, Predictions, Term, Values
 from ctrmetrics._kernels.reference.checks import segment_codes, slices_of
+from ctrmetrics._kernels.reference.grouping import code_runs
 from ctrmetrics._kernels.reference.probability import probabilities, row_losses
 from ctrmetrics._kernels.reference.ranking import unpack_placements
 
@@ -42,10 +43,9 @@ class _Clusters:
 
 
 def _cluster_starts(rows: Clustered) -> Array:
-    if rows.groups is None or not len(rows.groups):
+    if rows.groups is None:
         return np.arange(len(rows.clicks))
-    changes = np.flatnonzero(np.diff(rows.groups)) + 1
-    return np.union1d(changes, rows.offsets[rows.offsets < len(rows.groups)])
+    return code_runs(rows.groups, rows.offsets)[:-1]
 
 
 @np.errstate(all="ignore")
@@ -159,9 +159,11 @@ def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array]:
 def group_means(values: Array, weights: Array, offsets: Array) -> Array:
     """For each slice: the weighted mean of values in [0, 1], the weight, and its squared shares.
 
-    All are 0 without weight. The mean is taken so closely that the order of groups does not show.
+    All are 0 without weight, and a NaN is left out. The mean is taken so closely that the order of
+    the groups does not show.
     """
     found = np.zeros((len(offsets) - 1, 3))
+    values, weights = np.nan_to_num(values), np.where(np.isnan(values), 0, weights)
     for row, groups in zip(found, slices_of(offsets), strict=True):
         if largest := weights[groups].max(initial=0):
             scaled = weights[groups] / largest  # the product with a tiny weight would lose digits

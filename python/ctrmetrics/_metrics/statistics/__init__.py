@@ -14,6 +14,7 @@ from ctrmetrics._metrics.statistics.base import (
     Statistic,
 )
 from ctrmetrics._metrics.statistics.group_means import GroupMean, GroupValues
+from ctrmetrics._metrics.statistics.query_means import QueryMean
 from ctrmetrics._metrics.statistics.ranks import Auc, AveragePrecision, CalibrationError
 from ctrmetrics._metrics.statistics.row_means import (
     CalibrationRatio,
@@ -34,6 +35,7 @@ __all__ = [
     "Influence",
     "KernelMean",
     "NormalizedEntropy",
+    "QueryMean",
     "Ranking",
     "RowMean",
     "RowStatistic",

@@ -1,8 +1,8 @@
 """Statistics that are a weighted mean of a value in [0, 1] for each group."""
 
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,25 +15,28 @@ from ctrmetrics._stats.noise import Noise
 from ctrmetrics.results import Floats
 
 
+def sum_runs(values: Floats, offsets: Array) -> Floats:
+    sums, is_held = np.zeros(len(offsets) - 1), np.diff(offsets) > 0
+    sums[is_held] = np.add.reduceat(values, offsets[:-1][is_held])
+    return sums
+
+
+def variance_of_means(variances: Floats, weights: Floats, offsets: Array, totals: Floats) -> Floats:
+    """For each run of independent values, whose weight is among the ``totals``."""
+    parts = totals.repeat(np.diff(offsets))
+    np.square(np.divide(weights, parts, out=parts), out=parts)
+    return sum_runs(np.multiply(parts, variances, out=parts), offsets)
+
+
 class GroupValues(NamedTuple):
     """The groups that enter a mean. Those of slice s are ``offsets[s]`` to ``offsets[s + 1]``."""
 
     values: Floats
-    #: What each counts for in the mean, and the weight of its rows.
+    #: What each counts for in the mean.
     weights: Floats
-    covered: Floats
     offsets: Array
-
-    def sum_by_slice(self, by_group: Floats) -> Floats:
-        sums, is_held = np.zeros(len(self.offsets) - 1), np.diff(self.offsets) > 0
-        sums[is_held] = np.add.reduceat(by_group, self.offsets[:-1][is_held])
-        return sums
-
-    def variance_of_mean(self, variances: Floats, totals: Floats) -> Floats:
-        """For each slice, whose weight is among the ``totals``, if the groups are independent."""
-        parts = totals.repeat(np.diff(self.offsets))
-        np.square(np.divide(self.weights, parts, out=parts), out=parts)
-        return self.sum_by_slice(np.multiply(parts, variances, out=parts))
+    #: A row for each slice, of the sums that the statistic's details come from.
+    tallies: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +47,13 @@ class GroupSums:
     weight: Floats
     squared_shares: Floats
     count: Floats
-    covered: Floats
+    tallies: Floats
 
     @classmethod
     def of(cls, groups: GroupValues) -> "GroupSums":
         means = _kernels.active().group_means(groups.values, groups.weights, groups.offsets)
         mean, weight, squares = means.T
-        return cls(
-            mean, weight, squares, np.diff(groups.offsets), groups.sum_by_slice(groups.covered)
-        )
+        return cls(mean, weight, squares, np.diff(groups.offsets), groups.tallies)
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
         weight = self.weight + other.weight
@@ -62,7 +63,7 @@ class GroupSums:
             weight,
             ours**2 * self.squared_shares + theirs**2 * other.squared_shares,
             self.count + other.count,
-            self.covered + other.covered,
+            self.tallies + other.tallies,
         )
 
     def variance(self, groups: GroupValues, centres: Floats) -> Floats:
@@ -78,28 +79,39 @@ class GroupSums:
         return _kernels.active().jackknife(rows, totals, counts, (None, None), [term])[0][:, 2]
 
 
-@dataclass(frozen=True)
 class GroupMean(Statistic):
     """Groups are independent, so each is one cluster."""
 
-    #: A batch's groups that enter the mean.
-    groups: Callable[[ModelRows], GroupValues]
-    #: For each of them, the variance of two models' difference if its clicks fell at random, by
-    #: the chances that the models give.
-    floors: Callable[[ModelRows, ModelRows], Floats]
-    #: The metric of ungrouped rows that gives a value to a group too large for one batch.
-    within: str
-    #: What a group must have to enter it, such as ``"a click"``.
-    entry: str
+    #: What the mean is over, and what that must have to enter it, such as ``"a click"``.
+    member: ClassVar[str]
+    entry: ClassVar[str]
+    #: The metric of ungrouped rows that gives a value to a group too large for one batch, if it
+    #: is not this one.
+    within: ClassVar[str | None] = None
 
-    details = ("groups", "coverage")
+    @abstractmethod
+    def groups(self, model: ModelRows) -> GroupValues:
+        """A batch's groups that enter the mean."""
+
+    @abstractmethod
+    def floors(self, model: ModelRows, base: ModelRows) -> Floats:
+        """For each of them, the variance of the difference if clicks fell as the models expect."""
+
+    @abstractmethod
+    def of_cells(
+        self, sizes: SliceSizes, sums: GroupSums | None, weighting: str
+    ) -> tuple[Floats, Floats]:
+        """The weight and the tallies of large groups, each of which was measured as a slice."""
+
+    @abstractmethod
+    def describe(self, tallies: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
+        """The details."""
 
     def summarise(self, model: ModelRows) -> GroupSums:
         return GroupSums.of(model.once(self.groups))
 
     def estimate(self, sums: GroupSums, sizes: SliceSizes, ranking: Ranking | None) -> Estimate:
-        coverage = np.minimum(sums.covered / sizes.weights.sum(axis=1), 1)
-        details = dict(zip(self.details, (sums.count, coverage), strict=True))
+        details = dict(zip(self.details, self.describe(sums.tallies, sizes), strict=True))
         return Estimate(np.where(sums.count > 0, sums.mean, np.nan), details)
 
     def interval(self, values: Floats, noise: Noise, level: float) -> Bounds:

@@ -9,7 +9,8 @@ from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.batch import Batch, ModelRows
 from ctrmetrics._metrics.grouped import weights_by
 from ctrmetrics._metrics.metric import Metric, ranking_margin
-from ctrmetrics._metrics.statistics import GroupMean, GroupValues
+from ctrmetrics._metrics.statistics import GroupMean, GroupValues, SliceSizes
+from ctrmetrics._metrics.statistics.group_means import GroupSums, sum_runs
 from ctrmetrics.results import Floats
 
 
@@ -29,35 +30,49 @@ def _ranks(model: ModelRows) -> tuple[Floats, Floats, Floats, Array]:
     return _kernels.active().rank_groups(*columns, midranks=model.wants_effects)
 
 
-def _group_aucs(model: ModelRows) -> GroupValues:
-    aucs, positives, negatives, _ = model.once(_ranks)
-    offsets = np.searchsorted(model.batch.once(_mixed_groups).starts, model.batch.rows.offsets)
-    rows = positives + negatives
-    return GroupValues(
-        aucs, weights_by(model.weighting, positives, rows), rows, offsets.astype(np.int64)
-    )
+class _GroupAuc(GroupMean):
+    member, entry, within = "group", "both classes", "auc"
+    details = ("groups", "coverage")
 
+    def groups(self, model: ModelRows) -> GroupValues:
+        aucs, positives, negatives, _ = model.once(_ranks)
+        offsets = np.searchsorted(model.batch.once(_mixed_groups).starts, model.batch.rows.offsets)
+        rows = positives + negatives
+        tallies = np.column_stack([np.diff(offsets), sum_runs(rows, offsets)])
+        return GroupValues(aucs, weights_by(model.weighting, positives, rows), offsets, tallies)
 
-def _floors(model: ModelRows, base: ModelRows) -> Floats:
-    """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
-    starts, ends, sampling = model.batch.once(_mixed_groups)
-    _, positives, negatives, midranks = model.once(_ranks)
-    known = [model.predictions, base.predictions] if model.predictions and base.predictions else []
-    variances = _kernels.active().effect_variances(
-        starts, ends, model.batch.rows.weights, known, midranks, base.once(_ranks)[3]
-    )
-    scales = positives / negatives
-    scales += 1
-    variances *= np.square(scales, out=scales)
-    variances *= sampling
-    return variances
+    def floors(self, model: ModelRows, base: ModelRows) -> Floats:
+        """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
+        starts, ends, sampling = model.batch.once(_mixed_groups)
+        _, positives, negatives, midranks = model.once(_ranks)
+        weights, known = model.batch.rows.weights, model.predictions_with(base)
+        variances = _kernels.active().effect_variances(
+            starts, ends, weights, known, midranks, base.once(_ranks)[3]
+        )
+        scales = positives / negatives
+        scales += 1
+        variances *= np.square(scales, out=scales)
+        variances *= sampling
+        return variances
+
+    def of_cells(
+        self, sizes: SliceSizes, sums: GroupSums | None, weighting: str
+    ) -> tuple[Floats, Floats]:
+        others, clicks = sizes.weights.T
+        is_mixed = (others > 0) & (clicks > 0)
+        tallies = np.column_stack([is_mixed, is_mixed * (clicks + others)])
+        return weights_by(weighting, clicks, clicks + others), tallies
+
+    def describe(self, tallies: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
+        count, covered = tallies.T
+        return count.astype(np.int64), np.minimum(covered / sizes.weights.sum(axis=1), 1)
 
 
 METRICS = (
     Metric(
         "gauc",
         "GAUC",
-        GroupMean(_group_aucs, _floors, within="auc", entry="both classes"),
+        _GroupAuc(),
         "higher",
         needs="groups",
         position=10,

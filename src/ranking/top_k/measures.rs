@@ -1,0 +1,152 @@
+//! The value of one query. Under ties it is the mean over all the orders of the tied rows.
+
+use super::ties::Tie;
+
+/// More discounts than this would take longer to work out than they save.
+const MAX_TABLE: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Ndcg,
+    ReciprocalRank,
+    Precision,
+    Recall,
+    Hit,
+    /// Divided by the most clicks that could be within the cut-off, or else by all of them.
+    AveragePrecision,
+    AveragePrecisionOverClicks,
+}
+
+#[derive(Clone, Copy)]
+pub struct Measure {
+    pub kind: Kind,
+    pub cutoff: Option<usize>,
+}
+
+/// A count as a float. By way of a signed one, that is a single instruction.
+#[inline(always)]
+pub fn float(count: usize) -> f64 {
+    count as i64 as f64
+}
+
+impl Measure {
+    /// How many of a query's `rows` are within the cut-off.
+    #[inline(always)]
+    pub fn depth(self, rows: usize) -> usize {
+        self.cutoff.map_or(rows, |cutoff| cutoff.min(rows))
+    }
+
+    #[inline(always)]
+    pub fn divisor(self, clicks: usize, rows: usize, discounts: &Discounts) -> f64 {
+        match self.kind {
+            Kind::Ndcg => discounts.sum(self.depth(clicks)),
+            Kind::ReciprocalRank | Kind::Hit => 1.0,
+            Kind::Precision => float(self.cutoff.unwrap_or(rows)),
+            Kind::Recall | Kind::AveragePrecisionOverClicks => float(clicks),
+            Kind::AveragePrecision => float(self.depth(clicks)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn value(self, sums: &Sums, clicks: usize, rows: usize, discounts: &Discounts) -> f64 {
+        let sum = match self.kind {
+            Kind::Ndcg => sums.gain,
+            Kind::ReciprocalRank => sums.reciprocal_rank,
+            Kind::Hit => sums.hit,
+            Kind::Precision | Kind::Recall => sums.hits,
+            Kind::AveragePrecision | Kind::AveragePrecisionOverClicks => sums.precisions,
+        };
+        sum / self.divisor(clicks, rows, discounts)
+    }
+}
+
+/// What a click is worth to NDCG with so many rows above it.
+pub struct Discounts {
+    each: Vec<f64>,
+    sums: Vec<f64>,
+}
+
+impl Discounts {
+    /// Keeps the first ones in a table.
+    pub fn up_to(depth: usize) -> Self {
+        let each: Vec<_> = (0..depth.min(MAX_TABLE)).map(Self::compute).collect();
+        let mut sums = vec![0.0];
+        each.iter().for_each(|discount| sums.push(sums[sums.len() - 1] + discount));
+        Self { each, sums }
+    }
+
+    fn compute(above: usize) -> f64 {
+        float(above + 2).log2().recip()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, above: usize) -> f64 {
+        self.each.get(above).copied().unwrap_or_else(|| Self::compute(above))
+    }
+
+    #[inline(always)]
+    fn sum(&self, depth: usize) -> f64 {
+        let known = depth.min(self.each.len());
+        (known..depth).fold(self.sums[known], |sum, above| sum + Self::compute(above))
+    }
+}
+
+/// What the clicks within one depth add up to.
+#[derive(Default)]
+pub struct Sums {
+    pub depth: usize,
+    gain: f64,
+    hits: f64,
+    precisions: f64,
+    reciprocal_rank: f64,
+    hit: f64,
+}
+
+impl Sums {
+    #[inline(always)]
+    pub fn of(ties: &[Tie], depth: usize, discounts: &Discounts) -> Self {
+        let (mut sums, mut clicks_above) = (Self { depth, ..Self::default() }, 0);
+        for &tie in ties.iter().take_while(|tie| tie.above < depth) {
+            if tie.rows == 1 {
+                let reciprocal = float(tie.above + 1).recip();
+                sums.gain += discounts.get(tie.above);
+                sums.hits += 1.0;
+                sums.precisions += float(clicks_above + 1) / float(tie.above + 1);
+                if clicks_above == 0 {
+                    (sums.reciprocal_rank, sums.hit) = (reciprocal, 1.0);
+                }
+            } else {
+                sums.add_tied(tie, clicks_above, discounts);
+            }
+            clicks_above += tie.clicks;
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn add_tied(
+        &mut self,
+        Tie { above, rows, clicks }: Tie,
+        clicks_above: usize,
+        discounts: &Discounts,
+    ) {
+        // The chance that a rank holds a click, and that another of the tie then does too.
+        let (chance, another) = (float(clicks) / float(rows), float(clicks - 1) / float(rows - 1));
+        let within = rows.min(self.depth - above);
+        self.hits += float(clicks) * float(within) / float(rows);
+        for ahead in 0..within {
+            let clicks_so_far = float(clicks_above + 1) + another * float(ahead);
+            self.gain += chance * discounts.get(above + ahead);
+            self.precisions += chance * clicks_so_far / float(above + ahead + 1);
+        }
+        if clicks_above == 0 {
+            let mut none_yet = 1.0;
+            for ahead in 0..within.min(rows - clicks + 1) {
+                let is_first = none_yet * (float(clicks) / float(rows - ahead));
+                self.reciprocal_rank += is_first / float(above + ahead + 1);
+                none_yet -= is_first;
+            }
+            self.hit = 1.0 - none_yet;
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The top-k metrics of each query: where its clicks rank ([`ties`]), what that is worth
+//! ([`measures`]), and what a click on any other row would be worth ([`effects`]).
+
+mod effects;
+mod measures;
+mod ties;
+
+use std::ops::Range;
+
+use fearless_simd::dispatch;
+pub use measures::{Kind, Measure};
+
+use super::groups::{BATCH_ROWS, Batch};
+use crate::buffer::{pieces, zeroed};
+use crate::error::{Error, Result};
+use crate::key::Key;
+use crate::rows::{Domain, Rows, Seen};
+use crate::segments::Segments;
+use crate::workers::Workers;
+use effects::Effects;
+use measures::{Discounts, Sums};
+use ties::TieFinder;
+
+/// A query without a click has values and effects of 0.
+pub struct TopK {
+    pub clicks: Vec<f64>,
+    /// For each measure, by query.
+    pub values: Vec<Vec<f64>>,
+    /// For each measure, by row.
+    pub effects: Vec<Vec<f32>>,
+}
+
+/// One task's part of a [`TopK`].
+struct Part<'a> {
+    queries: Range<usize>,
+    clicks: &'a mut [f64],
+    values: Vec<&'a mut [f64]>,
+    effects: Vec<&'a mut [f32]>,
+}
+
+impl TopK {
+    fn parts<'a>(&'a mut self, queries: Segments<'a>) -> Vec<Part<'a>> {
+        let batches = queries.batches(BATCH_ROWS);
+        let lengths = || batches.iter().map(Range::len);
+        let part = |(queries, clicks)| Part { queries, clicks, values: vec![], effects: vec![] };
+        let clicks = pieces(&mut self.clicks, lengths());
+        let mut parts: Vec<_> = batches.iter().cloned().zip(clicks).map(part).collect();
+        for column in &mut self.values {
+            let own = parts.iter_mut().zip(pieces(column, lengths()));
+            own.for_each(|(part, values)| part.values.push(values));
+        }
+        for column in &mut self.effects {
+            let own = parts.iter_mut().zip(queries.spans_of(&batches, column));
+            own.for_each(|(part, effects)| part.effects.push(effects));
+        }
+        parts
+    }
+}
+
+pub fn top_k<K: Key>(
+    workers: &Workers,
+    rows: &Rows,
+    queries: Segments,
+    measures: &[Measure],
+    with_effects: bool,
+) -> Result<TopK> {
+    if measures.iter().any(|measure| measure.cutoff == Some(0)) {
+        return Err(Error::Misuse("a cut-off is at least 1"));
+    }
+    let (level, count) = (workers.level, queries.count());
+    let deepest = measures.iter().map(|measure| measure.depth(rows.len())).max().unwrap_or(1);
+    let discounts = Discounts::up_to(deepest.min(8 * rows.len() / count.max(1)));
+    let mut found = TopK {
+        clicks: zeroed(count)?,
+        values: measures.iter().map(|_| zeroed(count)).collect::<Result<_>>()?,
+        effects: (measures.iter().filter(|_| with_effects).map(|_| zeroed(rows.len())))
+            .collect::<Result<_>>()?,
+    };
+    let work = |(batch, finder, effects): &mut (Batch<K>, TieFinder<K>, Effects),
+                mut part: Part| {
+        let span = queries.span(&part.queries);
+        let seen = batch.read(level, &rows.slice(span.clone()))?;
+        dispatch!(level, simd => {
+            for (index, query) in part.queries.map(|query| queries.get(query)).enumerate() {
+                let (run, len) = (query.start - span.start..query.end - span.start, query.len());
+                let (clicks, ties) = finder.find(simd, level, batch, run.clone(), deepest.min(len))?;
+                if clicks == 0 {
+                    continue;
+                }
+                part.clicks[index] = clicks as i64 as f64;
+                let mut sums = Sums::default();
+                for (measure, values) in measures.iter().zip(&mut part.values) {
+                    if sums.depth != measure.depth(len) {
+                        sums = Sums::of(ties, measure.depth(len), &discounts);
+                    }
+                    values[index] = measure.value(&sums, clicks, len, &discounts);
+                }
+                if with_effects {
+                    effects.locate(batch.rank_all(level, run.clone())?)?;
+                    for (&measure, by_row) in measures.iter().zip(&mut part.effects) {
+                        effects.write(measure, clicks, &discounts, &mut by_row[run.clone()])?;
+                    }
+                }
+            }
+            Ok(seen)
+        })
+    };
+    let seen = workers.map_with(found.parts(queries).into_iter(), work)?;
+    rows.verify(workers, Domain::Real, seen.into_iter().fold(Seen::default(), |a, b| a | b))?;
+    Ok(found)
+}

@@ -1,0 +1,123 @@
+//! Finds where a query's clicks rank, down to some depth.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, Simd};
+
+use crate::buffer::scratch;
+use crate::error::Result;
+use crate::key::Key;
+use crate::ranking::few_clicks::{self, FEW_CLICKS};
+use crate::ranking::groups::Batch;
+use crate::ranking::leaf::Places;
+
+/// The fewest columns that a long query is folded into, in search of a bound.
+const MIN_COLUMNS: usize = 64;
+
+/// The rows that have one score, of which at least one is a click.
+#[derive(Clone, Copy)]
+pub struct Tie {
+    pub above: usize,
+    pub rows: usize,
+    pub clicks: usize,
+}
+
+#[derive(Default)]
+pub struct TieFinder<K> {
+    ties: Vec<Tie>,
+    /// For each click, the rows above it and those that tie with it.
+    places: Vec<(usize, usize)>,
+    best: Vec<K>,
+}
+
+impl<K: Key> TieFinder<K> {
+    /// Counts the run's clicks, and lists from the top at least the ties within `depth`.
+    #[inline(always)]
+    pub fn find<S: Simd>(
+        &mut self,
+        simd: S,
+        level: Level,
+        batch: &mut Batch<K>,
+        run: Range<usize>,
+        depth: usize,
+    ) -> Result<(usize, &[Tie])> {
+        let (keys, flags, len) = (&batch.keys[run.start..], &batch.clicks[run.start..], run.len());
+        let clicks = few_clicks::count(simd, flags, len);
+        let (mut bound, mut candidates) = (K::LAST, clicks);
+        if clicks > FEW_CLICKS && depth < len / 2 {
+            (bound, candidates) = (self.bound(&keys[..len], depth)?, 0);
+            for (&key, &click) in keys[..len].iter().zip(flags) {
+                candidates += usize::from(click & u8::from(key <= bound));
+            }
+        }
+        self.ties.clear();
+        if candidates > FEW_CLICKS {
+            self.tally(level, batch, run, depth)?;
+            return Ok((clicks, &self.ties));
+        }
+
+        let places = scratch(&mut self.places, FEW_CLICKS)?;
+        let (mut count, mut ranks, mut most_tied) = (0, 0_u64, 1);
+        few_clicks::for_each(
+            simd,
+            flags,
+            len,
+            #[inline(always)]
+            |row| {
+                if keys[row] <= bound {
+                    let (above, tied) = few_clicks::place(simd, keys, len, keys[row]);
+                    (places[count], count) = ((above, tied), count + 1);
+                    (ranks, most_tied) = (ranks | 1 << above.min(63), most_tied.max(tied));
+                }
+            },
+        );
+        if most_tied == 1 && depth < 64 {
+            // A bit for each rank puts them in order for nothing.
+            ranks &= (1 << depth) - 1;
+            while ranks != 0 {
+                self.ties.push(Tie { above: ranks.trailing_zeros() as usize, rows: 1, clicks: 1 });
+                ranks &= ranks - 1;
+            }
+        } else {
+            places[..count].sort_unstable_by_key(|&(above, _)| above);
+            for tie in places[..count].chunk_by(|a, b| a.0 == b.0) {
+                self.ties.push(Tie { above: tie[0].0, rows: tie[0].1, clicks: tie.len() });
+            }
+        }
+        Ok((clicks, &self.ties))
+    }
+
+    /// A key that at least `depth` rows reach, and seldom many more: it is so far down the best
+    /// keys of the columns that the run is folded into.
+    #[inline(always)]
+    fn bound(&mut self, keys: &[K], depth: usize) -> Result<K> {
+        let best = scratch(&mut self.best, (2 * depth).max(MIN_COLUMNS))?;
+        best.fill(K::LAST);
+        for line in keys.chunks(best.len()) {
+            best.iter_mut().zip(line).for_each(|(best, &key)| *best = Ord::min(*best, key));
+        }
+        Ok(*best.select_nth_unstable(depth - 1).1)
+    }
+
+    fn tally(
+        &mut self,
+        level: Level,
+        batch: &mut Batch<K>,
+        run: Range<usize>,
+        depth: usize,
+    ) -> Result<()> {
+        batch.load(run)?;
+        let mut above = 0;
+        for place in batch.leaf.tally(level, Places::AroundClicks, false)?.weights {
+            let [others, clicks] = place.map(|count| count as i64 as usize);
+            if above >= depth {
+                break;
+            } else if clicks > 0 {
+                self.ties.try_reserve(1)?;
+                self.ties.push(Tie { above, rows: others + clicks, clicks });
+            }
+            above += others + clicks;
+        }
+        Ok(())
+    }
+}
