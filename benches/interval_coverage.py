@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from itertools import product
 
-from simulations import coverage, false_verdicts, power, top_k
+from simulations import calibration, coverage, false_verdicts, power, top_k
 from timing import release_process, table
 
 import ctrmetrics
@@ -106,9 +106,41 @@ def queries(submit, runs):
         yield [name, *(", ".join(percent(each[key]) for each in columns) for key in top_k.METRICS)]
 
 
+def fields(submit, runs):
+    """Field calibration, by true error: the root of the mean estimated square, and coverage"""
+    jobs = {
+        name: [
+            submit(calibration.field_estimates, traffic, error, runs // 8)
+            for error in calibration.TRUE_ERRORS
+        ]
+        for name, traffic in calibration.TRAFFIC.items()
+    }
+    yield ["data", *calibration.TRUE_ERRORS]
+    for name, own in jobs.items():
+        results = (job.result() for job in own)
+        yield [name, *(f"{root:.3f}, {percent(covered)}" for root, covered in results)]
+
+
+def ratios(submit, runs):
+    """A model, and some slice of 24, is said to be off"""
+    cases = {"calibrated": (1, 1), "at 1.2, and one slice at 0.69 of that": (1.2, 0.69)}
+    sizes = {30: runs // 2, 300: runs // 4, 3000: runs // 8, 30_000: runs // 20}
+    jobs = {
+        (name, case): [
+            submit(calibration.called_off, traffic._replace(clicks=clicks), count, *cases[case])
+            for clicks, count in sizes.items()
+        ]
+        for case, (name, traffic) in product(cases, calibration.TRAFFIC.items())
+        if traffic.rate > 0.01
+    }
+    yield ["data", "model", *(f"{clicks:,} clicks" for clicks in sizes)]
+    for case, own in jobs.items():
+        yield [*case, *(", ".join(map(percent, job.result())) for job in own)]
+
+
 TABLES = {
     each.__name__: each
-    for each in (few_rows, slices, candidates, margin, intervals, found, queries)
+    for each in (few_rows, slices, candidates, margin, intervals, found, queries, fields, ratios)
 }
 
 

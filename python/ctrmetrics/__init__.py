@@ -6,6 +6,8 @@ from importlib import import_module as _import_module
 _NAMES = {
     "_metrics.calibration": "calibration_curve calibration_error",
     "_metrics.curves": "pr_curve roc_curve",
+    "_metrics.fields": "field_calibration",
+    "_metrics.loss_parts": "log_loss_parts",
     "errors": "InputError UndefinedMetricError UnstableMetricWarning",
     "_engine.compare": "auc_interval compare",
     "_engine.evaluate": "evaluate",
@@ -21,8 +23,8 @@ _NAMES = {
     ),
     "report": "Report",
     "results": (
-        "CalibrationCurve Check Comparison Difference GroupAUC Interval Metrics Note PrCurve "
-        "RocCurve TopKByQuery"
+        "CalibrationCurve Check Comparison Difference FieldCalibration GroupAUC Interval LossParts "
+        "Metrics Note PrCurve RocCurve TopKByQuery"
     ),
     "streaming": "StreamingAUC StreamingMetrics approx_auc",
 }

@@ -9,8 +9,10 @@ from ._metrics.calibration import calibration_curve as calibration_curve
 from ._metrics.calibration import calibration_error as calibration_error
 from ._metrics.curves import pr_curve as pr_curve
 from ._metrics.curves import roc_curve as roc_curve
+from ._metrics.fields import field_calibration as field_calibration
 from ._metrics.grouped import auc_by_group as auc_by_group
 from ._metrics.grouped import gauc as gauc
+from ._metrics.loss_parts import log_loss_parts as log_loss_parts
 from ._metrics.probability import brier_score as brier_score
 from ._metrics.probability import calibration_ratio as calibration_ratio
 from ._metrics.probability import correct_downsampling as correct_downsampling
@@ -35,8 +37,10 @@ from .results import CalibrationCurve as CalibrationCurve
 from .results import Check as Check
 from .results import Comparison as Comparison
 from .results import Difference as Difference
+from .results import FieldCalibration as FieldCalibration
 from .results import GroupAUC as GroupAUC
 from .results import Interval as Interval
+from .results import LossParts as LossParts
 from .results import Metrics as Metrics
 from .results import Note as Note
 from .results import PrCurve as PrCurve

@@ -111,6 +111,14 @@ class TopKByQuery(_Columns):
     map: Floats
 
 
+class LossParts(NamedTuple):
+    """The log loss is ``miscalibration - discrimination + uncertainty``."""
+
+    miscalibration: float
+    discrimination: float
+    uncertainty: float
+
+
 class _Record:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
@@ -171,6 +179,22 @@ class Interval(_Record):
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class FieldCalibration(_Columns):
+    """How far off the click rate typically is, and each value's rates and weight of rows.
+
+    ``error`` is the root of ``mean_square``, or 0 where noise takes that below 0. In a report, both
+    are ``None`` if no value has two users.
+    """
+
+    error: Interval | None
+    mean_square: float | None
+    values: NDArray[Any]
+    predicted: Floats
+    observed: Floats
+    rows: Floats
+
+
 @dataclass(frozen=True)
 class Difference(_Record):
     """One metric of two models on the same rows. ``delta`` is model minus base.
@@ -227,7 +251,8 @@ class Metrics(_ByName):
 
     ``rows`` counts the impressions that have weight, and ``weight`` adds up their weights.
     ``positives`` and ``ctr`` are by weight. ``auc_bounds`` comes from streaming alone. It is
-    certain, and is no confidence interval.
+    certain, and is no confidence interval. ``calibration_error_by_chance`` is what a model scores
+    whose predictions are the true rates. A slice has none.
     """
 
     rows: int
@@ -249,6 +274,7 @@ class Metrics(_ByName):
     calibration_error: float | None = None
     notes: tuple[str, ...] = ()
     weight: float | None = None
+    calibration_error_by_chance: float | None = None
     others: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 

@@ -1,9 +1,11 @@
 //! Sums over predicted probabilities, in one pass and in float64.
 
 mod block;
+mod fields;
 
 pub use block::{Block, LANES, Loss, Needs, ROWS};
 use fearless_simd::dispatch;
+pub use fields::{FieldRows, field_jackknife, field_sums};
 
 use crate::buffer::{collect, zeroed};
 use crate::column::Column;

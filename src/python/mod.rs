@@ -3,6 +3,7 @@
 mod arrays;
 mod arrow;
 mod call;
+mod fields;
 mod grouping;
 mod join;
 mod json_lines;
@@ -19,6 +20,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     arrays::prepare(module.py())?;
     arrow::register(module)?;
     call::register(module)?;
+    fields::register(module)?;
     grouping::register(module)?;
     join::register(module)?;
     json_lines::register(module)?;

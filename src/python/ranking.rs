@@ -37,7 +37,7 @@ fn count_pairs<'py>(
 }
 
 #[pyfunction]
-#[pyo3(signature = (labels, scores, weights, *, precision=false, max_fpr=None, resolution=None, bins=None))]
+#[pyo3(signature = (labels, scores, weights, *, precision=false, max_fpr=None, resolution=None, bins=None, isotonic=false))]
 #[allow(clippy::too_many_arguments)]
 fn rank<'py>(
     py: Python<'py>,
@@ -48,9 +48,10 @@ fn rank<'py>(
     max_fpr: Option<f64>,
     resolution: Option<f64>,
     bins: Option<usize>,
+    isotonic: bool,
 ) -> PyResult<Bound<'py, PyDict>> {
     let rows = arrays::rows(labels, scores, weights)?;
-    let wanted = Wanted { pairs: false, precision, max_fpr, resolution, is_plot: false, bins };
+    let wanted = Wanted { precision, max_fpr, resolution, bins, isotonic, ..Wanted::default() };
     let ranking = call(py, rows.len(), |workers| ranking::rank(workers, &rows, wanted, &mut []))?;
 
     let (found, outcome) = (PyDict::new(py), outcome_to_tuple(py, ranking.outcome)?);
@@ -67,6 +68,9 @@ fn rank<'py>(
     }
     if bins.is_some() {
         found.set_item("edges", ranking.edges.into_pyarray(py))?;
+    }
+    if isotonic {
+        found.set_item("pools", arrays::matrix(py, ranking.pools.into_flattened(), 2)?)?;
     }
     Ok(found)
 }
@@ -88,7 +92,8 @@ fn rank_slices<'py>(
 ) -> PyResult<(Bound<'py, PyAny>, Vector<'py, u64>, Steps<'py>)> {
     let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
     let slices = arrays::between(offsets, rows.len())?;
-    let wanted = Wanted { pairs: true, precision, max_fpr: None, resolution, is_plot: true, bins };
+    let wanted =
+        Wanted { pairs: true, precision, resolution, is_plot: true, bins, ..Wanted::default() };
     let mut words = zeroed(if placements { rows.len() } else { 0 })?;
     let found = call(py, rows.len(), |workers| {
         ranking::rank_slices(workers, &rows, slices, wanted, &mut words)

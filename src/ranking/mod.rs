@@ -10,6 +10,7 @@ mod buckets;
 mod counting;
 mod few_clicks;
 mod groups;
+mod isotonic;
 mod ladder;
 mod leaf;
 mod pairs;

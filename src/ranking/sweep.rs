@@ -5,6 +5,7 @@ use fearless_simd::Level;
 use super::areas;
 use super::bins::{self, Bins};
 use super::buckets::Buckets;
+use super::isotonic;
 use super::leaf::{Leaf, Places, Tally};
 use super::pairs::{ByClass, Outcome, Pairs, Shares, add};
 use super::steps::{self, Steps};
@@ -31,6 +32,7 @@ pub struct Wanted {
     /// With many clicks, the steps may then be those of the clicks' scores alone.
     pub is_plot: bool,
     pub bins: Option<usize>,
+    pub isotonic: bool,
 }
 
 /// What was not wanted is zero or empty.
@@ -40,12 +42,14 @@ pub struct Ranking {
     pub partial_area: f64,
     pub steps: Steps<Vec<f64>>,
     pub edges: Vec<f64>,
+    /// The levels of the isotonic fit, from the highest down.
+    pub pools: Vec<ByClass<f64>>,
 }
 
 impl Ranking {
     pub fn of(outcome: Outcome) -> Self {
-        let (steps, edges) = Default::default();
-        Self { outcome, average_precision: 0.0, partial_area: 0.0, steps, edges }
+        let (steps, edges, pools) = Default::default();
+        Self { outcome, average_precision: 0.0, partial_area: 0.0, steps, edges, pools }
     }
 }
 
@@ -59,6 +63,7 @@ struct Part {
     distinct_scores: usize,
     thinned: Steps<Vec<f64>>,
     bin_starts: Vec<bins::Start>,
+    pools: Vec<ByClass<f64>>,
 }
 
 struct Sweep<'a, K> {
@@ -145,6 +150,7 @@ pub fn rank<K: Key>(
         average_precision: areas::average_precision(parts.iter().map(|part| part.precision)),
         partial_area: parts.iter().map(|part| part.partial_area).sum(),
         edges: bins::edges(parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied()))?,
+        pools: isotonic::pool(parts.iter().flat_map(|part| part.pools.iter().copied()), shares)?,
         steps,
     })
 }
@@ -177,10 +183,10 @@ impl<K: Key> Sweep<'_, K> {
 
     /// How finely a bucket must be ordered, if at all.
     fn places_for(&self, bucket: usize) -> Option<Places> {
-        let Wanted { pairs, precision, max_fpr, resolution, is_plot, .. } = self.wanted;
+        let Wanted { pairs, precision, max_fpr, resolution, is_plot, isotonic, .. } = self.wanted;
         let in_area = max_fpr.is_some_and(|max| self.shares.scale(self.above[bucket])[0] < max);
         let of_non_clicks = self.wants_placements || resolution.is_some();
-        let is_needed = pairs || precision || of_non_clicks || in_area;
+        let is_needed = pairs || precision || isotonic || of_non_clicks || in_area;
         let has_edge = self.bins.as_ref().is_some_and(|bins| bins.may_start_in(bucket));
         // Weights would add up in another order, which would move the last bit of results.
         let may_merge = self.has_many_clicks && self.rows.weights.is_none();
@@ -230,6 +236,9 @@ impl<K: Key> Sweep<'_, K> {
         }
         if wanted.precision {
             part.precision = areas::precision(tally.weights, above, shares);
+        }
+        if wanted.isotonic {
+            part.pools = isotonic::pool(tally.weights.iter().copied(), shares)?;
         }
         if let Some(max_fpr) = wanted.max_fpr {
             part.partial_area = areas::partial_area(tally.weights, above, shares, max_fpr);

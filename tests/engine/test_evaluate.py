@@ -80,7 +80,7 @@ def test_a_slice_is_the_report_of_its_rows_but_for_the_adjustment(users, contain
             sample_weight=LOG.weights[rows],
         )
         adjusted = re.compile(
-            "/comparisons/.*/(p_value|verdict|low|high|level|detectable|note)|/concerns"
+            "/comparisons/.*/(p_value|verdict|low|high|level|detectable|note)|/concerns|.*by_chance"
         )
         found, expected = (
             {k: v for k, v in flat(each).items() if not adjusted.match(k)} for each in (part, alone)

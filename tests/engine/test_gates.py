@@ -125,7 +125,8 @@ def test_a_better_model_with_no_bad_slice_is_green():
 def test_the_worst_thirty_slices_are_shown_and_the_rest_counted():
     y, old, _ = noisy_copy(200_000, 0)
     site = np.arange(len(y)) % 100
-    text = str(evaluate(y, {"old": old, "new": np.where(site < 40, 1 - old, old)}, by=site))
+    models = {"old": old, "new": np.where(site < 40, 1 - old, old)}
+    text = str(evaluate(y, models, by=site, metrics=["auc", "log_loss"]))
     assert sum(" worse" in line and line[0].isdigit() for line in text.splitlines()) == 30
     assert "the worst 30 of the 40 that stand out" in " ".join(text.split())
 

@@ -189,6 +189,11 @@ def test_the_same_report(elsewhere, case):
     assert list(found.slices) == list(exact.slices)
     for by, slices in exact.slices.items():
         assert list(found.slices[by]) == list(slices)
+        for name, field in exact.field_calibration.get(by, {}).items():
+            ours = found.field_calibration[by][name]
+            assert ours.mean_square == pytest.approx(field.mean_square, rel=1e-9)
+            assert ours.error.high == near(field.error.high, rel=1e-6)
+            assert ours.observed == pytest.approx(field.observed)
         for value, part in slices.items():
             assert_same_report(found.slices[by][value], part, sketched)
     assert [check.passed for check in found.checks] == [check.passed for check in exact.checks]

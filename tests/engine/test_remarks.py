@@ -33,7 +33,7 @@ def notes_of(y, scores, **options):
     ],
 )
 def test_each_remark_is_made_only_where_it_applies(scores, options, codes):
-    assert list(notes_of(LOG.y, scores, **options)) == codes
+    assert [code for code in notes_of(LOG.y, scores, **options) if code != "miscalibrated"] == codes
 
 
 def test_logits_are_suggested_only_where_they_are_plausible():

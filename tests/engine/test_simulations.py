@@ -2,7 +2,7 @@
 
 import pytest
 from scipy import stats
-from simulations import coverage, false_verdicts, power, top_k
+from simulations import calibration, coverage, false_verdicts, power, top_k
 
 import ctrmetrics
 
@@ -89,3 +89,17 @@ def test_top_k_intervals_cover_the_truth(name):
 def test_damage_to_a_few_rows_seldom_improves_a_top_k_metric():
     shares = top_k.better_on_few_rows(top_k.CASES["near-identical models"][0], 2, runs=90)
     assert max(shares.values()) <= luck(0.025, 90)[1]
+
+
+@pytest.mark.parametrize("error", [0, 0.4])
+def test_field_calibration_finds_the_true_error(error):
+    traffic = calibration.TRAFFIC["user effects"]._replace(values=100)
+    root, covered = calibration.field_estimates(traffic, error, runs=100)
+    assert root == pytest.approx(error, abs=0.07)
+    assert covered >= luck(0.95, 100)[0]
+
+
+@pytest.mark.parametrize("clicks", [30, 600])
+def test_a_calibrated_model_is_seldom_called_off(clicks):
+    traffic = calibration.TRAFFIC["user effects"]._replace(clicks=clicks)
+    assert max(calibration.called_off(traffic, runs=100)) <= luck(0.05, 100)[1]

@@ -73,6 +73,8 @@ class Metric:
     def result(self, labels, scores, groups, weights=None, **options):
         if self.ranks_queries:
             options["queries"], weights = groups, _by_query(weights, groups)
+        if "field" in self.parameters:
+            options["field"] = np.zeros(len(groups))
         options |= self.options | ({"groups": groups} if self.grouped else {})
         return self.function(labels, *[scores] * self.models, sample_weight=weights, **options)
 
@@ -121,6 +123,13 @@ METRICS = [
     Metric(cm.calibration_curve, point_values=_rates),
     Metric(cm.calibration_error),
     Metric(cm.calibration_error, options={"logits": True}),
+    Metric(cm.log_loss_parts, point_values=tuple),
+    Metric(
+        cm.field_calibration,
+        grouped=True,
+        point_values=lambda found: found.mean_square,
+        slack=1e-12,
+    ),
     Metric(cm.approx_auc, _BOTH, ranks=True, slack=2e-4),
     Metric(cm.auc_interval, _BOTH, ranks=True, point_values=lambda interval: interval.value),
     Metric(

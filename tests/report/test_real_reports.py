@@ -40,6 +40,6 @@ def test_a_widened_interval_takes_digits_away():
 def test_ipinyou(real_data):
     clicked, _, score = np.loadtxt(real_data / "ipinyou_predictions.txt", unpack=True)
     report = evaluate(clicked, {"pctr": score})
-    assert str(report).startswith("pctr has an AUC of 0.604.")
+    assert str(report).startswith("pctr has an AUC of 0.604, and predicts 16% too many")
     assert "It predicts 1.16 times the clicks" in str(report)
     assert report.to_html().count("<img") == 4

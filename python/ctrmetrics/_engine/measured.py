@@ -10,7 +10,18 @@ from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import Estimate, SliceSizes
 from ctrmetrics._metrics.statistics.group_means import GroupSums
 from ctrmetrics._stats.noise import Noise
-from ctrmetrics.results import Curves
+from ctrmetrics.results import Curves, Floats
+
+
+@dataclass(eq=False)
+class FieldSums:
+    """What one model's field calibration comes from, in weights times ``scale``."""
+
+    sums: Floats
+    scale: float
+    #: The same for each slice and large group.
+    cells: Floats | None
+    powers: Floats | None = None
 
 
 @dataclass(eq=False)
@@ -24,6 +35,7 @@ class Measured:
     noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
     paired_noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
     group_sums: dict[tuple[str, str], GroupSums] = field(default_factory=dict)
+    fields: dict[str, FieldSums] = field(default_factory=dict)
     curves: dict[str, Curves] = field(default_factory=dict)
 
     def figures(self, model: str, metric: Metric | None) -> dict[str, Array]:

@@ -17,6 +17,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ctrmetrics._engine.estimating import Estimation
+from ctrmetrics._engine.fields import Fields
 from ctrmetrics._engine.influence import Variances
 from ctrmetrics._engine.measured import Measured
 from ctrmetrics._engine.ranks import pivots
@@ -68,14 +69,21 @@ def _measure(
             sums = fold([partial(stage.draw_pivots, each) for stage in stages], whole_groups=False)
         for stage in stages:
             stage.begin(models, source.kind, sums if source.kind == "stored" else None, budget)
-        sums = fold([stage.summarise for stage in stages], whole_groups=True)
+        fields = [each for stage in stages for each in Fields.of(stage, source.kind)]
+        tasks = [*(stage.summarise for stage in stages), *(each.summarise for each in fields)]
+        sums = fold(tasks, whole_groups=True)
         if not source.survey.rows:
             return []
         for stage in stages:
             stage.finish(sums)
+        for field in fields:
+            field.finish(sums)
         if request.intervals:
             variances = [Variances(stage) for stage in stages]
-            sums = fold([each.add for each in variances], whole_groups=True)
+            tasks = [*(each.add for each in variances), *(each.add_noise for each in fields)]
+            sums = fold(tasks, whole_groups=True)
+            for field in fields:
+                field.finish_noise(sums)
             for each_slicing in variances:
                 each_slicing.finish(sums)
     return [stage.measured for stage in stages]

@@ -12,8 +12,9 @@ from ctrmetrics._metrics.batch import Scale
 from ctrmetrics._metrics.grouped import Weighting, check_weighting
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.probability import check_keep_rate
-from ctrmetrics._metrics.statistics import GroupMean
+from ctrmetrics._metrics.statistics import CalibrationRatio, GroupMean
 from ctrmetrics._metrics.table import all_metrics, find_metric
+from ctrmetrics._stats.noise import check_level
 
 # Each column is read under the name that an `InputError` gives it.
 LABELS, GROUPS, QUERIES, WHERE = "y_true", "groups", "queries", "where"
@@ -75,6 +76,11 @@ class Request:
         return "users" if GROUPS in self.layout.others else next(iter(self.layout.ids), "rows")
 
     @property
+    def calibration(self) -> Metric | None:
+        """The calibration ratio, if it is computed. The rest of calibration goes with it."""
+        return next((m for m in self.metrics if isinstance(m.statistic, CalibrationRatio)), None)
+
+    @property
     def ranks_queries(self) -> bool:
         return any(metric.needs == "queries" for metric in self.metrics)
 
@@ -107,8 +113,7 @@ def make_request(
     keep_rate: float | Mapping[str, float | None] | None = None,
 ) -> Request:
     models = list(layout.scores)
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+    level = check_level(level)
     check_weighting(weighting)
     if not models:
         raise ValueError("scores must hold at least one model")
@@ -147,7 +152,7 @@ def make_request(
         gates,
         intervals,
         weighting,
-        float(level),
+        level,
     )
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctrmetrics._engine.calibration import miscalibrated_slices, with_calibration
 from ctrmetrics._engine.checks import Outcome, check_overall, undefined
 from ctrmetrics._engine.concerns import Concern, failing_slices, outlying_slices, worse_slices
 from ctrmetrics._engine.conditions import Condition
-from ctrmetrics._engine.inference import Inferred, infer
+from ctrmetrics._engine.inference import infer
 from ctrmetrics._engine.passes import measure
 from ctrmetrics._engine.records import Records
 from ctrmetrics._engine.remarks import model_remarks, only_ranked, report_remarks
@@ -16,6 +17,7 @@ from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.slice_reports import SliceReports, report_of
 from ctrmetrics._engine.source import RowSource
 from ctrmetrics._engine.survey import Survey
+from ctrmetrics._metrics.fields import field_result
 from ctrmetrics._metrics.undefined import NO_ROWS
 from ctrmetrics.report import Report, digits
 from ctrmetrics.report.overview import named_slices
@@ -34,7 +36,9 @@ def run(source: RowSource, request: Request) -> Report:
         Records(whole, request, ranked), 0, curves=whole.measured.curves, notes=notes
     )
     models = {
-        name: replace(each, notes=(*each.notes, *model_remarks(survey, name)))
+        name: with_calibration(
+            replace(each, notes=(*each.notes, *model_remarks(survey, name))), name, whole.measured
+        )
         for name, each in report.models.items()
     }
     report = replace(report, models=models)
@@ -49,6 +53,9 @@ def run(source: RowSource, request: Request) -> Report:
         raise_all(name, outlying_slices(parts, whole.measured, request, name))
         for own, part in zip(concerns, parts, strict=True):
             own[name] += worse_slices(part, whole.measured, request, name)
+        off = miscalibrated_slices(measured[1:], whole.measured, request, name)
+        for own, sides in zip(concerns, off, strict=False):
+            own[name] += sides
 
     checks = []
     for condition, name in request.gates:
@@ -60,17 +67,18 @@ def run(source: RowSource, request: Request) -> Report:
             outcome = _check_slices(dict(zip(request.layout.by, failing, strict=True)), survey)
         checks.append(Check(condition.text, name, *outcome))
 
-    def slices(index: int, part: Inferred) -> SliceReports:
-        values = survey.slicings[index]
-        return SliceReports(
-            Records(part, request, ranked),
-            values.values,
-            values.order(survey.key_of_text),
-            concerns[index],
-        )
-
-    by = dict(zip(request.layout.by, map(slices, range(len(parts)), parts), strict=True))
-    return replace(report, slices=by, checks=tuple(checks))
+    slices, fields = {}, {}
+    for by, part, known, own in zip(
+        request.layout.by, parts, survey.slicings, concerns, strict=True
+    ):
+        values, order = known.values, known.order(survey.key_of_text)
+        slices[by] = SliceReports(Records(part, request, ranked), values, order, own)
+        if part.measured.fields:
+            fields[by] = {
+                name: field_result(each.sums, each.powers, each.scale, values, order, request.level)
+                for name, each in part.measured.fields.items()
+            }
+    return replace(report, slices=slices, field_calibration=fields, checks=tuple(checks))
 
 
 def _undefined_overall(condition: Condition, report: Report, model: str) -> Outcome | None:

@@ -12,7 +12,7 @@ from ctrmetrics.errors import InputError
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_BY_ROW = ("y_true", "y_score", "y_prob", "groups", "X", "y", "sample_weight")
+_BY_ROW = ("y_true", "y_score", "y_prob", "field", "groups", "X", "y", "sample_weight")
 
 
 def skips_absent_rows(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

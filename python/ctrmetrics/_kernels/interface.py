@@ -13,6 +13,9 @@ Array = NDArray[Any]
 Steps = tuple[Array, Array, Array]
 Design = tuple[Sequence[Array], Array, Array, Array]
 
+#: With a smaller share of its squared predicted clicks in pairs, a field's value has one cluster.
+LEAST_PAIRS = 1e-9
+
 
 class Histogram(NamedTuple):
     """All that a `Sketch` holds."""
@@ -77,6 +80,22 @@ class Term(NamedTuple):
     divisor: Literal["class", "rows", "clicks"]
 
 
+class FieldRows(NamedTuple):
+    """One model's rows, each with the unsigned code of its value of a field."""
+
+    labels: Array
+    scores: Array
+    weights: Array | None
+    logits: bool
+    counts: Array | None
+    #: uint32, and rising. Without them, each impression is a cluster.
+    groups: Array | None
+    codes: Array
+    values: int
+    #: Multiplies each weight, so that no square overflows.
+    scale: float
+
+
 class Measure(NamedTuple):
     """A top-k metric. ``kind`` is its name in the table, or ``map_over_clicks``."""
 
@@ -119,6 +138,7 @@ class Kernels(Protocol):
         max_fpr: float | None = None,
         resolution: float | None = None,
         bins: int | None = None,
+        isotonic: bool = False,
     ) -> dict[str, Any]: ...
 
     def rank_slices(
@@ -184,6 +204,9 @@ class Kernels(Protocol):
         edges: Array,
         offsets: Array | None = None,
     ) -> tuple[Array, Array, Array]: ...
+
+    def field_sums(self, rows: FieldRows) -> Array: ...
+    def field_jackknife(self, rows: FieldRows, sums: Array, mean: float) -> Array: ...
 
     def group_rows(
         self, ids: Any, columns: Sequence[Array], with_order: bool

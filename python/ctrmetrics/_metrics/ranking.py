@@ -32,6 +32,8 @@ class Ranking:
     steps: tuple[Floats, Floats, Floats] | None = None
     #: ``bins=``: the lowest score of each equal-count bin, rising.
     edges: Floats | None = None
+    #: ``isotonic=True``: the non-clicks and clicks at each level of the isotonic fit, falling.
+    pools: Floats | None = None
 
 
 def rank(rows: Rows, **wanted: Any) -> Ranking:

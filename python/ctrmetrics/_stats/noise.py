@@ -44,3 +44,9 @@ class Noise(NamedTuple):
 def family_level(level: float, tests: int) -> float:
     """Bonferroni's level for each test, at which all their intervals hold together at ``level``."""
     return level if tests <= 1 else 1 - (1 - level) / tests
+
+
+def check_level(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+    return float(level)

@@ -38,6 +38,16 @@ def to_dict(report: Report) -> dict[str, Any]:
         "independent": report.independent,
         "baseline": report.baseline,
         **_contents(report),
+        "field_calibration": {
+            by: {
+                name: {
+                    "error": each.error and each.error.to_dict(),
+                    "mean_square": each.mean_square,
+                }
+                for name, each in models.items()
+            }
+            for by, models in report.field_calibration.items()
+        },
         "slices": slices,
     }
 

@@ -11,6 +11,7 @@ import numpy as np
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
+from ctrmetrics.report.calibration import miscalibration
 from ctrmetrics.report.digits import listed
 from ctrmetrics.report.overview import Overview, named_slices, slice_name, worst_slices
 from ctrmetrics.report.table import note
@@ -59,6 +60,7 @@ def _compared(report: Report, name: str, overviews: dict[str, Overview]) -> Find
     found = differences(report, report.comparisons[name])
     details = [
         _sizes(found, report.level),
+        _calibration(report, str(report.baseline)),
         _verdicts_in_slices(overviews),
         _concerns(report, name, overviews),
         _detectable(found),
@@ -67,9 +69,18 @@ def _compared(report: Report, name: str, overviews: dict[str, Overview]) -> Find
     verdict = overall_verdict(found)
     has_bad_slice = any(len(each.standing_out()) for each in overviews.values())
     has_failed = any(not check.passed for check in report.checks if check.model == name)
-    is_marred = verdict == "better" and (has_bad_slice or has_failed)
+    off = miscalibration(report[name])
+    is_marred = verdict == "better" and (has_bad_slice or has_failed or off)
     headline = _headline(found, label(name), label(report.baseline))
+    if off:
+        joint = "but" if verdict == "better" else "and" if verdict else f"and {label(name)}"
+        headline = f"{headline[:-1]}, {joint} {off}."
     return Finding(headline, list(filter(None, details)), None if is_marred else verdict)
+
+
+def _calibration(report: Report, name: str) -> str:
+    off = miscalibration(report[name])
+    return f"{label(name)} {off}." if off else ""
 
 
 def _headline(found: dict[Metric, Difference], model: str, base: str) -> str:
@@ -203,7 +214,10 @@ def _uncompared(report: Report, overviews: Overviews) -> Finding:
     extreme = f"the {'lowest' if first.sign < 0 else 'highest'} {first.title}, {value}."
     if len(values) == 1:
         article = "an" if re.match(_VOWEL_SOUND, first.title) else "a"
-        headline = f"{label(best)} has {article} {first.title} of {value}."
+        off = miscalibration(metrics)
+        headline = (
+            f"{label(best)} has {article} {first.title} of {value}{f', and {off}' if off else ''}."
+        )
         details += [_beside(metrics, each) for each in others if each.shows_interval]
         details.append(_noise(report) if "interval is" in details[0] else "")
     elif len(leaders) > 1:

@@ -9,6 +9,7 @@ from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import GroupMean, QueryMean
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
+from ctrmetrics.report.calibration import field_rows
 from ctrmetrics.report.findings import Finding, findings
 from ctrmetrics.report.notes import cause, model_notes, reasons
 from ctrmetrics.report.overview import overview
@@ -98,6 +99,7 @@ def _metrics_table(report: Report) -> Table:
     first, *others = (
         each for metric in metrics_of(report) for each in _metric_rows(report, metric)
     )
+    others += field_rows(report)
     filled = [each for each in others if any(c.text != digits.EMPTY for c in each.cells[1:])]
     columns = [Column("metric", "words"), *(Column(label(name)) for name in report.models)]
     notes = [
@@ -109,9 +111,9 @@ def _metrics_table(report: Report) -> Table:
 
 
 def _metric_rows(report: Report, metric: Metric) -> list[Row]:
-    values, intervals, bounds = (
+    values, intervals, bounds, by_chance = (
         [each.get(key) for each in report.models.values()]
-        for key in (metric.name, metric.key("interval"), metric.key("bounds"))
+        for key in (metric.name, *map(metric.key, ("interval", "bounds", "by_chance")))
     )
     lows, highs = zip(*map(digits.bounds, bounds), strict=True)
     return [
@@ -119,6 +121,7 @@ def _metric_rows(report: Report, metric: Metric) -> list[Row]:
         row(digits.confidence(report.level), *map(digits.interval, intervals), detail=True),
         row("certainly at least", *lows, detail=True),
         row("certainly at most", *highs, detail=True),
+        row("if perfect, by chance", *map(digits.number, by_chance), detail=True),
     ]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ctrmetrics._extras import needs_extra
 from ctrmetrics.report import export, html, markdown, terminal
 from ctrmetrics.report.outline import outline
-from ctrmetrics.results import Check, Comparison, Curves, Metrics
+from ctrmetrics.results import Check, Comparison, Curves, FieldCalibration, Metrics
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +39,8 @@ class Report:
         In a slice, why it stands out for a model, besides its verdicts.
     metrics : tuple of str
         The names of the metrics that were computed, in their order.
+    field_calibration : mapping of str to mapping of str to FieldCalibration
+        ``report.field_calibration[by][model]``, wherever the calibration ratio is computed.
     independent : str
         What the intervals take to be independent: ``"rows"``, ``"users"`` or ``"queries"``.
 
@@ -63,6 +65,9 @@ class Report:
     concerns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     metrics: tuple[str, ...] = ()
     independent: str = "rows"
+    field_calibration: Mapping[str, Mapping[str, FieldCalibration]] = field(
+        default_factory=dict, compare=False
+    )
 
     def __post_init__(self) -> None:
         if not self.models:

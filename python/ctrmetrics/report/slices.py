@@ -55,8 +55,21 @@ def _table(report: Report, by: str, name: str, overview: Overview) -> Table:
         levels = (
             found.level for part in shown.values() if (found := _difference(part, name, metric))
         )
+        # Metrics that have no better or worse are shown for both models, and not tested.
+        beside = [
+            (each, own)
+            for each in metrics_of(report)
+            if each.better is None
+            for own in (str(report.baseline), name)
+        ]
         columns = _comparison_columns(metric, next(filter(None, levels), report.level))
+        columns[-1:-1] = (
+            Column(f"{label(own)} {each.title.split()[-1]}", minor=4 * (own != name))
+            for each, own in beside
+        )
         cells = [_comparison_cells(part, name, metric) for part in shown.values()]
+        for line, part in zip(cells, shown.values(), strict=True):
+            line[-1:-1] = (_value(part, own, each) for each, own in beside)
     else:
         title = f"By {label(by)}" + (f": {label(name)}" if len(report.models) > 1 else "")
         metric, *others = _main_metrics(report, name)

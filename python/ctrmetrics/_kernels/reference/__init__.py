@@ -1,6 +1,7 @@
 """The kernels in plain numpy: their definition, and the fallback when the extension is missing."""
 
 from ctrmetrics._kernels.reference.checks import segment_codes, survey
+from ctrmetrics._kernels.reference.fields import field_jackknife, field_sums
 from ctrmetrics._kernels.reference.grouping import (
     code_runs,
     fingerprints,
@@ -39,6 +40,8 @@ __all__ = [
     "code_runs",
     "count_pairs",
     "effect_variances",
+    "field_jackknife",
+    "field_sums",
     "find_cells",
     "fingerprints",
     "group_means",

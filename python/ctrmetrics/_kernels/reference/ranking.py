@@ -66,6 +66,7 @@ def rank(
     max_fpr: float | None = None,
     resolution: float | None = None,
     bins: int | None = None,
+    isotonic: bool = False,
 ) -> dict[str, Any]:
     """Order the rows once, and return the fields of a `Ranking`."""
     thresholds, clicks, others, _ = _steps(*checked(labels, scores, weights))
@@ -82,7 +83,19 @@ def rank(
         found["steps"] = thresholds[kept], true[kept], false[kept]
     if bins is not None:
         found["edges"] = _bin_edges(thresholds[::-1], (clicks + others)[::-1], bins)
+    if isotonic:
+        found["pools"] = _pool_adjacent_violators(np.column_stack([others, clicks]))
     return found
+
+
+def _pool_adjacent_violators(steps: Array) -> Array:
+    """Pool the steps' non-clicks and clicks until the click rate falls from pool to pool."""
+    pools: list[tuple[float, float]] = []
+    for others, clicks in steps.tolist():
+        while pools and pools[-1][1] / sum(pools[-1]) <= clicks / (others + clicks):
+            others, clicks = others + pools[-1][0], clicks + pools.pop()[1]
+        pools.append((others, clicks))
+    return np.array(pools, np.float64).reshape(-1, 2)
 
 
 def _auc(labels: Array, scores: Array, weights: Array | None) -> tuple[float, float, float]:

@@ -1,0 +1,68 @@
+"""Calibration across the values of a field. A cell is one cluster's rows with one value."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrmetrics._kernels.interface import LEAST_PAIRS, Array, FieldRows
+from ctrmetrics._kernels.reference.checks import checked
+from ctrmetrics._kernels.reference.probability import probabilities
+
+
+class _Cells(NamedTuple):
+    clusters: Array
+    codes: Array
+    residuals: Array
+    predicted: Array
+    #: How many like cells each one stands for.
+    repeats: Array
+
+
+def _read(rows: FieldRows) -> tuple[list[Array], _Cells]:
+    _, clicks, others = checked(rows.labels, rows.scores, rows.weights, unit_range=not rows.logits)
+    clicks, weights = clicks * rows.scale, (clicks + others) * rows.scale
+    predicted = weights * probabilities(rows.scores, rows.logits, None)
+    counts = np.ones(len(clicks)) if rows.counts is None else rows.counts
+    by_row = [weights, clicks, predicted, predicted * (weights - predicted) / counts]
+    parts = clicks - predicted, predicted
+    if rows.groups is None:
+        residuals, predicted = (each / counts for each in parts)
+        return by_row, _Cells(np.arange(len(counts)), rows.codes, residuals, predicted, counts)
+    pairs, cells = np.unique(rows.groups.astype(np.int64) << 32 | rows.codes, return_inverse=True)
+    first, second = (np.bincount(cells, each) for each in parts)
+    return by_row, _Cells(pairs >> 32, pairs % 2**32, first, second, np.ones(len(pairs)))
+
+
+def field_sums(rows: FieldRows) -> Array:
+    """Check every value, and return six sums for each code.
+
+    They are its weight, clicks, predicted clicks and their variance, and then the sums over its
+    cells of the squared residual and of the squared predicted clicks.
+    """
+    by_row, cells = _read(rows)
+    sums = [np.bincount(rows.codes, each, rows.values) for each in by_row]
+    for each in (cells.residuals, cells.predicted):
+        sums.append(np.bincount(cells.codes, cells.repeats * each**2, rows.values))
+    return np.column_stack(sums).astype(np.float64)
+
+
+@np.errstate(all="ignore")
+def field_jackknife(rows: FieldRows, sums: Array, mean: float) -> Array:
+    """Add up the squares and the fourth powers of how leaving out a cluster moves the ``mean``.
+
+    That is the mean square of the `field_sums` of all rows, of which these may be a part.
+    """
+
+    def without(own: Array, residuals: Array | int, predicted: Array | int) -> Array:
+        _, clicks, expected, _, residual_squares, squares = own.T
+        weight, residual = expected - predicted, clicks - expected - residuals
+        pairs = weight**2 - (squares - predicted**2)
+        square = (residual**2 - (residual_squares - residuals**2)) / pairs
+        return np.where(pairs > LEAST_PAIRS * expected**2, [weight, weight * (square - mean)], 0)
+
+    cells, whole = _read(rows)[1], without(sums, 0, 0)
+    changes = without(sums[cells.codes], cells.residuals, cells.predicted) - whole[:, cells.codes]
+    weight, moved = (np.bincount(cells.clusters, each) for each in changes)
+    squares = (moved / (whole[0].sum() + weight)) ** 2
+    repeats = cells.repeats if rows.groups is None else 1
+    return np.array([(repeats * squares).sum(), (repeats * squares**2).sum()])

@@ -1,0 +1,149 @@
+"""How far off the click rate typically is across a field's values, with the noise taken out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctrmetrics import _kernels
+from ctrmetrics._inputs import (
+    as_column,
+    as_flag,
+    as_ids,
+    check_pairing,
+    group_rows,
+    read_rows,
+    skips_absent_rows,
+)
+from ctrmetrics._inputs.arrow import as_objects
+from ctrmetrics._inputs.slicing import as_slicing, narrowed, sorted_slices
+from ctrmetrics._kernels.interface import LEAST_PAIRS, Array, FieldRows
+from ctrmetrics._stats.noise import Noise, check_level
+from ctrmetrics._stats.student import critical_value
+from ctrmetrics.errors import UndefinedMetricError
+from ctrmetrics.results import FieldCalibration, Floats, Interval, Note
+
+NO_PAIRS = "no value has predicted clicks from two users, or without groups two rows"
+
+
+def scale_of(total_weight: float) -> float:
+    """A power of two, so that it changes no digit, which brings a total weight to about 1."""
+    return math.ldexp(1, -max(math.frexp(total_weight)[1], -1000))
+
+
+@np.errstate(all="ignore")
+def mean_square(sums: Floats) -> tuple[float, float]:
+    """From the ``field_sums``: its value or NaN, and its variance if the model were calibrated.
+
+    Residuals of different clusters are independent, so their products hold no noise on average.
+    """
+    _, clicks, predicted, variances, residual_squares, squares = sums.T
+    pairs = predicted**2 - squares
+    weights = np.where(pairs > LEAST_PAIRS * predicted**2, predicted, 0)
+    each, shares = weights > 0, weights / weights.sum()
+    estimates = ((clicks - predicted) ** 2 - residual_squares) / pairs
+    floors = 2 * (variances / predicted) ** 2 / pairs
+    if not each.any():
+        return math.nan, math.nan
+    return float((shares * estimates)[each].sum()), float((shares**2 * floors)[each].sum())
+
+
+@np.errstate(all="ignore")
+def _error(square: float, floor: float, powers: Floats | None, level: float) -> Interval:
+    """``powers`` are from ``field_jackknife``, and give Satterthwaite's degrees of freedom."""
+    value = math.sqrt(max(square, 0))
+    if powers is None:
+        return Interval(value)
+    # Clusters that move nothing leave the floor, which needs no degrees of freedom.
+    effective_n = powers[0] ** 2 / powers[1] if powers[1] else 1e9
+    noise = Noise(powers[:1], np.array([floor]), np.array([effective_n]))
+    if np.isnan(noise.stderr):
+        cause = "leaving out one user or row moves it more than all the others do"
+        return Interval(value, notes=(Note("unknown_noise", "the noise is not known", cause),))
+    half_width = noise.half_width(level).item()
+    low, high = (math.sqrt(max(square + side * half_width, 0)) for side in (-1, 1))
+    return Interval(value, (high - low) / 2 / critical_value(level, noise.df).item(), low, high)
+
+
+def field_result(
+    sums: Floats,
+    powers: Floats | None,
+    scale: float,
+    values: Sequence[Any],
+    order: Array,
+    level: float,
+) -> FieldCalibration:
+    """``values`` are by code, and ``order`` is the codes in the order to list them."""
+    square, floor = mean_square(sums)
+    order = order[sums[order, 0] > 0]
+    weights, clicks, predicted = sums[order, :3].T
+    columns = as_objects(values)[order], predicted / weights, clicks / weights, weights / scale
+    if not math.isfinite(square):
+        return FieldCalibration(None, None, *columns)
+    return FieldCalibration(_error(square, floor, powers, level), square, *columns)
+
+
+@skips_absent_rows
+def field_calibration(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    field: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    logits: bool = False,
+    level: float = 0.95,
+) -> FieldCalibration:
+    """How far the true click rate typically lies from the predicted one, across a field's values.
+
+    The ``error`` is the root mean square of true over predicted minus 1, weighted by predicted
+    clicks. The noise of the clicks is taken out, so a calibrated model scores about 0.
+
+    Parameters
+    ----------
+    field : array-like
+        Each row's campaign, site or the like. A missing value is a value too.
+    groups : array-like, optional
+        Each row's user. Without it, the rows count as independent.
+    level : float
+        The confidence level of the interval.
+
+    The other arguments are those of `log_loss`.
+
+    Raises
+    ------
+    UndefinedMetricError
+        Unless some value has predicted clicks from two users.
+
+    Examples
+    --------
+    >>> found = field_calibration([1, 1, 1, 0, 0, 0], [0.25] * 4 + [0.5] * 2, list("aaaabb"))
+    >>> found.mean_square, found.observed
+    (2.0, array([0.75, 0.  ]))
+    """
+    logits, level, kernels = as_flag(logits, "logits"), check_level(level), _kernels.active()
+    rows, column = read_rows(y_true, y_prob, sample_weight, "y_prob"), as_column(field, "field")
+    ids = None if groups is None else as_ids(groups, "groups")
+    given = {"y_true": y_true, "y_prob": y_prob, "sample_weight": sample_weight}
+    read = dict.fromkeys(given, rows) | {"field": column, "groups": ids}
+    check_pairing(given | {"field": field, "groups": groups}, read)
+    scale = scale_of(rows.run(kernels.probability_sums, logits, None, False, False)[:2].sum())
+
+    codes, values, sort_keys = as_slicing({"field": column})
+    columns = [codes, rows.labels, rows.scores, *([] if rows.weights is None else [rows.weights])]
+    clusters = None
+    if ids is not None:
+        columns[:2] = narrowed(codes, len(values)), rows.labels > 0
+        grouping = group_rows(ids.keys, columns, with_order=False)
+        columns, clusters = grouping.columns, grouping.grouped_codes()
+    codes, labels, scores, weights, *_ = *columns, None
+    field_rows = FieldRows(
+        labels, scores, weights, logits, None, clusters, codes, len(values), scale
+    )
+    sums = kernels.field_sums(field_rows)
+    if not math.isfinite(square := mean_square(sums)[0]):
+        raise UndefinedMetricError(f"the field calibration is undefined: {NO_PAIRS}")
+    powers = kernels.field_jackknife(field_rows, sums, square)
+    return field_result(sums, powers, scale, values, sorted_slices(sort_keys or values), level)
