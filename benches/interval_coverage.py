@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from itertools import product
 
-from simulations import calibration, coverage, false_verdicts, power, top_k
+from simulations import calibration, coverage, false_verdicts, other_noise, power, searching, top_k
 from timing import release_process, table
 
 import ctrmetrics
@@ -138,9 +138,81 @@ def ratios(submit, runs):
         yield [*case, *(", ".join(map(percent, job.result())) for job in own)]
 
 
+def misled(submit, runs):
+    """A worse model that differs on few rows is "better" on AUC, where its scores mislead"""
+    jobs = {
+        name: [
+            submit(false_verdicts.better_when_misled, name, rows, runs // 4) for rows in (5, 10, 30)
+        ]
+        for name in false_verdicts.MISLEADING
+    }
+    yield ["scores", "at the worst of three amounts"]
+    for name, own in jobs.items():
+        yield [name, percent(max(job.result() for job in own))]
+
+
+def search(submit, runs):
+    """A search finds something in equal models, or lists a planted pair first"""
+    jobs = {
+        f"equal models, {name}": submit(searching.finds_something, *case, runs // 16)
+        for name, case in searching.EQUAL_MODELS.items()
+    } | {
+        f"3 million rows, {harm} in 1% of them": submit(
+            searching.planted_comes_first, harm, 150_000, runs // 100
+        )
+        for harm in searching.HARMS
+    }
+    yield ["data", "share of the runs"]
+    for name, job in jobs.items():
+        yield [name, percent(job.result())]
+
+
+def _with_and_without(simulate, submit, cases, runs, gap):
+    jobs = {
+        (name, case): [
+            submit(simulate, other_noise.DATA[name], case, count, size)
+            for count, size in ((runs, 0), (runs // 4, gap))
+        ]
+        for name, case in cases
+    }
+    yield ["data", "", "equal", "equal, not allowed for", "a real gain"]
+    for case, (equal, unequal) in jobs.items():
+        shares = *equal.result(), unequal.result()[0]
+        yield [*case, *(", ".join(map(percent, each)) for each in shares)]
+
+
+def recipes(submit, runs):
+    """Two recipes of so many runs get a verdict on AUC, and on log loss"""
+    cases = [*product(["users"], (2, 3, 5)), ("0.2% clicks", 3), ("Pareto sizes", 3)]
+    return _with_and_without(other_noise.recipes_differ, submit, cases, runs // 10, 0.2)
+
+
+def clusters(submit, runs):
+    """Two models with a bias in each cluster get a verdict on AUC, and on log loss"""
+    cases = [
+        *product(["users"], other_noise.CLUSTERS),
+        *product(list(other_noise.DATA)[1:], ["30 days"]),
+    ]
+    return _with_and_without(other_noise.clustered_models_differ, submit, cases, runs // 10, 0.4)
+
+
 TABLES = {
     each.__name__: each
-    for each in (few_rows, slices, candidates, margin, intervals, found, queries, fields, ratios)
+    for each in (
+        few_rows,
+        slices,
+        candidates,
+        margin,
+        intervals,
+        found,
+        queries,
+        fields,
+        ratios,
+        misled,
+        search,
+        recipes,
+        clusters,
+    )
 }
 
 

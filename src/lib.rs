@@ -7,6 +7,7 @@
 compile_error!("ctrmetrics needs a 64-bit platform");
 
 pub mod buffer;
+pub mod cells;
 pub mod column;
 pub mod elementary;
 pub mod error;
@@ -20,6 +21,7 @@ pub mod probability;
 mod python;
 pub mod ranking;
 pub mod rows;
+pub mod search;
 pub mod segments;
 pub mod sketch;
 pub mod variance;

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from workloads import sigmoid
 
 import ctrmetrics
 from simulations.logs import Scenario, make_log, population_and_test_sets, slice_verdicts, verdicts
@@ -39,6 +40,27 @@ def better_on_few_rows(scenario, expected_clicks, is_ranked_only, runs):
         pair = log.evaluate(scenario.clustered, metrics=metrics).comparisons["new"]
         better.update(name for name, said in verdicts(pair, metrics).items() if said == "better")
     return {metric: better[metric] / runs for metric in metrics}
+
+
+#: From the true log odds: the scores, and whether the damaged rows are among the highest.
+MISLEADING = {
+    "ranks alone": (lambda logits: logits, True),
+    "trained on balanced classes": (lambda logits: sigmoid(logits + 4.5), True),
+    "overconfident": (lambda logits: sigmoid(3 * (logits + 3)), False),
+}
+
+
+def better_when_misled(name, damaged_rows, runs):
+    """A click is far likelier on the damaged rows than the scores, or the click rate, say."""
+    rng, (scores_of, is_at_top), better = np.random.default_rng(0), MISLEADING[name], 0
+    for _ in range(runs):
+        logits = np.sort(rng.normal(-5.2, 1.4, 20_000))
+        clicks, lowered = rng.random(len(logits)) < sigmoid(logits), logits.copy()
+        rows = np.arange(19_800, 20_000) if is_at_top else np.arange(14_000)
+        lowered[rng.choice(rows, damaged_rows * (1 if is_at_top else 40), replace=False)] -= 1.5
+        pair = ctrmetrics.compare(clicks, scores_of(lowered), scores_of(logits), metrics="auc")
+        better += pair.auc.verdict == "better"
+    return better / runs
 
 
 SLICE_SIZES = [(slices, clicks) for slices in (24, 100) for clicks in (8, 25, 75)]

@@ -23,8 +23,8 @@ _NAMES = {
     ),
     "report": "Report",
     "results": (
-        "CalibrationCurve Check Comparison Difference FieldCalibration GroupAUC Interval LossParts "
-        "Metrics Note PrCurve RocCurve TopKByQuery"
+        "CalibrationCurve Check Comparison Difference FieldCalibration FoundSlice GroupAUC "
+        "Interval LossParts Metrics Note PrCurve RocCurve TopKByQuery"
     ),
     "streaming": "StreamingAUC StreamingMetrics approx_auc",
 }

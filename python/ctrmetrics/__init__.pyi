@@ -38,6 +38,7 @@ from .results import Check as Check
 from .results import Comparison as Comparison
 from .results import Difference as Difference
 from .results import FieldCalibration as FieldCalibration
+from .results import FoundSlice as FoundSlice
 from .results import GroupAUC as GroupAUC
 from .results import Interval as Interval
 from .results import LossParts as LossParts

@@ -12,7 +12,7 @@ class InputError(ValueError):
         The argument's name, such as ``"y_score"``.
     kind : str
         ``"missing"``, ``"label"``, ``"mixed_labels"``, ``"probability"``, ``"weight"``,
-        ``"count"``, ``"length"``, ``"inexact"`` or ``"type"``.
+        ``"count"``, ``"length"``, ``"time"``, ``"inexact"`` or ``"type"``.
     row : int
         The first bad row, counted from 0.
     problem : str

@@ -11,6 +11,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ctrmetrics._text import as_text, printable
+
 Floats = NDArray[np.float64]
 Verdict = Literal["better", "worse", "inconclusive"]
 Named = TypeVar("Named", bound="_ByName")
@@ -80,10 +82,16 @@ class _Columns:
         """The arrays by name, for ``pandas.DataFrame`` or ``polars.DataFrame``."""
         columns = {each.name: getattr(self, each.name) for each in fields(self)}
         return {
-            name: each.tolist() if each.dtype == object else each
+            name: _as_one_type(each.tolist()) if each.dtype == object else each
             for name, each in columns.items()
             if isinstance(each, np.ndarray)
         }
+
+
+def _as_one_type(ids: list[Any]) -> list[Any]:
+    """Polars takes neither tuples of mixed types, nor ids of several."""
+    kinds = set(map(type, ids)) - {type(None)}
+    return list(map(as_text, ids)) if tuple in kinds or len(kinds) > 1 else ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +149,31 @@ def _as_json(value: object) -> object:
         return value if math.isfinite(value) else None
     if isinstance(value, _Record):
         return value.to_dict()
+    if isinstance(value, Mapping):
+        return {name: as_json_value(each) for name, each in value.items()}
     return [_as_json(item) for item in value] if isinstance(value, tuple) else value
+
+
+def as_json_value(value: object) -> object:
+    """A slice's value. One that JSON lacks becomes text."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        value = value.item()
+    if isinstance(value, tuple):
+        return list(map(as_json_value, value))
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    return value if value is None or isinstance(value, int) or is_finite else as_text(value)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return " to ".join(map(_shown, value))
+    if not isinstance(value, Interval | Difference):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
+    spread = "" if value.low is None else f" ({_shown((value.low, value.high))})"
+    if isinstance(value, Interval):
+        return _shown(value.value) + spread
+    verdict = f", p {value.p_value:.2g}: {value.verdict}" if value.verdict else ""
+    return f"{value.model:.5g} against {value.base:.5g}, {value.delta:+.3g}{spread}{verdict}"
 
 
 class _ByName(_Record):
@@ -155,6 +187,18 @@ class _ByName(_Record):
         others = {name: value for name, value in items.items() if name not in own}
         known = {name: value for name, value in items.items() if name in own}
         return cls(**known, others=others)  # type: ignore[call-arg]
+
+    def __repr__(self) -> str:
+        """A short table of what is defined."""
+        found = {name: value for name, value in self.items() if value is not None}
+        width = max(map(len, found), default=0)
+        lines = [
+            f"{name:{width}}  {_shown(found.get(f'{name}_interval', value))}"
+            for name, value in found.items()
+            if not name.endswith("_interval")
+        ]
+        notes = (f"* {printable(note)}" for note in self.notes)  # type: ignore[attr-defined]
+        return "\n".join([*lines, *notes]) or f"{type(self).__name__}()"
 
     def __getitem__(self, name: str) -> Any:
         if name in self.others:
@@ -228,7 +272,7 @@ class Difference(_Record):
         return None if self.detectable is None else (self.detectable / gain) ** 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison(_ByName):
     """A model against its base. ``comparison[name]`` is any metric's `Difference`.
 
@@ -245,7 +289,7 @@ class Comparison(_ByName):
     others: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Metrics(_ByName):
     """One model's metrics. ``metrics[name]`` is the value of any of them.
 
@@ -286,3 +330,23 @@ class Check(_Record):
     model: str
     passed: bool
     reason: str
+
+
+@dataclass(frozen=True)
+class FoundSlice(_Record):
+    """A slice in which a search found a model worse than the baseline, or alone off the mark.
+
+    ``where`` maps a column to a value, or to ``(low, high)`` with both ends included. ``delta`` is
+    by ``metric``: the slice's difference in ``log_loss``, its part in the overall difference in
+    ``auc``, or for ``ctr`` its predicted rate minus the observed one. ``p_value`` allows for all
+    the slices that were tested. It and the ``share`` of the total harm leave out the rows of the
+    slices listed before.
+    """
+
+    model: str
+    where: Mapping[str, Any] = field(hash=False)
+    rows: int
+    delta: float
+    p_value: float
+    share: float
+    metric: str

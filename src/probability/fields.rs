@@ -1,15 +1,12 @@
 //! Calibration across the values of a field, from pairs of different clusters within each value.
-//!
-//! A cell is one cluster's rows with one value. Its sums wait in that value's slot until another
-//! cluster takes the slot over, so the rows need only be in the order of their clusters.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use fearless_simd::dispatch;
 
 use super::read_probabilities;
 use crate::buffer::{collect, zeroed};
+use crate::cells::{Cell, claim, grow, whole_groups};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::rows::{BLOCK, CHUNK, Domain, Reader, Rows};
@@ -48,14 +45,6 @@ struct Decoded {
     codes: [u32; BLOCK],
 }
 
-/// The cell that a value's slot holds: its cluster, counted from 1, and its sums so far.
-type Cell<const N: usize> = (u64, [f64; N]);
-
-#[inline(always)]
-fn sums_of<const N: usize>(&(owner, sums): &Cell<N>, cluster: u64) -> [f64; N] {
-    sums.map(|sum| f64::from_bits(select_unpredictable(owner == cluster, sum.to_bits(), 0)))
-}
-
 impl FieldRows<'_> {
     /// Runs `work` on tasks of whole clusters.
     fn map<R: Send>(
@@ -69,14 +58,7 @@ impl FieldRows<'_> {
         if lengths.into_iter().flatten().any(|len| len != rows) {
             return Err(Error::Misuse("the columns differ in length"));
         }
-        let (mut tasks, mut start) = (Vec::new(), 0);
-        while start < rows {
-            let mut end = rows.min(start + CHUNK.max(ROWS_PER_VALUE * self.values));
-            if let Some(groups) = self.groups {
-                end += groups[end..].partition_point(|&group| group <= groups[end - 1]);
-            }
-            tasks.push(std::mem::replace(&mut start, end)..end);
-        }
+        let tasks = whole_groups(rows, self.groups, CHUNK.max(ROWS_PER_VALUE * self.values));
         Ok(self.rows.read(workers, Domain::of_predictions(self.logits), tasks.into_iter(), work)?.0)
     }
 
@@ -134,10 +116,7 @@ pub fn field_sums(workers: &Workers, field: FieldRows) -> Result<Vec<f64>> {
                 let own = [click - predicted, predicted];
                 let mut squares = own.map(|part| part * part * share);
                 if let Some(groups) = groups {
-                    let (cell, cluster) = (cells.get_mut(code)?, u64::from(groups[row]) + 1);
-                    let before = sums_of(cell, cluster);
-                    *cell = (cluster, [0, 1].map(|at| before[at] + own[at]));
-                    squares = [0, 1].map(|at| own[at] * (before[at] + cell.1[at]));
+                    squares = grow(cells.get_mut(code)?, groups[row], own);
                 }
                 let variance = predicted * (weight - predicted) * share;
                 add_to(
@@ -208,12 +187,13 @@ pub fn field_jackknife(
                     [left[0] - whole[0], left[1] - whole[1]]
                 };
                 if let Some(groups) = field.groups {
-                    let (cell, cluster) = (cells.get_mut(code)?, u64::from(groups[at]) + 1);
-                    let (before, earlier) = (sums_of(cell, cluster), sums_of(&so_far, cluster));
+                    let cell = cells.get_mut(code)?;
+                    let (before, earlier) =
+                        (claim(cell, groups[at]), claim(&mut so_far, groups[at]));
                     let sums = [before[0] + own[0], before[1] + own[1]];
                     let moved = change(sums);
-                    *cell = (cluster, [sums[0], sums[1], moved[0], moved[1]]);
-                    so_far = (cluster, [0, 1].map(|at| earlier[at] + (moved[at] - before[2 + at])));
+                    cell.1 = [sums[0], sums[1], moved[0], moved[1]];
+                    so_far.1 = [0, 1].map(|at| earlier[at] + (moved[at] - before[2 + at]));
                     ended[count] = [so_far.1[0], so_far.1[1], 1.0];
                     count += usize::from(groups.get(at + 1) != Some(&groups[at]));
                 } else {

@@ -10,6 +10,7 @@ mod json_lines;
 mod logistic;
 mod probability;
 mod ranking;
+mod search;
 mod sketch;
 mod variance;
 
@@ -28,6 +29,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     ranking::register(module)?;
     logistic::register(module)?;
     variance::register(module)?;
+    search::register(module)?;
     sketch::register(module)?;
     Ok(())
 }

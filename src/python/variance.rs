@@ -13,8 +13,8 @@ use crate::variance::{
 /// The reference's `Clustered`: clicks, weights, counts, groups and offsets.
 type RowFields<'py> =
     (Array<'py>, Option<Array<'py>>, Option<Array<'py>>, Option<Array<'py>>, Array<'py>);
-/// Its `Predictions`: scores, logits and eps.
-type PredictionFields<'py> = (Array<'py>, bool, f64);
+/// Its `Predictions`: scores, logits, eps and chances.
+type PredictionFields<'py> = (Array<'py>, bool, f64, Option<Array<'py>>);
 /// Its `Side`: the model, and the kind, values and effects of its `Values`.
 type SideFields<'py> = (usize, (String, Option<Array<'py>>, Option<Array<'py>>));
 /// Its `Term`: plus, minus, centres and divisor.
@@ -32,8 +32,11 @@ fn clustered<'a>(
     })
 }
 
-fn predictions<'a>((scores, logits, eps): &'a PredictionFields) -> PyResult<Predictions<'a>> {
-    Ok(Predictions { scores: column(scores)?, logits: *logits, eps: *eps })
+fn predictions<'a>(
+    (scores, logits, eps, chances): &'a PredictionFields,
+) -> PyResult<Predictions<'a>> {
+    let chances = chances.as_ref().map(column).transpose()?;
+    Ok(Predictions { scores: column(scores)?, logits: *logits, eps: *eps, chances })
 }
 
 fn side<'a>((model, (kind, values, effects)): &'a SideFields) -> PyResult<Side<'a>> {

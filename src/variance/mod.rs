@@ -142,7 +142,8 @@ impl Scratch {
 impl Job<'_> {
     fn check(&self) -> Result<()> {
         let Clustered { clicks, weights, counts, groups, slices } = self.rows;
-        let scores = self.predictions.map(|each| each.map(|each| each.scores));
+        let scores =
+            self.predictions.iter().flatten().flat_map(|each| [Some(each.scores), each.chances]);
         let columns = [weights, counts, groups.map(Column::from)].into_iter().chain(scores);
         let fits = columns.flatten().all(|column| column.len() == clicks.len())
             && self.terms.len() <= MAX_TERMS

@@ -18,6 +18,8 @@ pub struct Predictions<'a> {
     pub logits: bool,
     /// The clip of the log loss.
     pub eps: f64,
+    /// The chances of a click that the floor of a difference takes, if not those probabilities.
+    pub chances: Option<Column<'a>>,
 }
 
 /// One model's value for each row, and its *effect*: how much more it would be for a click.
@@ -70,6 +72,7 @@ struct Predicted {
     /// Its scores end up as probabilities.
     block: Block,
     is_known: bool,
+    chances: Option<[f64; ROWS]>,
     losses: [f64; ROWS],
     /// Minus its logits.
     loss_effects: [f64; ROWS],
@@ -93,6 +96,7 @@ impl Outcomes {
         let predicted = |_| Predicted {
             block: Block::new(level, false),
             is_known: false,
+            chances: None,
             losses: NOTHING,
             loss_effects: NOTHING,
         };
@@ -106,9 +110,10 @@ impl Outcomes {
         predictions: [Option<Predictions>; 2],
         terms: &[Term],
     ) {
-        let has_losses = terms.iter().any(|term| matches!(term.plus.values, Values::LogLoss));
+        let mut sides = terms.iter().flat_map(|term| [Some(term.plus), term.minus]).flatten();
+        let has_losses = sides.any(|side| matches!(side.values, Values::LogLoss));
         for (own, predictions) in self.predicted.iter_mut().zip(predictions) {
-            let Some(Predictions { scores, logits, eps }) = predictions else { continue };
+            let Some(Predictions { scores, logits, eps, chances }) = predictions else { continue };
             let (block, len) = (&mut own.block, rows.padded());
             let mut reader = Rows { labels, scores, weights: None }.reader(self.level);
             let needs = Needs { classes: has_losses || logits, odds: true };
@@ -120,6 +125,10 @@ impl Outcomes {
             }
             if logits {
                 block.apply_sigmoid();
+            }
+            if let Some(chances) = chances {
+                let out = &mut own.chances.get_or_insert(NOTHING)[..rows.len];
+                chances.read_floats(self.level, rows.start, out);
             }
             own.is_known = true;
         }
@@ -167,11 +176,14 @@ impl Outcomes {
         if term.minus.is_none() && matches!(term.divisor, Divisor::Class) {
             return;
         }
+        let chances = sides.map(|side| {
+            side.chances.as_ref().filter(|_| term.minus.is_some()).unwrap_or(&side.block.scores)
+        });
         let floor = dispatch!(level, simd => {
             let mut sums = [f64x8::splat(simd, 0.0); 6];
             for first in (0..rows.len).step_by(LANES) {
                 let p = match are_known {
-                    true => (load(simd, &sides[0].block.scores, first) + load(simd, &sides[1].block.scores, first)) * 0.5,
+                    true => (load(simd, chances[0], first) + load(simd, chances[1], first)) * 0.5,
                     false => f64x8::splat(simd, click_rate),
                 };
                 let (share, effect) = (load(simd, &rows.shares, first), load(simd, plus[1], first) - load(simd, minus[1], first));

@@ -112,3 +112,16 @@ def test_streamed_parts_may_differ_in_the_type_of_their_ids(first, tmp_path):
 def test_bad_arguments(source, options, error, words):
     with pytest.raises(error, match=words):
         evaluate_table(source, **{"label": "y", "scores": "old", **options})
+
+
+@pytest.mark.parametrize("role", ["group", "by"])
+def test_ids_that_differ_only_in_type_are_not_merged_by_streaming(role):
+    table = {"y": [1, 0] * 2, "p": [0.9, 0.1] * 2, "id": [1, 1, "1", "1"]}
+    with pytest.raises(ValueError, match="both 1 and '1'"):
+        evaluate_table(table, label="y", scores="p", streaming=True, **{role: "id"})
+
+
+def test_a_polars_column_of_nulls_is_the_missing_slice():
+    table = pl.DataFrame({"y": [1, 0], "p": [0.9, 0.1]}).with_columns(site=None)
+    report = evaluate_table(table, label="y", scores="p", by="site", require=None)
+    assert list(report.slices["site"]) == [None]

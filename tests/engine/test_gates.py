@@ -188,3 +188,42 @@ def test_any_text_is_a_usable_condition_or_a_value_error(words):
     except ValueError:
         return
     assert condition.needs_verdict if condition.number is None else math.isfinite(condition.number)
+
+
+@pytest.mark.parametrize("share_of_one_id", [1, 0.6])
+def test_a_large_slice_of_few_groups_is_not_too_small_to_tell(share_of_one_id):
+    y, old, _ = noisy_copy(100_000, 0)
+    rows = np.arange(len(y))
+    is_anonymous = rows < 4000
+    users = np.where(rows < 4000 * share_of_one_id, -1, rows // 10)
+    models = {"old": old, "new": np.where(is_anonymous, old.min() / old, old)}
+    options = {"groups": users, "by": {"anonymous": is_anonymous}}
+    report = evaluate(y, models, **options, require=["slices:auc:not-worse", "slices:auc>=0.5"])
+    assert [check.passed for check in report.checks] == [False, False]
+    assert "anonymous = True" in evaluate(y, models, **options).to_text(width=300).split("\n\n")[0]
+    assert evaluate(y, {"old": old, "new": old}, **options, require="slices:auc:not-worse").passed
+
+
+def test_a_day_with_no_click_at_all_fails_a_limit_on_the_calibration_ratio():
+    y, old, _, by = month()
+    report = evaluate(y & (by["day"] != 4), old, by=by, require="slices:calibration_ratio<=3")
+    assert report.checks[0].reason == "it fails in 1 of 30 slices: day = 4"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"metrics": "gauc"}, {"metrics": "ndcg@5"}, {"metrics": "log_loss"}, {"intervals": False}],
+)
+def test_a_broken_day_is_shown_whatever_is_computed(options):
+    y, old, _, by = month()
+    broken = np.where(by["day"] == 30, 1 - old, old)
+    text = str(
+        evaluate(y, broken, by=by, groups=np.arange(len(y)) % 40 + 40 * by["day"], **options)
+    )
+    assert any(line.startswith("30 ") for line in text.splitlines())
+
+
+def test_more_data_is_not_promised_to_a_model_that_looks_far_worse():
+    y = np.arange(1000) < 5
+    (check,) = evaluate(y, {"old": y * 1.0, "new": 1.0 - y}, require="auc:not-worse").checks
+    assert check.reason.startswith("it looks worse")

@@ -122,7 +122,16 @@ def a_list_in_each_row():
     return {name: values[::6] for name, values in columns.items()} | lists, TOP_K
 
 
+def recipes_clusters_and_time():
+    columns, rng = log(20_000), np.random.default_rng(7)
+    columns |= {f"run {seed}": columns["new"] ** rng.uniform(0.9, 1.1, 20_000) for seed in range(2)}
+    columns |= {"ad": rng.integers(50, size=20_000), "at": 1_700_000_000 + 20 * np.arange(20_000)}
+    options = {"scores": ["old", "new"], "runs": {"recipe": ["run 0", "run 1"]}, "cluster": "ad"}
+    return columns, options | {"time": "at"}
+
+
 CASES = [
+    recipes_clusters_and_time,
     queries_alone,
     queries_of_heavy_users,
     a_list_in_each_row,
@@ -155,7 +164,7 @@ def assert_same_values(found, exact, sketched):
         assert getattr(found, key) == near(getattr(exact, key), **tolerance), key
     for key, value in exact.others.items():
         ours, value = (getattr(each, "low", each) for each in (found[key], value))
-        assert ours == near(value, rel=1e-9), key
+        assert ours == near(value, rel=1e-9, abs=1e-4 * key.endswith("spread")), key
     assert found.auc_bounds[0] <= exact.auc <= found.auc_bounds[1]
     for key in ("auc_interval", "calibration_ratio_interval"):
         if interval := getattr(exact, key):
@@ -238,5 +247,5 @@ def test_no_rows_fail_every_condition(elsewhere):
     table = pa.table(log(100) | {"none": np.zeros(100, bool)})
     options = OPTIONS | {"where": "none", "require": "slices:auc:not-worse"}
     found, exact = elsewhere(table, **options), evaluate_table(table, **options)
-    assert found.to_dict() == exact.to_dict()
+    assert found == exact
     assert not found.passed

@@ -2,7 +2,7 @@
 
 import pytest
 from scipy import stats
-from simulations import calibration, coverage, false_verdicts, power, top_k
+from simulations import calibration, coverage, false_verdicts, other_noise, power, searching, top_k
 
 import ctrmetrics
 
@@ -103,3 +103,23 @@ def test_field_calibration_finds_the_true_error(error):
 def test_a_calibrated_model_is_seldom_called_off(clicks):
     traffic = calibration.TRAFFIC["user effects"]._replace(clicks=clicks)
     assert max(calibration.called_off(traffic, runs=100)) <= luck(0.05, 100)[1]
+
+
+@pytest.mark.parametrize("name", false_verdicts.MISLEADING)
+def test_scores_that_misstate_the_chance_of_a_click_do_not_fool_the_floor(name):
+    assert false_verdicts.better_when_misled(name, 10, runs=150) <= luck(0.025, 150)[1]
+
+
+def test_a_search_seldom_finds_what_is_not_there_and_finds_what_is():
+    scenario, error = searching.EQUAL_MODELS["user effects"]
+    assert searching.finds_something(scenario._replace(users=1500), error, 40) <= luck(0.05, 40)[1]
+    assert searching.planted_comes_first("a shift", 5000, runs=10, size=3) >= luck(0.9, 10)[0]
+
+
+@pytest.mark.parametrize(
+    ("simulate", "case"),
+    [(other_noise.recipes_differ, 3), (other_noise.clustered_models_differ, "30 days")],
+)
+def test_other_noise_is_allowed_for(simulate, case):
+    allowed, ignored = simulate(other_noise.DATA["users"]._replace(users=2500), case, runs=50)
+    assert max(allowed) <= luck(0.05, 50)[1] < max(ignored)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctrmetrics._engine.concerns import Concern
+from ctrmetrics._engine.concerns import Concern, lacks_clicks
 from ctrmetrics._engine.measured import Measured
 from ctrmetrics._engine.request import Request
 from ctrmetrics._stats.noise import family_level
@@ -54,7 +54,7 @@ def miscalibrated_slices(
         ratios = part.estimates[key].values
         low, high = metric.statistic.interval(ratios, part.noise[key], level)
         is_high = low > overall * (1 + TOLERANCE)
-        is_high |= _lacks_clicks(part, model, overall * (1 + TOLERANCE), level)
+        is_high |= lacks_clicks(part, model, overall * (1 + TOLERANCE), level)
         # They come after the slices that are worse, and those with no click first among them.
         severity = -1 / np.abs(np.log(np.nan_to_num(ratios, nan=np.inf) / overall))
         sides = {"above": is_high, "below": high < overall * (1 - TOLERANCE)}
@@ -67,16 +67,3 @@ def miscalibrated_slices(
             ]
         )
     return concerns
-
-
-def _lacks_clicks(part: Measured, model: str, ratio: float, level: float) -> np.ndarray:
-    """Where too few clicks leave no interval, Chernoff's bound can still rule out this ``ratio``.
-
-    It takes each cluster for one draw, as if its rows were all clicked or none.
-    """
-    assert part.clusters
-    weights, clicks, predicted = part.fields[model].sums[:, :3].T
-    seen, expected = np.array([clicks, predicted / ratio]) / weights * part.clusters.effective[:, 2]
-    surprise = expected - seen - np.nan_to_num(seen * np.log(expected / seen))
-    has_no_interval = ~(part.clusters.effective_n >= 2)
-    return np.asarray(has_no_interval & (seen < expected) & (surprise > -np.log((1 - level) / 2)))

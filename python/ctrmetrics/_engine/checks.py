@@ -23,7 +23,8 @@ def check_overall(condition: Condition, report: Report, model: str) -> Outcome:
     assert metric
     if found.verdict is None:
         return undefined("the verdict", source)
-    unit = report.independent
+    has_runs = {model, report.baseline} & {*report.runs}
+    unit = digits.listed([*report.independent, *["runs"] * bool(has_runs)])
     if condition.test == "better":
         return _check_better(found, metric, unit)
     margin = (
@@ -119,6 +120,11 @@ def _check_not_worse(
         return True, f"{change}, which rules out {loss}"
     if not margin:
         return False, f"it is not shown to be as good, and the margin is 0: {change}"
+    if (
+        metric.sign * found.delta <= -margin
+        and (found.detectable or 0) < -metric.sign * found.delta
+    ):
+        return False, f"it looks worse, though there is too little data to be sure: {change}"
     # If the data would have done for an equal model, the loss that was seen is what takes more.
     left = margin + metric.sign * found.delta
     room = left if (found.detectable or 0) <= margin and left > 0 else margin

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._kernels.interface import Clustered
-from ctrmetrics._metrics.statistics import SliceSizes
+from ctrmetrics._kernels.interface import Array, Clustered, Side, Term, Values
+from ctrmetrics._metrics.statistics import RowStatistic, SliceSizes
 from ctrmetrics._stats.noise import MIN_EFFECTIVE_N
 from ctrmetrics.results import Floats
 
@@ -37,7 +37,7 @@ class ClusterSizes(NamedTuple):
         return np.minimum(self.effective[:, 0], self.effective[:, 1])
 
     def why_no_variance(self, index: int, *, has_groups: bool) -> str | None:
-        for column, name in ((1, "click"), (0, "non-click")):
+        for column, name in ((1, "positive"), (0, "negative")):
             count = self.counts[index, column]
             if count < 2:
                 one = f"one group has every {name}" if has_groups else f"there is one {name}"
@@ -51,12 +51,27 @@ def _effective(sums: Floats) -> Floats:
     return np.where(sums[:, :3] > 0, 1 / sums[:, 3:], 0)
 
 
-def rows_of_cells(cells: SliceSizes, slices: int) -> Clustered:
-    """Two rows that stand for each large group in each slice: its non-clicks and its clicks."""
-    count = len(cells.weights)
-    offsets = np.arange(slices + 1) * (2 * count // slices)
-    groups = np.arange(2 * count, dtype=np.uint32) // 2
-    return Clustered(np.tile([False, True], count), cells.weights.ravel(), None, groups, offsets)
+def rows_of_cells(weights: Floats, offsets: Array) -> Clustered:
+    """Two rows that stand for each cell, which is one cluster's rows in one slice."""
+    groups = np.arange(2 * len(weights), dtype=np.uint32) // 2
+    labels = np.tile([False, True], len(weights))
+    return Clustered(labels, weights.ravel(), None, groups, 2 * offsets)
+
+
+def variance_of_cells(
+    weights: Floats,
+    parts: Floats,
+    offsets: Array,
+    sizes: SliceSizes,
+    clusters: ClusterSizes,
+    statistic: RowStatistic,
+) -> Floats:
+    """The ``jackknife`` kernel's sums, from each cell's ``parts`` in a term's means by class."""
+    shares = weights / sizes.weights.repeat(np.diff(offsets), 0)
+    means = Values("given", np.where(weights > 0, parts / shares, 0).ravel())
+    term = Term(Side(0, means), None, np.zeros(sizes.weights.shape), statistic.divisor)
+    rows, kernel = rows_of_cells(weights, offsets), _kernels.active().jackknife
+    return kernel(rows, sizes.weights, clusters.counts, (None, None), [term])[0]
 
 
 def count_rows(rows: Clustered) -> Floats:

@@ -7,9 +7,12 @@ from typing import Any, Literal, NamedTuple, Protocol
 from ctrmetrics._engine import request as keys
 from ctrmetrics._engine.conditions import Condition, parse_condition
 from ctrmetrics._engine.request import Layout, Request, make_request
+from ctrmetrics._inputs.periods import parse_period
 
 Name = str | int
 Scores = Name | Sequence[Name] | Mapping[str, Name]
+DEFAULT_PERIOD = "1d"
+
 By = Name | Sequence[Name | tuple[Name, ...]]
 
 
@@ -40,14 +43,24 @@ class Roles(NamedTuple):
     label: Name
     group: Name | None
     query: Name | None
+    cluster: Name | None
     weight: Name | None
     counts: Name | None
     impressions: Name | None
     where: Name | None
 
 
+class Cuts(NamedTuple):
+    """The columns that make slices."""
+
+    by: By
+    search: Name | Sequence[Name]
+    time: Name | None
+    every: str | None
+
+
 def plan(
-    names: Names, roles: Roles, scores: Scores, by: By, options: Mapping[str, Any]
+    names: Names, roles: Roles, scores: Scores, cuts: Cuts, options: Mapping[str, Any]
 ) -> tuple[Request, dict[str, Wanted]]:
     """Refuse whatever is wrong with the request before a row is read."""
     may_be_absent = any(
@@ -61,6 +74,7 @@ def plan(
         ),
         keys.GROUPS: (roles.group, "id", may_be_absent),
         keys.QUERIES: (roles.query, "id", may_be_absent),
+        keys.CLUSTERS: (roles.cluster, "id", True),
         keys.WEIGHTS: (roles.weight, "number", roles.where is not None),
         keys.COUNTS: (roles.counts, "number", may_be_absent),
         keys.IMPRESSIONS: (roles.impressions, "number", may_be_absent),
@@ -79,7 +93,7 @@ def plan(
     wanted[keys.LABELS] = wanted[keys.LABELS]._replace(lists=has_lists)
     others = {*wanted, *[keys.QUERIES] * has_lists}
 
-    models = _Models(names, scores, options.get("baseline"))
+    models = _Models(names, scores, options.get("baseline"), options.get("runs") or {})
     if labelled := [
         name for name, column in models.columns.items() if column == wanted[keys.LABELS].column
     ]:
@@ -91,14 +105,40 @@ def plan(
     }
 
     slicings = {}
-    for title, columns in _slicings(names, by).items():
+    sliced = _slicings(names, cuts.by)
+    if cuts.time is not None:
+        sliced = (
+            {names.title(cuts.time): ()}
+            | sliced
+            | {names.title(cuts.time): (names.find(cuts.time),)}
+        )
+    elif cuts.every is not None:
+        raise ValueError("every cuts a column of times, so it needs time= or --time")
+    for title, columns in sliced.items():
         slicings[title] = [f"by[{title!r}][{at}]" for at in range(len(columns))]
         wanted |= {
             key: Wanted(column, "text", True)
             for key, column in zip(slicings[title], columns, strict=True)
         }
-    layout = Layout(score_keys, slicings, others, has_lists)
-    return make_request(layout, **models.resolve(options)), wanted
+    periods = {}
+    if cuts.time is not None:
+        periods[slicings[names.title(cuts.time)][0]] = parse_period(cuts.every or DEFAULT_PERIOD)
+    searched = _titled(
+        names, list({names.find(each): each for each in _listed(cuts.search)}.values())
+    )
+    search = {title: f"search[{title!r}]" for title in searched}
+    wanted |= {
+        search[title]: Wanted(names.find(each), "text", True) for title, each in searched.items()
+    }
+
+    layout = Layout(score_keys, slicings, others, has_lists, search, periods)
+    described = {
+        role: names.title(each) for role, each in roles._asdict().items() if each is not None
+    }
+    described |= {"scores": models.titles, "by": list(slicings), "search": list(search)}  # type: ignore[dict-item]
+    if cuts.time is not None:
+        described |= {"time": names.title(cuts.time), "every": cuts.every or DEFAULT_PERIOD}
+    return replace(make_request(layout, **models.resolve(options)), columns=described), wanted
 
 
 def _listed(columns: Any) -> list[Any]:
@@ -113,8 +153,14 @@ def _titled(names: Names, columns: Sequence[Name]) -> dict[str, Name]:
 class _Models:
     """An option may name a model by its own name, or by any spelling of its column."""
 
-    def __init__(self, names: Names, scores: Scores, baseline: Name | None) -> None:
-        self._names = names
+    def __init__(
+        self,
+        names: Names,
+        scores: Scores,
+        baseline: Name | None,
+        runs: Mapping[str, Sequence[Name]],
+    ) -> None:
+        self._names, self._recipes = names, runs
         named = (
             dict(scores)
             if isinstance(scores, Mapping)
@@ -123,19 +169,26 @@ class _Models:
         self.columns = {name: names.find(column) for name, column in named.items()}
         if not all(isinstance(name, str) for name in named):
             raise TypeError("the names in scores must be text")
+        self.titles = {name: names.title(column) for name, column in named.items()}
+        if not isinstance(runs, Mapping):
+            raise TypeError("runs must map each recipe's name to the models that are its runs")
         if not isinstance(scores, Mapping) and len(set(self.columns.values())) < len(listed):
             raise ValueError("the scores name the same column twice")
-        # A baseline need not be among the scores too.
-        if (
-            baseline is not None
-            and baseline not in named
-            and names.find(baseline) not in self.columns.values()
-        ):
-            title = str(baseline) if names.title(baseline) in named else names.title(baseline)
-            self.columns = {title: names.find(baseline), **self.columns}
+        # A baseline need not be among the scores too, and nor need a recipe's runs.
+        for run in (run for own in runs.values() for run in _listed(own)):
+            self.columns |= self._further(run)
+        if baseline is not None and baseline not in runs:
+            self.columns = self._further(baseline) | self.columns
+
+    def _further(self, column: Name) -> dict[str, Hashable]:
+        if column in self.columns or self._names.find(column) in self.columns.values():
+            return {}
+        title = self._names.title(column)
+        self.titles[name := str(column) if title in self.columns else title] = title
+        return {name: self._names.find(column)}
 
     def _model(self, column: Name, option: str) -> str:
-        if isinstance(column, str) and column in self.columns:
+        if isinstance(column, str) and (column in self.columns or column in self._recipes):
             return column
         found = self._names.find(column)
         for name, own in self.columns.items():
@@ -147,6 +200,10 @@ class _Models:
         resolved = dict(options)
         if options.get("baseline") is not None:
             resolved["baseline"] = self._model(options["baseline"], "baseline")
+        resolved["runs"] = {
+            recipe: [self._model(run, "runs") for run in _listed(own)]
+            for recipe, own in self._recipes.items()
+        }
         for option in ("logits", "keep_rate"):
             if isinstance(given := options.get(option), Mapping):
                 resolved[option] = {
@@ -158,7 +215,7 @@ class _Models:
             each
             if each.model is None
             else replace(each, model=self._model(each.model, f"the condition {each.text!r}"))
-            for each in map(parse_condition, _listed(options.get("require", ())))
+            for each in map(parse_condition, _listed(options.get("require") or ()))
         ]
         return resolved
 

@@ -26,6 +26,7 @@ def compare(
     impressions: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     queries: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
     metrics: str | Sequence[str] | None = None,
     weighting: Weighting = "impressions",
     level: float = 0.95,
@@ -51,6 +52,8 @@ def compare(
     queries : array-like, optional
         For top-k metrics, the ranked list that a row is in, within its group. By default that is
         the group. Without ``groups``, variances are clustered by query.
+    clusters : array-like, optional
+        Each row's day or ad, or another source of shared noise. It is crossed with the groups.
     metrics : sequence of str, optional
         The metrics to test instead, such as ``["brier_score"]``.
     weighting : {"impressions", "clicks", "uniform"}
@@ -74,7 +77,7 @@ def compare(
     >>> round(found.auc.delta, 3), round(found.auc.p_value, 3), found.auc.verdict
     (0.222, 0.465, 'inconclusive')
     """
-    columns = given_columns(y_true, sample_weight, counts, impressions, groups, queries)
+    columns = given_columns(y_true, sample_weight, counts, impressions, groups, clusters, queries)
     layout = Layout({"model": "model", "base": "base"}, {}, set(columns))
     scales: dict[str, Any] = {
         "logits": _by_side(logits, "logits"),
@@ -114,6 +117,7 @@ def auc_interval(
     counts: ArrayLike | None = None,
     impressions: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
     level: float = 0.95,
 ) -> Interval:
     """The AUC with its standard error and confidence interval. The arguments are `compare`'s.
@@ -135,7 +139,7 @@ def auc_interval(
     >>> round(found.value, 3), round(found.stderr, 3)
     (0.889, 0.157)
     """
-    columns = given_columns(y_true, sample_weight, counts, impressions, groups)
+    columns = given_columns(y_true, sample_weight, counts, impressions, groups, clusters)
     layout = Layout({"model": "y_score"}, {}, set(columns))
     request = replace(make_request(layout, metrics="auc", level=level), curves=False)
     report = run(InMemory({**columns, "y_score": y_score}, layout), request)

@@ -6,19 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics._engine.conditions import Condition
-from ctrmetrics._engine.inference import Inferred
+from ctrmetrics._engine.inference import Compared, Inferred
 from ctrmetrics._engine.measured import Measured
 from ctrmetrics._engine.request import Request
 from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.metric import Metric
-from ctrmetrics._stats.noise import Noise, family_level
+from ctrmetrics._stats.noise import MIN_EFFECTIVE_N, Noise, family_level
 from ctrmetrics._stats.outliers import mean_of_others
+from ctrmetrics._stats.student import normal_critical_value
 from ctrmetrics.results import Floats, Note
 
 # A slice stands far below the others once it has lost this share of their lead over chance.
 _LOST_LEAD = 1 / 3
 # The unit of harm, as a share of a metric's overall value, where it has no larger margin.
 _LEAST_UNIT = 0.002
+# A slice with so many rows of each class, but so few effective groups, is not too small to tell.
+_MANY_ROWS, _FEW_GROUPS = 100, 10
 
 
 class Concern(NamedTuple):
@@ -42,50 +45,103 @@ def _unit(metric: Metric | None, whole: Measured, model: str, baseline: str | No
     return float(np.nan_to_num(np.fmax(margin, _LEAST_UNIT * np.abs(base)))[0]) or 1.0
 
 
+def _is_concentrated(part: Measured) -> Array:
+    """Where a few groups, such as a placeholder id, leave even a large slice with no real test."""
+    if not part.clusters:
+        return np.zeros(len(part.sizes.rows), bool)
+    is_large = (
+        np.minimum(part.clusters.effective_clicks, part.sizes.impressions[:, 0]) >= _MANY_ROWS
+    )
+    return np.asarray(is_large & (part.clusters.effective_n < _FEW_GROUPS))
+
+
+def _looks_worse(part: Inferred, found: Compared, model: str, margin: float) -> Array:
+    """Such a slice is judged as if its rows were independent, which is what the floor assumes."""
+    if (noise := part.measured.paired_noise.get((model, found.metric.name))) is None:
+        return np.zeros(len(found.delta), bool)
+    reach = normal_critical_value(found.test.level) * np.sqrt(noise.floor)
+    return np.asarray(_is_concentrated(part.measured) & (found.gain + reach < -margin))
+
+
 def worse_slices(part: Inferred, whole: Measured, request: Request, model: str) -> list[Concern]:
-    return [
-        Concern(
-            None,
-            found.is_worse,
-            -found.gain / _unit(found.metric, whole, model, request.baseline),
+    concerns, note = [], Note("few_groups", "looks worse, on too few groups to be sure")
+    tests = [found for (name, _), found in part.compared.items() if name == model]
+    is_worse = np.any([found.is_worse for found in tests], axis=0)
+    for found in tests:
+        unit, is_tested = (
+            _unit(found.metric, whole, model, request.baseline),
             ~np.isnan(found.stderr),
         )
-        for (name, _), found in part.compared.items()
-        if name == model
-    ]
+        looks_worse = _looks_worse(part, found, model, unit) & ~is_worse
+        concerns.append(Concern(None, found.is_worse, -found.gain / unit, is_tested))
+        concerns.append(Concern(note, looks_worse, -found.gain / unit, is_tested))
+    return concerns
+
+
+def _noise_of(part: Measured, key: tuple[str, str]) -> Noise:
+    """Where the noise is not measured, or says little, the most that a mean of shares can have."""
+    groups = part.group_sums.get(key)
+    counts = 1 / groups.squared_shares if groups else part.sizes.impressions.min(axis=1)
+    rough = Noise(0.25 / counts, np.zeros(len(counts)), counts)
+    if key not in part.noise:
+        return rough
+    noise = part.noise[key]
+    pairs = zip((*rough[:3], rough.df), (*noise[:3], noise.df), strict=True)
+    return Noise(*(np.where(_is_concentrated(part), *each) for each in pairs))
 
 
 def outlying_slices(
     parts: Sequence[Inferred], whole: Measured, request: Request, model: str
 ) -> list[Concern]:
-    """For each slicing, by the first metric that has an interval and a level of chance, if any."""
-    metric = next((each for each in request.with_interval if each.chance is not None), None)
-    if metric is None or (model, metric.name) not in whole.noise:
+    """For each slicing, by the first metric that has a level of chance, if any."""
+    metric = next((each for each in request.metrics if each.chance is not None), None)
+    if metric is None:
         return []
     assert metric.chance is not None
     key, unit = (model, metric.name), _unit(metric, whole, model, request.baseline)
-    level = _level_for(
-        [part.measured.noise[key] for part in parts], request.level, len(request.challengers)
-    )
+    noises = [_noise_of(part.measured, key) for part in parts]
+    level = _level_for(noises, request.level, len(request.challengers))
     note = Note("far_below", f"{metric.title} far below the others")
     concerns = []
-    for part in parts:
-        values, noise = part.measured.estimates[key].values, part.measured.noise[key]
+    for part, noise in zip(parts, noises, strict=True):
+        values = part.measured.estimates[key].values
         others, variance = mean_of_others(values, noise)
         is_far = (others > metric.chance) & (
             others - values > _LOST_LEAD * (others - metric.chance)
         )
         # The others' noise goes into this slice's interval.
-        both = Noise(*(each[is_far] for each in noise._replace(variance=noise.variance + variance)))
+        both = noise._replace(variance=noise.variance + variance).select(is_far)
         is_far[is_far] = metric.statistic.interval(values[is_far], both, level)[1] < others[is_far]
         concerns.append(Concern(note, is_far, (others - values) / unit, ~np.isnan(others)))
     return concerns
 
 
+def lacks_clicks(part: Measured, model: str, ratio: float, level: float) -> Array:
+    """Where too few clicks leave no interval, Chernoff's bound can still rule out this ``ratio``.
+
+    It takes each cluster for one draw, as if its rows were all clicked or none.
+    """
+    if not (part.clusters and model in part.fields):
+        return np.zeros(len(part.sizes.rows), bool)
+    weights, clicks, predicted = part.fields[model].sums[:, :3].T
+    seen, expected = np.array([clicks, predicted / ratio]) / weights * part.clusters.effective[:, 2]
+    surprise = expected - seen - np.nan_to_num(seen * np.log(expected / seen))
+    has_no_interval = ~(part.clusters.effective_n >= MIN_EFFECTIVE_N)
+    return np.asarray(has_no_interval & (seen < expected) & (surprise > -np.log((1 - level) / 2)))
+
+
 def failing_slices(
-    condition: Condition, parts: Sequence[Inferred], whole: Measured, request: Request, model: str
+    condition: Condition,
+    parts: Sequence[Inferred],
+    whole: Measured,
+    request: Request,
+    model: str,
+    among: int = 1,
 ) -> list[Concern]:
-    """For each slicing, the slices that are shown to break a condition."""
+    """For each slicing, the slices that are shown to break a condition.
+
+    Each may have been picked ``among`` so many.
+    """
     key, metric = condition.subject
     note = Note("fails_condition", f"fails {condition.text}")
     unit = _unit(metric, whole, model, request.baseline)
@@ -96,7 +152,7 @@ def failing_slices(
     noises = (
         [part.measured.noise[model, key] for part in parts] if condition.subject.is_value else []
     )
-    level = _level_for(noises, request.level, 1)
+    level = _level_for(noises, request.level, among)
     for part in parts:
         values = kindest = part.measured.figures(model, metric)[key]
         if metric and noises:
@@ -104,10 +160,19 @@ def failing_slices(
                 is_lower_limit
             ]
         # An infinite loss has no interval, and needs none.
-        kindest = np.where(np.isinf(values), values, kindest)
+        kindest = np.where(np.isinf(values) | _is_concentrated(part.measured), values, kindest)
+        if metric and metric == request.calibration and condition.number and not is_lower_limit:
+            kindest[lacks_clicks(part.measured, model, condition.number, level)] = np.inf
         is_judged = ~np.isnan(kindest)
         fails = is_judged & ~condition.holds_at(kindest)
-        concerns.append(Concern(note, fails, np.abs(values - condition.number) / unit, is_judged))
+        concerns.append(
+            Concern(
+                note,
+                fails,
+                np.nan_to_num(np.abs(values - condition.number) / unit, nan=np.inf),
+                is_judged,
+            )
+        )
     return concerns
 
 
@@ -117,7 +182,13 @@ def _fails_verdict(
     found = part.compared[model, condition.subject.key]
     is_beyond = found.gain + found.test.half_width < -(condition.number or 0)
     fails = (found.is_worse & is_beyond) | np.isneginf(found.gain)
-    return Concern(note, fails, -found.gain / unit, fails | ~np.isnan(found.stderr))
+    fails |= _looks_worse(part, found, model, condition.number or unit)
+    return Concern(
+        note,
+        fails,
+        -found.gain / unit,
+        fails | ~np.isnan(found.stderr) | _is_concentrated(part.measured),
+    )
 
 
 def _level_for(noises: Sequence[Noise], level: float, models: int) -> float:

@@ -6,16 +6,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ctrmetrics import _kernels
+from ctrmetrics._engine import recipes
 from ctrmetrics._engine.clusters import ClusterSizes, count_rows, rows_of_cells
 from ctrmetrics._engine.measured import Measured
 from ctrmetrics._engine.ranks import Ranker, pivots
 from ctrmetrics._engine.ranks.exact import ExactRanker, Wanted
 from ctrmetrics._engine.ranks.sketches import SketchBudget, SketchRanker
-from ctrmetrics._engine.request import Request
+from ctrmetrics._engine.request import CLUSTERS, Request
 from ctrmetrics._engine.sample import Cut, Sample
+from ctrmetrics._engine.shared_noise import SharedNoise, size_cells
 from ctrmetrics._engine.source import Sums
+from ctrmetrics._kernels.interface import Array, Predictions
 from ctrmetrics._metrics.batch import ModelRows
 from ctrmetrics._metrics.calibration import curve_of_bins
+from ctrmetrics._metrics.click_rates import ClickRates
 from ctrmetrics._metrics.curves import pr_from_steps, resolution_for, roc_from_steps
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import GroupMean, GroupValues, Ranking, SliceSizes
@@ -36,9 +40,12 @@ class Estimation:
     strays: Collection[str]
     #: What was measured on each large group's rows in each slice.
     cells: Measured | None
+    #: By run, where its own probabilities will not do for a floor. All slicings share them.
+    click_rates: dict[str, ClickRates]
     #: Those of this round.
     models: Sequence[str] = ()
     rankings: dict[str, Ranking] = field(default_factory=dict)
+    shared: SharedNoise | None = None
     _rankers: dict[str, Ranker] = field(default_factory=dict)
     _measured: Measured | None = None
 
@@ -51,8 +58,29 @@ class Estimation:
     def slices(self) -> int:
         return len(self.measured.sizes.rows)
 
+    @property
+    def runs(self) -> list[str]:
+        return self.request.runs_of(self.models)
+
+    @property
+    def cell_offsets(self) -> Array:
+        """Where each slice's cells of large groups start."""
+        assert self.cells
+        return np.arange(self.slices + 1) * (len(self.cells.sizes.rows) // self.slices)
+
     def is_ranked_only(self, name: str) -> bool:
-        return name in self.strays and not self.request.scales[name].logits
+        runs, scales = self.request.runs.get(name, [name]), self.request.scales
+        return any(run in self.strays and not scales[run].logits for run in runs)
+
+    def predictions(self, cut: Cut, name: str) -> Predictions | None:
+        """A model's, with the chances of a click that the floor of a difference should take."""
+        found = []
+        for run in self.request.runs[name]:
+            model, rates = self.model_rows(cut, run), self.click_rates.get(run)
+            chances = rates and rates.of_rows(model)
+            own = model.predictions or (None if chances is None else Predictions(chances, False, 0))
+            found.append(own and own._replace(chances=chances))
+        return recipes.mean_predictions(found)
 
     def metrics_of(self, name: str) -> list[Metric]:
         lacking = "probabilities" if self.is_ranked_only(name) else None
@@ -77,10 +105,9 @@ class Estimation:
         self, models: Sequence[str], kind: str, drawn: Sums | None, budget: SketchBudget
     ) -> None:
         self.models, self._rankers = models, {}
-        self.rankings = {
-            name: each for name, each in self.rankings.items() if name == self.request.baseline
-        }
-        for name in models:
+        kept = self.request.runs_of([self.request.baseline])
+        self.rankings = {name: each for name, each in self.rankings.items() if name in kept}
+        for name in self.runs:
             if not (wanted := self._wanted_ranks(name)):
                 continue
             if drawn is not None:
@@ -93,9 +120,8 @@ class Estimation:
 
     def _wanted_ranks(self, name: str) -> Wanted | None:
         request = self.request
-        if not (
-            ranks := {rank for metric in self.metrics_of(name) for rank in metric.statistic.ranks}
-        ):
+        ranks = {rank for metric in self.metrics_of(name) for rank in metric.statistic.ranks}
+        if not (ranks or self._needs_click_rates):
             return None
         tested = (*request.compared, *request.with_interval) if request.intervals else ()
         return Wanted(
@@ -103,9 +129,16 @@ class Estimation:
             bins="bins" in ranks,
             placements=any(metric.statistic.ranks for metric in tested),
             resolution=resolution_for(CURVE_POINTS)
-            if request.curves and not self.slicing
+            if self._needs_click_rates or (request.curves and not self.slicing)
             else None,
             is_counted=not request.is_weighted,
+        )
+
+    @property
+    def _needs_click_rates(self) -> bool:
+        request = self.request
+        return (
+            bool(request.intervals and request.compared and not self.slicing) and self.slices == 1
         )
 
     def summarise(self, sample: Sample, sums: Sums) -> None:
@@ -114,7 +147,7 @@ class Estimation:
             self.count(sample, sums)
         elif self._needs_clusters:
             self._size_clusters(cut, sums)
-        for name in self.models:
+        for name in self.runs:
             model = self.model_rows(cut, name)
             if ranker := self._rankers.get(name):
                 sums[self.slicing, name] = ranker.add(sums.get((self.slicing, name)), model)
@@ -138,6 +171,8 @@ class Estimation:
         )
         if self.request.has_groups and cut.cell_offsets is None:
             sums.add((self.slicing, "by cluster"), kernel(rows, totals))
+        if CLUSTERS in self.request.layout.others:
+            sums.add((self.slicing, CLUSTERS), size_cells(cut.batch, self.measured.sizes))
         if self.request.is_weighted:
             sums.add((self.slicing, "by impression"), kernel(rows._replace(groups=None), totals))
 
@@ -147,7 +182,7 @@ class Estimation:
         elif self._needs_clusters:
             self._finish_clusters(sums)
         measured = self.measured
-        for name in self.models:
+        for name in self.runs:
             ranking = None
             if ranker := self._rankers.get(name):
                 scale = None if self.is_ranked_only(name) else self.request.scales[name]
@@ -156,6 +191,10 @@ class Estimation:
                 )
                 if self.request.curves and not self.slicing:
                     measured.curves[name] = _curves(ranking, measured.sizes)
+                if self._needs_click_rates and measured.clusters:
+                    clicks = float(measured.clusters.effective_clicks[0])
+                    if rates := ClickRates.of(ranking.steps, clicks, scale):
+                        self.click_rates[name] = rates
             for metric in self.metrics_of(name):
                 key = self.slicing, name, metric.name
                 if isinstance(metric.statistic, GroupMean):
@@ -165,16 +204,21 @@ class Estimation:
                 measured.estimates[name, metric.name] = metric.statistic.estimate(
                     sums.get(key), measured.sizes, ranking
                 )
+        for name in self.models:
+            if len(self.request.runs[name]) > 1:
+                recipes.add_recipe(measured, self.request, name)
 
     def _finish_clusters(self, sums: Sums) -> None:
         sizes = self.measured.sizes
         if self.cells:
-            rows = rows_of_cells(self.cells.sizes, self.slices)
+            rows = rows_of_cells(self.cells.sizes.weights, self.cell_offsets)
             sums.add(
                 (self.slicing, "by cluster"), _kernels.active().cluster_sizes(rows, sizes.weights)
             )
         found = (sums.get((self.slicing, key)) for key in ("by cluster", "by impression"))
         self.measured.clusters = ClusterSizes.of(sizes, *found)
+        if cells := sums.get((self.slicing, CLUSTERS)):
+            self.shared = SharedNoise(cells, sizes, is_overall=not self.slicing)
 
     def large_groups(self, name: str, metric: Metric) -> tuple[GroupValues, np.ndarray]:
         """The large groups that enter a mean in each slice, and which cells they are."""
@@ -186,7 +230,7 @@ class Estimation:
             self.cells.sizes, self.cells.group_sums.get(key), self.request.weighting
         )
         entering, groups = np.flatnonzero(~np.isnan(values)), len(values) // self.slices
-        offsets = np.searchsorted(entering, np.arange(self.slices + 1) * groups)
+        offsets = np.searchsorted(entering, self.cell_offsets)
         tallies = tallies.reshape(self.slices, groups, -1).sum(axis=1)
         return GroupValues(values[entering], weights[entering], offsets, tallies), entering
 

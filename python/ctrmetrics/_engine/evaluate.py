@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ctrmetrics._engine.memory import InMemory
 from ctrmetrics._engine.request import (
+    CLUSTERS,
     COUNTS,
     GROUPS,
     IMPRESSIONS,
@@ -31,8 +32,11 @@ def evaluate(
     impressions: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     queries: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
     by: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    search: ArrayLike | Mapping[str, ArrayLike] | None = None,
     baseline: str | None = None,
+    runs: Mapping[str, Sequence[str]] | None = None,
     metrics: str | Sequence[str] | None = None,
     require: str | Sequence[str] = (),
     intervals: bool = True,
@@ -53,8 +57,13 @@ def evaluate(
     by : array-like, a mapping of name to array-like, or a data frame, optional
         Columns to slice on. A lone array keeps its name if it is a Series, or is ``"slice"``.
         The rows whose value is missing are the slice ``None``.
+    search : like ``by``, optional
+        Columns in whose values, and pairs of them, to look for slices that got worse.
     baseline : str, optional
         The model that the others are compared with: by default, the first.
+    runs : mapping of name to sequence of str, optional
+        The models that are training runs of one recipe, which takes their place. Its verdicts
+        allow for the noise between them.
     metrics : sequence of str, optional
         Names such as ``"auc"`` and ``"ndcg@10"``. Only these are computed, and
         each is tested if it has a paired test.
@@ -84,16 +93,22 @@ def evaluate(
     >>> report.slices["slice"]["b"]["new"].auc
     1.0
     """
-    columns = given_columns(y_true, sample_weight, counts, impressions, groups, queries)
+    columns = given_columns(y_true, sample_weight, counts, impressions, groups, clusters, queries)
     others = set(columns)
     models = _add_named(columns, scores, "scores", "model", "y_score")
-    slicings = (
-        {} if by is None else _add_named(columns, by, "by", _series_name(by) or "slice", "by")
+    slicings, searched = (
+        {}
+        if given is None
+        else _add_named(columns, given, key, _series_name(given) or "slice", key)
+        for key, given in (("by", by), ("search", search))
     )
-    layout = Layout(models, {name: [key] for name, key in slicings.items()}, others)
+    layout = Layout(
+        models, {name: [key] for name, key in slicings.items()}, others, search=searched
+    )
     request = make_request(
         layout,
         baseline=baseline,
+        runs=runs,
         metrics=metrics,
         require=require,
         intervals=intervals,
@@ -106,7 +121,13 @@ def evaluate(
 
 
 def given_columns(
-    y_true: Any, sample_weight: Any, counts: Any, impressions: Any, groups: Any, queries: Any = None
+    y_true: Any,
+    sample_weight: Any,
+    counts: Any,
+    impressions: Any,
+    groups: Any,
+    clusters: Any,
+    queries: Any = None,
 ) -> dict[str, Any]:
     optional = {
         WEIGHTS: sample_weight,
@@ -114,6 +135,7 @@ def given_columns(
         IMPRESSIONS: impressions,
         GROUPS: groups,
         QUERIES: queries,
+        CLUSTERS: clusters,
     }
     return {LABELS: y_true, **{key: each for key, each in optional.items() if each is not None}}
 

@@ -32,6 +32,7 @@ class Fields:
         return [name for name in self.stage.models if not self.stage.is_ranked_only(name)]
 
     def _rows(self, sample: Sample, name: str) -> FieldRows:
+        name = self.stage.request.runs[name][0]
         own, slicing = self.stage.request.scales[name], self.stage.slicing
         codes, count = sample.cells(slicing) if sample.large_groups else sample.slicings[slicing]
         assert codes is not None

@@ -72,10 +72,12 @@ def infer(measured: Sequence[Measured], request: Request) -> list[Inferred]:
     noises = (noise for each in measured[1:] for noise in each.paired_noise.values())
     in_slices = sum(int(np.count_nonzero(~np.isnan(noise.stderr))) for noise in noises)
     families = [len(request.challengers), *[in_slices] * (len(measured) - 1)]
-    return [_infer(each, request, tests) for each, tests in zip(measured, families, strict=True)]
+    return [
+        infer_slicing(each, request, tests) for each, tests in zip(measured, families, strict=True)
+    ]
 
 
-def _infer(measured: Measured, request: Request, tests: int) -> Inferred:
+def infer_slicing(measured: Measured, request: Request, tests: int) -> Inferred:
     found = Inferred(measured)
     for name in request.challengers:
         for metric in request.compared:

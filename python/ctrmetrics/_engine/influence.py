@@ -1,5 +1,6 @@
 """The last pass: the noise of each value, and of each difference from the baseline."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._engine.clusters import ClusterSizes, rows_of_cells
+from ctrmetrics._engine import recipes
+from ctrmetrics._engine.clusters import ClusterSizes, variance_of_cells
 from ctrmetrics._engine.estimating import Estimation
 from ctrmetrics._engine.sample import Cut, Sample
 from ctrmetrics._engine.source import Sums
-from ctrmetrics._kernels.interface import Side, Term, Values
+from ctrmetrics._kernels.interface import Predictions, Side, Term
+from ctrmetrics._metrics.batch import ModelRows
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import (
     FloorSums,
@@ -67,61 +70,89 @@ class Variances:
         waiting = [] if baseline is None else self._targets(baseline)
         for name in (each for each in self.stage.models if each != baseline):
             targets, waiting = [*self._targets(name), *waiting], []
+            if not targets:
+                continue
+            names = name, name if baseline is None else baseline
+            second = None if baseline is None else self.stage.predictions(cut, baseline)
+            predictions = self.stage.predictions(cut, name), second
             if of_rows := [
                 each for each in targets if isinstance(each.metric.statistic, RowStatistic)
             ]:
-                self._add_rows(cut, (name, name if baseline is None else baseline), of_rows, sums)
-            for target in targets:
-                if (
-                    isinstance(mean := target.metric.statistic, GroupMean)
-                    and not sample.large_groups
-                ):
-                    sums.add(self._key(target), self._of_whole_groups(cut, target, mean))
+                self._add_rows(cut, names, predictions, of_rows, sums)
+            known = [each.expected() for each in predictions if each] if all(predictions) else []
+            for target in () if sample.large_groups else targets:
+                if isinstance(mean := target.metric.statistic, GroupMean):
+                    sums.add(self._key(target), self._of_whole_groups(cut, target, mean, known))
 
-    def _key(self, target: _Target, of_cells: bool = False) -> tuple[object, ...]:
-        return self.stage.slicing, target.model, target.metric.name, target.base, of_cells
+    def _key(self, target: _Target, part: str = "") -> tuple[object, ...]:
+        return self.stage.slicing, target.model, target.metric.name, target.base, part
 
-    def _add_rows(
-        self, cut: Cut, names: tuple[str, str], targets: list[_Target], sums: Sums
-    ) -> None:
-        """One call of the kernel for all the targets of two models."""
-        stage, rows, repeats = self.stage, cut.batch.rows, 1
-        models = [stage.model_rows(cut, name) for name in names]
-        if cut.cell_offsets is not None:
-            # A large group's sums are kept apart, and squared once all its rows are in.
-            rows = rows._replace(groups=None, offsets=cut.cell_offsets)
-            repeats = (len(cut.cell_offsets) - 1) // stage.slices
+    def _runs(self, cut: Cut, name: str) -> list[ModelRows]:
+        return [self.stage.model_rows(cut, run) for run in self.stage.request.runs[name]]
+
+    def _terms(self, cut: Cut, names: tuple[str, str], targets: list[_Target]) -> Iterator[Term]:
+        stage = self.stage
 
         @cache
         def side(name: str, metric: Metric) -> tuple[Side, Floats]:
             assert isinstance(metric.statistic, RowStatistic)
-            known = self._values(name, metric), stage.measured.sizes, stage.rankings.get(name)
-            values, centres = metric.statistic.influence(models[names.index(name)], *known)
+            runs, sizes = self._runs(cut, name), stage.measured.sizes
+            influences = [
+                metric.statistic.influence(
+                    rows, self._values(run, metric), sizes, stage.rankings.get(run)
+                )
+                for rows, run in zip(runs, stage.request.runs[name], strict=True)
+            ]
+            values, centres = recipes.mean_influence(runs, influences)
             return Side(names.index(name), values), centres
 
-        terms = []
         for name, metric, base in targets:
             assert isinstance(metric.statistic, RowStatistic)
             plus, centres = side(name, metric)
             minus, base_centres = (None, 0) if base is None else side(base, metric)
-            centres = (centres - base_centres).repeat(repeats, 0)
-            terms.append(Term(plus, minus, centres, metric.statistic.divisor))
+            yield Term(plus, minus, centres - base_centres, metric.statistic.divisor)
+
+    def _add_rows(
+        self,
+        cut: Cut,
+        names: tuple[str, str],
+        predictions: tuple[Predictions | None, Predictions | None],
+        targets: list[_Target],
+        sums: Sums,
+    ) -> None:
+        """One call of the kernel for all the targets of two models."""
+        stage, rows, repeats, part = self.stage, cut.batch.rows, 1, ""
+        terms = list(self._terms(cut, names, targets))
+        if stage.shared:
+            crossed = stage.shared.influences(cut.batch, predictions, terms)
+            for target, cells in zip(targets, crossed, strict=True):
+                sums.add(self._key(target, "shared"), cells)
+        if cut.cell_offsets is not None:
+            # A large group's sums are kept apart, and squared once all its rows are in.
+            rows, part = rows._replace(groups=None, offsets=cut.cell_offsets), "cells"
+            repeats = (len(cut.cell_offsets) - 1) // stage.slices
+        terms = [each._replace(centres=each.centres.repeat(repeats, 0)) for each in terms]
         totals = stage.measured.sizes.weights.repeat(repeats, 0)
-        predictions = models[0].predictions, None if names[0] == names[1] else models[1].predictions
         found = _kernels.active().jackknife(
             rows, totals, self._clusters.counts.repeat(repeats, 0), predictions, terms
         )
-        for target, part in zip(targets, found, strict=True):
-            sums.add(self._key(target, cut.cell_offsets is not None), part)
+        for target, own in zip(targets, found, strict=True):
+            sums.add(self._key(target, part), own)
 
-    def _of_whole_groups(self, cut: Cut, target: _Target, mean: GroupMean) -> Floats:
-        model = self.stage.model_rows(cut, target.model)
+    def _of_whole_groups(
+        self, cut: Cut, target: _Target, mean: GroupMean, known: list[Predictions]
+    ) -> Floats:
+        def groups(runs: list[ModelRows]) -> GroupValues:
+            found = [run.once(mean.groups) for run in runs]
+            return found[0]._replace(values=recipes.mean([each.values for each in found]))
+
+        model = self._runs(cut, target.model)
         if target.base is None:
-            return self._of_groups(target, model.once(mean.groups), None, None)
-        base = self.stage.model_rows(cut, target.base)
-        return self._of_groups(
-            target, model.once(mean.groups), base.once(mean.groups), mean.floors(model, base)
-        )
+            return self._of_groups(target, groups(model), None, None)
+        base = self._runs(cut, target.base)
+        effects = (recipes.mean(list(map(mean.effects, runs))) for runs in (model, base))
+        floors = mean.floors(model[0], known, *effects)
+        return self._of_groups(target, groups(model), groups(base), floors)
 
     def _of_groups(
         self, target: _Target, groups: GroupValues, base: GroupValues | None, floors: Floats | None
@@ -143,46 +174,41 @@ class Variances:
         for target in (target for name in self.stage.models for target in self._targets(name)):
             statistic, key = target.metric.statistic, (target.model, target.metric.name)
             if isinstance(statistic, GroupMean):
-                variance, floor, effective_n = self._finish_groups(target, sums)
+                noise = self._finish_groups(target, sums)
             else:
                 assert isinstance(statistic, RowStatistic)
-                variance, floor, effective_n = self._finish_rows(target, statistic, sums)
+                noise = self._finish_rows(target, statistic, sums)
+            names = [target.model] if target.base is None else [target.model, target.base]
             # A floor is NaN where no click is expected. Rounding may also take it below 0.
-            floor = np.fmax(floor, 0)
-            for name in {target.model, target.base or target.model}:
+            floor = np.fmax(noise.floor, 0)
+            for name in names:
                 floor = floor + measured.estimates[name, target.metric.name].sketch_variance
-            (measured.noise if target.base is None else measured.paired_noise)[key] = Noise(
-                variance, floor, effective_n
+            known = measured.noise if target.base is None else measured.paired_noise
+            known[key] = recipes.with_training_noise(
+                noise._replace(floor=floor), measured, self.stage.request, names, target.metric
             )
 
     def _finish_rows(self, target: _Target, statistic: RowStatistic, sums: Sums) -> Noise:
         sizes, clusters = self.stage.measured.sizes, self._clusters
-        if (of_cells := sums.get(self._key(target, of_cells=True))) is not None:
+        if (of_cells := sums.get(self._key(target, "cells"))) is not None:
             sums.add(self._key(target), self._close_cells(of_cells, statistic))
         total = sums[self._key(target)]
         values = self._values(*target[:2]) if target.base is None else None
         floor = statistic.floor(
             FloorSums(*total[:, _FLOOR].T), sizes, clusters.effective_clicks, values
         )
-        return Noise(statistic.variance(total[:, _VARIANCE], sizes), floor, clusters.effective_n)
+        noise = Noise(statistic.variance(total[:, _VARIANCE], sizes), floor, clusters.effective_n)
+        if self.stage.shared:
+            return self.stage.shared.crossed(noise, sums[self._key(target, "shared")], statistic)
+        return noise
 
     def _close_cells(self, of_cells: Floats, statistic: RowStatistic) -> Floats:
-        """The sums of the large groups, by slice. Their variance is that of two rows for each."""
-        assert self.stage.cells
-        totals, slices = self.stage.measured.sizes.weights, self.stage.slices
-        rows, weights = (
-            rows_of_cells(self.stage.cells.sizes, slices),
-            self.stage.cells.sizes.weights,
-        )
-        shares = weights / totals.repeat(len(weights) // slices, 0)
-        means = np.where(weights > 0, of_cells[:, _MEANS] / shares, 0).ravel()
-        term = Term(
-            Side(0, Values("given", means)), None, np.zeros(totals.shape), statistic.divisor
-        )
-        (closed,) = _kernels.active().jackknife(
-            rows, totals, self._clusters.counts, (None, None), [term]
-        )
-        closed[:, _FLOOR] = of_cells.reshape(slices, -1, closed.shape[1]).sum(axis=1)[:, _FLOOR]
+        """The sums of the large groups, by slice."""
+        stage = self.stage
+        assert stage.cells
+        cells = stage.cells.sizes.weights, of_cells[:, _MEANS], stage.cell_offsets
+        closed = variance_of_cells(*cells, stage.measured.sizes, self._clusters, statistic)
+        closed[:, _FLOOR] = of_cells.reshape(stage.slices, -1, closed.shape[1]).sum(1)[:, _FLOOR]
         return closed
 
     def _finish_groups(self, target: _Target, sums: Sums) -> Noise:

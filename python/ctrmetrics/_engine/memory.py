@@ -1,11 +1,12 @@
 """Rows that are all in memory: one batch, ranked exactly."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any, Literal
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.reading import read_rows
-from ctrmetrics._engine.request import Layout
+from ctrmetrics._engine.request import CLUSTERS, Layout
 from ctrmetrics._engine.sample import Sample
 from ctrmetrics._engine.source import Sums, Task
 from ctrmetrics._engine.survey import SliceValues, Survey
@@ -42,12 +43,27 @@ class InMemory:
         slicings: list[tuple[Array | None, int]] = [(None, 1)]
         for codes, values, _ in rows.slicings:
             slicings.append((narrowed(codes, len(values)), len(values)))
-        sample = Sample(rows.clicks, rows.scores, rows.weights, rows.counts, None, slicings)
-        self._sample = sample.grouped(*rows.ids) if rows.ids else sample
+        clusters = slicings.pop()[0] if CLUSTERS in layout.others else None
+        first = len(slicings)
+        # They move with the rows, as the slices do.
+        slicings += [(each.codes, len(each.values)) for each in rows.dimensions]
+        by_row = rows.clicks, rows.scores, rows.weights, rows.counts
+        sample = Sample(*by_row, None, slicings, clusters=clusters)
+        self.sample = sample.grouped(*rows.ids) if rows.ids else sample
+        self.dimensions = [
+            each._replace(codes=codes)
+            for each, (codes, _) in zip(rows.dimensions, self.sample.slicings[first:], strict=True)
+            if codes is not None
+        ]
+
+    def subset(self, rows: Array) -> "InMemory":
+        part = copy(self)
+        part.sample = self.sample.take(rows)
+        return part
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
         try:
-            task(self._sample, sums := Sums())
+            task(self.sample, sums := Sums())
         except Fault:
             raise RuntimeError("an array changed while it was being read") from None
         return sums

@@ -10,7 +10,7 @@ import numpy as np
 from ctrmetrics import _kernels
 from ctrmetrics._batching import gathered
 from ctrmetrics._engine.reading import read_rows
-from ctrmetrics._engine.request import Layout
+from ctrmetrics._engine.request import CLUSTERS, Layout
 from ctrmetrics._engine.sample import Sample
 from ctrmetrics._engine.survey import Facts
 from ctrmetrics._inputs import as_numbers, bad_value
@@ -187,16 +187,14 @@ def refuse_large_queries(looks: Iterable[Fingerprints], least: int, rows: int) -
 
 @dataclass(frozen=True)
 class Unpacker:
-    models: Sequence[str]
-    #: How many slices each slicing has.
+    layout: Layout
+    #: How many values each of its ``coded`` columns has.
     slices: Sequence[int]
     large: LargeGroups | None = None
-    #: Whether the rows have queries within their groups.
-    has_queries: bool = False
 
     def samples(self, parts: Iterable[Packed], *, whole_groups: bool) -> Iterator[Sample]:
         """With ``whole_groups``, the parts hold every row of each group that is not large."""
-        held, whole_queries = [], whole_groups and self.has_queries
+        held, whole_queries = [], whole_groups and len(self.layout.ids) > 1
         for packed in map(joined, gathered(parts, size, 2**63 if whole_queries else SAMPLE_ROWS)):
             if self.large and (count := self.large.count):
                 offsets, packed = sorted_by(packed, self.large.codes(groups_of(packed)), count + 1)
@@ -222,11 +220,12 @@ class Unpacker:
         return sample.by_query(_queries_of(packed)) if whole_queries else sample
 
     def _sample(self, packed: Packed, groups: Array | None = None, large_groups: int = 0) -> Sample:
-        scores = {name: packed[_score_key(at)] for at, name in enumerate(self.models)}
+        scores = {name: packed[_score_key(at)] for at, name in enumerate(self.layout.scores)}
         slicings = [
             (None, 1),
             *((packed[slice_key(at)], count) for at, count in enumerate(self.slices)),
         ]
+        clusters = slicings.pop()[0] if CLUSTERS in self.layout.others else None
         counts = packed.get(COUNTS)
         return Sample(
             packed[CLICKS],
@@ -236,4 +235,13 @@ class Unpacker:
             groups,
             slicings,
             large_groups,
+            clusters=clusters,
+        )
+
+
+def refuse_search(layout: Layout) -> None:
+    if layout.search:
+        raise ValueError(
+            "a search needs all the rows in memory; search a sample of the users, and then give "
+            "what it finds to by= or --by"
         )

@@ -26,19 +26,23 @@ from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.sample import Sample
 from ctrmetrics._engine.source import RowSource, Sums, Task
 from ctrmetrics._engine.survey import Survey
+from ctrmetrics._metrics.click_rates import ClickRates
 
 
 def measure(source: RowSource, request: Request) -> list[Measured]:
     """One for all the rows and one for each slicing, or none if there are no rows."""
-    slicings, models = range(1 + len(request.layout.by)), list(request.scales)
+    slicings, models = range(1 + len(request.layout.by)), list(request.runs)
+    rates: dict[str, ClickRates] = {}
     if source.kind == "memory":
         first, *others = ([name] for name in request.challengers)
         rounds = [first if request.baseline is None else [request.baseline, *first], *others]
-        return [found for each in slicings for found in _measure(source, request, [each], rounds)]
+        return [
+            found for each in slicings for found in _measure(source, request, [each], rounds, rates)
+        ]
     cells = []
     if source.large_groups:
         cells = measure(_Cells(source, request.ranks_queries), request.within_groups())
-    return _measure(source, request, slicings, [models], cells)
+    return _measure(source, request, slicings, [models], rates, cells)
 
 
 def _measure(
@@ -46,6 +50,7 @@ def _measure(
     request: Request,
     slicings: Sequence[int],
     rounds: Sequence[Sequence[str]],
+    rates: dict[str, ClickRates],
     cells: Sequence[Measured] = (),
 ) -> list[Measured]:
     def fold(tasks: Collection[Task], *, whole_groups: bool) -> Sums:
@@ -54,7 +59,8 @@ def _measure(
     # During a single pass, more models may turn out to only rank.
     strays, budget = source.survey.strays, SketchBudget()
     stages = [
-        Estimation(request, index, strays, cells[index] if cells else None) for index in slicings
+        Estimation(request, index, strays, cells[index] if cells else None, rates)
+        for index in slicings
     ]
     if source.kind != "single pass":
         sums = fold([stage.count for stage in stages], whole_groups=False)
@@ -64,7 +70,8 @@ def _measure(
             stage.finish_counting(sums)
 
     for models in rounds:
-        if source.kind == "stored" and any(metric.statistic.ranks for metric in request.metrics):
+        is_ranked = request.compared or any(metric.statistic.ranks for metric in request.metrics)
+        if source.kind == "stored" and is_ranked:
             each = pivots.pivots_for(sum(stage.slices for stage in stages if stage.slices > 1))
             sums = fold([partial(stage.draw_pivots, each) for stage in stages], whole_groups=False)
         for stage in stages:

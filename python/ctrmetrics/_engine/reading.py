@@ -11,7 +11,9 @@ from ctrmetrics._engine.request import COUNTS, IMPRESSIONS, LABELS, QUERIES, WEI
 from ctrmetrics._engine.survey import Facts, are_counts, note_facts
 from ctrmetrics._inputs import Rows, among_rows, as_column, as_numbers, check_pairing, select_rows
 from ctrmetrics._inputs.containers import missing_rows
+from ctrmetrics._inputs.dimensions import Dimension, as_dimensions
 from ctrmetrics._inputs.lists import among_lists, flattened
+from ctrmetrics._inputs.periods import as_periods
 from ctrmetrics._inputs.slicing import Slicing, as_slicing
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
@@ -29,7 +31,9 @@ class GoodRows(Generic[Keys]):
     counts: Array | None
     #: Of the layout's ``ids``.
     ids: list[Keys]
+    #: Of its ``coded`` columns.
     slicings: list[Slicing]
+    dimensions: list[Dimension]
     facts: Facts
 
 
@@ -131,11 +135,23 @@ def _read_present(
             # Now known to be good, and quicker to read as bytes.
             clicks = clicks if clicks.dtype == bool else clicks > 0
     facts = note_facts(labels, scores, strays, weights, kept, lengths)
-    slicings = [as_slicing({key: columns[key] for key in keys}) for keys in layout.by.values()]
+    slicings = [
+        as_periods(columns[keys[0]], keys[0], layout.periods[keys[0]])
+        if keys[0] in layout.periods
+        else as_slicing({key: columns[key] for key in keys})
+        for keys in layout.coded
+    ]
+    sizes = columns.get(COUNTS, columns.get(IMPRESSIONS, lengths))
+    dimensions = [
+        each
+        for name, key in layout.search.items()
+        for each in as_dimensions(columns[key], name, key, sizes)
+    ]
     ids = [read_ids(columns[key], key, origin) for key in layout.ids]
 
     if origin is not None:
         slicings = [each._replace(codes=kernels.take(each.codes, origin)) for each in slicings]
+        dimensions = [each._replace(codes=kernels.take(each.codes, origin)) for each in dimensions]
     if origin is not None and IMPRESSIONS in columns:
         clicks, weights = halves % 2 == 1, None if weights is None else weights[origin]
         scores = {name: kernels.take(column, origin) for name, column in scores.items()}
@@ -143,4 +159,4 @@ def _read_present(
     if counts is not None:
         counts = counts.astype(np.float64, copy=False)
         weights = counts if weights is None else weights * counts
-    return GoodRows(clicks, scores, weights, counts, ids, slicings, facts)
+    return GoodRows(clicks, scores, weights, counts, ids, slicings, dimensions, facts)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctrmetrics._engine.inference import Compared, Inferred
-from ctrmetrics._engine.request import Request
+from ctrmetrics._engine.request import CLUSTERS, Request
 from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.statistics import GroupMean
@@ -171,13 +171,15 @@ class Records:
             or not difference.delta
         ):
             return []
-        cause = "the rows on which the models differ could have had more clicks than they did"
+        cause = "the rows on which the models differ could have had more positives than they did"
         return [Note("widened", "intervals are wider than their standard errors", cause)]
 
     def _unknown_noise(self, metric: Metric, noise: Noise, index: int) -> Note:
         clusters = self.found.measured.clusters
         assert clusters
         if noise.effective_n[index] >= MIN_EFFECTIVE_N:
+            if CLUSTERS in self.request.layout.others and np.isnan(noise.variance[index]):
+                return Note("unknown_noise", _UNKNOWN_NOISE, "one cluster has most of a class")
             return Note(
                 "unknown_noise",
                 f"for {metric.title}, {_UNKNOWN_NOISE}",

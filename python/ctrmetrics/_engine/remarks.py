@@ -9,7 +9,7 @@ from ctrmetrics._engine.survey import Survey
 from ctrmetrics._text import label
 from ctrmetrics.results import Note
 
-# Below this ratio of a click's mean weight to a non-click's, the non-clicks look downsampled.
+# Below this ratio of a click's mean weight to a non-click's, the negatives look downsampled.
 _DOWNSAMPLED = 2 / 3
 
 
@@ -17,14 +17,15 @@ def only_ranked(survey: Survey, request: Request) -> dict[str, str]:
     """For each model whose scores are no probabilities, the reason."""
     hint = "; if they are logits, say so to get the metrics of probabilities"
     return {
-        name: stray + hint * (name in survey.like_logits)
-        for name, stray in survey.strays.items()
-        if not request.scales[name].logits
+        name: survey.strays[run] + hint * (run in survey.like_logits)
+        for name, runs in request.runs.items()
+        for run in runs
+        if run in survey.strays and not request.scales[run].logits
     }
 
 
-def model_remarks(survey: Survey, name: str) -> list[Note]:
-    if name in survey.graded:
+def model_remarks(survey: Survey, runs: Sequence[str]) -> list[Note]:
+    if survey.graded.issuperset(runs):
         return []
     cause = "they look like hard predictions, and probabilities would rank the rows far better"
     return [Note("hard_predictions", "every score is 0 or 1", cause)]
@@ -42,13 +43,18 @@ def report_remarks(
         notes.append(Note("whole_weights", effect, cause))
     means = [each.title for each in request.metrics if each.needs == "groups"]
     if means and whole.sizes.class_weighting[0] < _DOWNSAMPLED:
-        effect = f"the non-clicks look downsampled, and weights cannot mend {', '.join(means)}"
-        cause = "a group that loses all its non-clicks drops out, so sample whole users instead"
+        effect = f"the negatives look downsampled, and weights cannot mend {', '.join(means)}"
+        cause = "a group that loses all its negatives drops out, so sample whole users instead"
         notes.append(Note("downsampled_groups", effect, cause))
     for by, part in zip(request.layout.by, parts, strict=True):
         if _count_queries(part, request) > _count_queries(whole, request):
             cause = "each slice ranks its own rows, so its lists are shorter and easier to rank"
             notes.append(Note("cut_queries", f"the slices of {label(by)} cut queries apart", cause))
+    if len(request.scales) > len(request.runs):
+        effect = "a recipe's values are the means of its runs"
+        notes.append(
+            Note("recipes", f"{effect}, but its curves and field calibration are the first's")
+        )
     if not request.intervals:
         notes.append(Note("no_intervals", "intervals are turned off, so there are no verdicts"))
     return tuple(notes)
@@ -56,5 +62,7 @@ def report_remarks(
 
 def _count_queries(measured: Measured, request: Request) -> int:
     metric = next((each for each in request.metrics if each.needs == "queries"), None)
-    details = measured.estimates[next(iter(request.scales)), metric.name].details if metric else {}
+    details = (
+        measured.estimates[request.runs_of(request.runs)[0], metric.name].details if metric else {}
+    )
     return sum(int(counts.sum()) for counts in details.values())

@@ -1,7 +1,7 @@
 """What the user asks for, checked before any row is read."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from ctrmetrics._stats.noise import check_level
 # Each column is read under the name that an `InputError` gives it.
 LABELS, GROUPS, QUERIES, WHERE = "y_true", "groups", "queries", "where"
 WEIGHTS, COUNTS, IMPRESSIONS = "sample_weight", "counts", "impressions"
+CLUSTERS = "clusters"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Layout:
     others: Collection[str]
     #: Each row is then a query, whose labels and scores are lists.
     has_lists: bool = False
+    #: The columns to search in, by their names.
+    search: Mapping[str, str] = field(default_factory=dict)
+    #: For a column of ``by`` that is cut into periods, their seconds.
+    periods: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def coded(self) -> list[Sequence[str]]:
+        """The columns whose values get codes: each slicing's, and then that of any clusters."""
+        return [*self.by.values(), *[[CLUSTERS]] * (CLUSTERS in self.others)]
 
     @property
     def ids(self) -> list[str]:
@@ -44,6 +54,8 @@ class Layout:
 @dataclass(frozen=True)
 class Request:
     layout: Layout
+    #: Each model of the report, with the scores that it stands for: its own, or a recipe's runs.
+    runs: Mapping[str, tuple[str, ...]]
     scales: Mapping[str, Scale]
     #: ``None`` with one model.
     baseline: str | None
@@ -57,10 +69,15 @@ class Request:
     weighting: str
     level: float
     curves: bool = True
+    #: What the user calls the columns of a table, by their roles.
+    columns: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def challengers(self) -> list[str]:
-        return [name for name in self.scales if name != self.baseline]
+        return [name for name in self.runs if name != self.baseline]
+
+    def runs_of(self, models: Iterable[str | None]) -> list[str]:
+        return [run for name in models if name is not None for run in self.runs[name]]
 
     @property
     def metric_names(self) -> tuple[str, ...]:
@@ -72,8 +89,9 @@ class Request:
         return bool(self.layout.ids)
 
     @property
-    def independent(self) -> str:
-        return "users" if GROUPS in self.layout.others else next(iter(self.layout.ids), "rows")
+    def independent(self) -> tuple[str, ...]:
+        units = ["users" if key == GROUPS else key for key in self.layout.ids[:1]]
+        return *(units or ["rows"]), *[CLUSTERS] * (CLUSTERS in self.layout.others)
 
     @property
     def calibration(self) -> Metric | None:
@@ -88,6 +106,25 @@ class Request:
     def is_weighted(self) -> bool:
         return WEIGHTS in self.layout.others
 
+    def provenance(self) -> dict[str, Any]:
+        """The options, as JSON."""
+        options = {
+            "baseline": self.baseline,
+            "metrics": list(self.metric_names),
+            "require": list(dict.fromkeys(condition.text for condition, _ in self.gates)),
+            "runs": {name: list(runs) for name, runs in self.runs.items() if len(runs) > 1},
+            "logits": [name for name, scale in self.scales.items() if scale.logits],
+            "keep_rate": {name: s.keep_rate for name, s in self.scales.items() if s.keep_rate < 1},
+            "weighting": self.weighting,
+            "level": self.level,
+            "intervals": self.intervals,
+        }
+        return {"files": [], "columns": dict(self.columns), "options": options}
+
+    def overall(self) -> "Request":
+        """With no slices, conditions or curves."""
+        return replace(self, layout=replace(self.layout, by={}, search={}), gates=(), curves=False)
+
     def within_groups(self) -> "Request":
         """What the means over groups need to know of the rows of one group."""
 
@@ -95,7 +132,7 @@ class Request:
             means = (each for each in metrics if isinstance(each.statistic, GroupMean))
             return tuple(dict.fromkeys(find_metric(each.within) for each in means))
 
-        layout = self.layout.without(GROUPS, QUERIES)
+        layout = self.layout.without(GROUPS, QUERIES, CLUSTERS)
         chosen = {"metrics": inner(self.metrics), "compared": inner(self.compared)}
         return replace(self, layout=layout, with_interval=(), gates=(), curves=False, **chosen)  # type: ignore[arg-type]
 
@@ -104,35 +141,42 @@ def make_request(
     layout: Layout,
     *,
     baseline: str | None = None,
+    runs: Mapping[str, Sequence[str]] | None = None,
     metrics: str | Sequence[str] | None = None,
-    require: str | Sequence[str | Condition] = (),
+    require: str | Sequence[str | Condition] | None = (),
     intervals: bool = True,
     weighting: Weighting = "impressions",
     level: float = 0.95,
     logits: bool | Mapping[str, bool] = False,
     keep_rate: float | Mapping[str, float | None] | None = None,
 ) -> Request:
-    models = list(layout.scores)
+    models = _recipes(list(layout.scores), runs or {})
     level = check_level(level)
     check_weighting(weighting)
     if not models:
         raise ValueError("scores must hold at least one model")
     if COUNTS in layout.others and IMPRESSIONS in layout.others:
         raise ValueError("a row has a count or a number of impressions, so give only one of them")
-    baseline = models[0] if baseline is None else baseline
+    baseline = next(iter(models)) if baseline is None else baseline
     _check_names([baseline], models, "baseline")
     are_logits = _by_model(logits, False, models, "logits")
     keep_rates = _by_model(keep_rate, None, models, "keep_rate")
-    scales = {name: _scale(are_logits[name], keep_rates[name]) for name in models}
+    scales = {name: _scale(are_logits[name], keep_rates[name]) for name in layout.scores}
 
     against, intervals = baseline if len(models) > 1 else None, as_flag(intervals, "intervals")
     conditions = [
-        each if isinstance(each, Condition) else parse_condition(each) for each in _listed(require)
+        each if isinstance(each, Condition) else parse_condition(each)
+        for each in _listed(require or ())
     ]
-    gates = tuple(gate for each in conditions for gate in _gates(each, layout, against, intervals))
+    gates = tuple(
+        gate for each in conditions for gate in _gates(each, layout, models, against, intervals)
+    )
     chosen, tested = _choose_metrics(metrics, conditions, layout)
     if GROUPS in layout.others and all(metric.needs != "queries" for metric in chosen):
         layout = layout.without(QUERIES)
+    if layout.search and not intervals:
+        raise ValueError("a search needs intervals, which are turned off")
+    layout = layout if intervals else layout.without(CLUSTERS)
     bounded = [
         each.subject.metric for each in conditions if each.on_slices and not each.needs_verdict
     ]
@@ -144,6 +188,7 @@ def make_request(
     )
     return Request(
         layout,
+        models,
         scales,
         against,
         chosen,
@@ -154,6 +199,22 @@ def make_request(
         weighting,
         level,
     )
+
+
+def _recipes(scores: list[str], runs: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    """A recipe takes the place of its first run."""
+    if not isinstance(runs, Mapping) or not all(isinstance(name, str) for name in runs):
+        raise TypeError("runs must map each recipe's name to the models that are its runs")
+    recipe_of: dict[str, str] = {}
+    for recipe, own in runs.items():
+        _check_names(own := _listed(own), scores, f"the recipe {recipe!r}")
+        if recipe in scores:
+            raise ValueError(f"{recipe!r} is the name of both a recipe and a model")
+        if len(set(own)) < max(len(own), 2) or recipe_of.keys() & own:
+            raise ValueError(f"the recipe {recipe!r} needs two runs or more, each named only once")
+        recipe_of |= dict.fromkeys(own, recipe)
+    names = (recipe_of.get(name, name) for name in scores)
+    return {name: tuple(runs.get(name, [name])) for name in names}
 
 
 def _listed(names: Any) -> list[Any]:
@@ -190,19 +251,23 @@ def _choose_metrics(
 
 
 def _gates(
-    condition: Condition, layout: Layout, baseline: str | None, intervals: bool
+    condition: Condition,
+    layout: Layout,
+    models: Collection[str],
+    baseline: str | None,
+    intervals: bool,
 ) -> list[tuple[Condition, str]]:
     """A condition applies to the model that it names, or else to all but the baseline."""
     subject = f"the condition {condition.text!r}"
     if condition.model is not None:
-        _check_names([condition.model], layout.scores, subject)
+        _check_names([condition.model], models, subject)
     if condition.needs_baseline and baseline in (None, condition.model):
         raise ValueError(f"{subject} needs another model as the baseline")
-    if condition.on_slices and not layout.by:
-        raise ValueError(f"{subject} needs a column to slice by (by= or --by)")
+    if condition.on_slices and not (layout.by or layout.search):
+        raise ValueError(f"{subject} needs a column to slice by (by= or --by), or to search in")
     if condition.needs_intervals and not intervals:
         raise ValueError(f"{subject} needs intervals, which are turned off")
-    others = (name for name in layout.scores if name != baseline)
+    others = (name for name in models if name != baseline)
     return [
         (condition, name) for name in (others if condition.model is None else [condition.model])
     ]
@@ -215,11 +280,15 @@ def _check_names(names: Iterable[str], models: Collection[str], argument: str) -
             raise ValueError(f"{argument} names {name!r}, but the models are {known}")
 
 
-def _by_model(option: Any, default: Any, models: Collection[str], argument: str) -> dict[str, Any]:
+def _by_model(
+    option: Any, default: Any, models: Mapping[str, Sequence[str]], argument: str
+) -> dict[str, Any]:
+    """For each run. It may be given for its recipe."""
+    recipe_of = {run: name for name, runs in models.items() for run in runs}
     if not isinstance(option, Mapping):
-        return dict.fromkeys(models, option)
-    _check_names(option, models, argument)
-    return {name: option.get(name, default) for name in models}
+        return dict.fromkeys(recipe_of, option)
+    _check_names(option, {**models, **recipe_of}, argument)
+    return {run: option.get(run, option.get(name, default)) for run, name in recipe_of.items()}
 
 
 def _scale(logits: object, keep_rate: Any) -> Scale:

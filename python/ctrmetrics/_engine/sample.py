@@ -12,7 +12,7 @@ from ctrmetrics._inputs import group_rows
 from ctrmetrics._kernels.interface import Array, Clustered
 from ctrmetrics._metrics.batch import Batch, ModelRows
 
-_BY_ROW = ("clicks", "weights", "counts", "groups", "queries")
+_BY_ROW = ("clicks", "weights", "counts", "groups", "queries", "clusters")
 
 
 @dataclass(eq=False)
@@ -27,9 +27,9 @@ class Cut:
     def model(self, name: str, request: Request, *, is_ranked_only: bool) -> ModelRows:
         """Only the baseline and one other model keep their working arrays at a time."""
         if name not in self._models:
-            self._models = {
-                key: each for key, each in self._models.items() if key == request.baseline
-            }
+            own = (model for model, runs in request.runs.items() if name in runs)
+            kept = request.runs_of([request.baseline, *own])
+            self._models = {key: each for key, each in self._models.items() if key in kept}
             scale = None if is_ranked_only else request.scales[name]
             wants_effects = request.intervals and request.baseline is not None
             scores, statistics = self.batch.scores[name], (m.statistic for m in request.metrics)
@@ -54,6 +54,7 @@ class Sample:
     large_groups: int = 0
     #: Where a group may have several. Each is whole, and in one run among its group's rows.
     queries: Array | None = None
+    clusters: Array | None = None
     _last_cut: tuple[int, Cut] | None = field(default=None, init=False)
 
     def cut(self, slicing: int) -> Cut:
@@ -73,7 +74,8 @@ class Sample:
             ordered.clicks, ordered.weights, ordered.counts, ordered.groups, slice_offsets
         )
         return Cut(
-            Batch(rows, ordered.scores, ordered.queries), offsets if self.large_groups else None
+            Batch(rows, ordered.scores, ordered.queries, ordered.clusters),
+            offsets if self.large_groups else None,
         )
 
     def cells(self, slicing: int) -> tuple[Array, int]:
@@ -96,6 +98,11 @@ class Sample:
             by_query = replace(self, groups=group_rows(groups).codes()).by_query(queries)
             ordered, codes = replace(by_query, groups=None)._in_runs(by_query.groups)
         return replace(ordered, groups=codes)
+
+    def take(self, rows: Array) -> "Sample":
+        """Some of the rows, in their order, with no slices."""
+        taken = self._with_columns([column[rows] for column in self._columns()])
+        return replace(taken, slicings=self.slicings[:1])
 
     def by_query(self, queries: Any) -> "Sample":
         ordered, codes = self._in_runs(queries)

@@ -15,7 +15,7 @@ from ctrmetrics.report.overview import Overview
 @np.errstate(all="ignore")
 def report_of(records: Records, index: int, **more: Any) -> Report:
     request = records.request
-    models = {name: records.metrics(name, index) for name in request.scales}
+    models = {name: records.metrics(name, index) for name in request.runs}
     challengers = request.challengers if request.baseline is not None else ()
     comparisons = {name: records.comparison(name, index) for name in challengers}
     return Report(
@@ -25,6 +25,7 @@ def report_of(records: Records, index: int, **more: Any) -> Report:
         level=request.level,
         metrics=request.metric_names,
         independent=request.independent,
+        runs={name: runs for name, runs in request.runs.items() if len(runs) > 1},
         **more,
     )
 
@@ -55,7 +56,11 @@ class SliceReports(Mapping[Any, Report]):
         concerns = {
             name: notes
             for name, own in self._concerns.items()
-            if (notes := tuple(each.note for each in own if each.note and each.is_raised[index]))
+            if (
+                notes := tuple(
+                    {each.note: 0 for each in own if each.note and each.is_raised[index]}
+                )
+            )
         }
         return report_of(self._records, index, concerns=concerns)
 
@@ -79,4 +84,15 @@ class SliceReports(Mapping[Any, Report]):
             any_of([each.is_decided & (each.gain > 0) for each in tests]),
             any_of([each.is_worse for each in tests]),
             np.fmax.reduce([np.full(size, np.nan), *severities])[self._order],
+            self._standing(model)[self._order],
+        )
+
+    def _standing(self, model: str) -> Array:
+        found, metric = self._records.found, self._records.request.metrics[0]
+        if compared := found.compared.get((model, metric.name)):
+            return compared.gain
+        estimate = found.measured.estimates.get((model, metric.name))
+        is_known = estimate is not None and metric.better is not None
+        return (
+            metric.sign * estimate.values if estimate and is_known else np.full(len(self), np.nan)
         )

@@ -37,14 +37,15 @@ class Chunk(Protocol):
 
 @contextmanager
 def streamed(chunks: Iterable[Chunk], request: Request) -> Iterator[RowSource]:
+    packing.refuse_search(request.layout)
     source = _SinglePass(chunks, request)
     if request.intervals:
         with ExitStack() as files:
             yield _Spilled(source, request, files)
     elif needing := [m.title for m in request.metrics if m.needs in ("groups", "queries")]:
         raise ValueError(
-            f"{needing[0]} needs each group's rows together, which a single pass with no temporary "
-            "files cannot give; keep the intervals, or leave out the groups"
+            f"{needing[-1]} needs each group's rows together, which a single pass with no "
+            "temporary files cannot give; keep the intervals, or leave out the groups"
         )
     else:
         yield source
@@ -56,7 +57,7 @@ class _SinglePass:
 
     def __init__(self, chunks: Iterable[Chunk], request: Request) -> None:
         self._chunks, self._layout = chunks, request.layout
-        self.survey = Survey([SliceValues() for _ in request.layout.by])
+        self.survey = Survey([SliceValues() for _ in request.layout.coded])
 
     def _pack(self, chunk: Chunk) -> Packed:
         with chunk.explained():
@@ -76,7 +77,7 @@ class _SinglePass:
 
     def unpacker(self, large: LargeGroups | None = None) -> Unpacker:
         slices = [len(each.values) for each in self.survey.slicings]
-        return Unpacker(list(self._layout.scores), slices, large, len(self._layout.ids) > 1)
+        return Unpacker(self._layout, slices, large)
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
         sums = Sums()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctrmetrics._inputs import bad_value
-from ctrmetrics._inputs.fingerprints import id_text
+from ctrmetrics._inputs.fingerprints import id_text, refuse_twins
 from ctrmetrics._inputs.lists import list_of
 from ctrmetrics._inputs.rows import could_be_logit
 from ctrmetrics._inputs.slicing import Slicing, narrowed, sorted_slices
@@ -97,6 +97,8 @@ class SliceValues:
             if code == len(self.values):
                 self.values.append(value)
                 self.sort_keys.append((batch.sort_keys or batch.values)[at])
+        if len(np.unique(codes)) < len(codes):
+            refuse_twins(batch.values)
         return narrowed(codes, len(self.values))
 
     def order(self, key_of_text: Callable[[str], Any] | None) -> Array:

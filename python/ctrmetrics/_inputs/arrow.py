@@ -48,8 +48,10 @@ def import_arrow(values: Any) -> Any:
         values.validate()
     try:
         return ArrowColumn(values)
-    except (TypeError, ValueError) as error:
-        if "is damaged" in str(error):
+    except (TypeError, ValueError, OSError) as error:
+        # Polars exports a column of nothing but nulls with a buffer that Arrow refuses.
+        has_failed = isinstance(error, OSError) and '"Null"' not in str(error)
+        if has_failed or "is damaged" in str(error):
             raise
         if len(getattr(values, "shape", ())) == 2:
             names = getattr(values, "column_names", None) or values.columns

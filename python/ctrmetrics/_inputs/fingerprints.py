@@ -48,7 +48,10 @@ def fingerprints(values: Any, argument: str) -> Fingerprints:
             codes, texts = parts
         else:
             codes, first_rows = ids.number()
-            texts = list(map(id_text, plain_values(ids.values_at(first_rows))))  # type: ignore[assignment]
+            values = plain_values(ids.values_at(first_rows))
+            texts = list(map(id_text, values))  # type: ignore[assignment]
+            if len(set(texts)) < len(values):  # type: ignore[call-overload]
+                refuse_twins(values)
         low, high = (half[codes] for half in kernels.fingerprints(texts))
     return Fingerprints(low, high if high.any() else None)
 
@@ -65,6 +68,17 @@ def _are_whole(numbers: Array) -> bool:
     return numbers.dtype.kind in "iu" or (
         numbers.dtype.kind == "f" and bool((numbers % 1 == 0).all())
     )
+
+
+def refuse_twins(values: list[Any]) -> None:
+    """In memory 1 and "1" are two ids, but batches go by the text of theirs."""
+    seen: dict[str, Any] = {}
+    for value in values:
+        if value is not None and (twin := seen.setdefault(id_text(value), value)) != value:
+            raise ValueError(
+                f"one column holds both {twin!r} and {value!r}, which rows that come in batches "
+                "cannot keep apart; give the column one type"
+            )
 
 
 def id_text(value: object) -> str:

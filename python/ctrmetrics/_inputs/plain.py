@@ -23,7 +23,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return _plain_time(value)
     if hasattr(value, "to_pydatetime"):
-        return value.isoformat() if value.nanosecond else _at_fixed_offset(value.to_pydatetime())
+        return value.isoformat() if value.nanosecond else at_fixed_offset(value.to_pydatetime())
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -42,7 +42,7 @@ def clock_time(ticks: int, unit: str, zone: dt.tzinfo | str | None) -> dt.dateti
     try:
         moment = _EPOCH + dt.timedelta(microseconds=microseconds)
         value = (
-            moment.time() if zone is None else _at_fixed_offset(moment.astimezone(_tzinfo(zone)))
+            moment.time() if zone is None else at_fixed_offset(moment.astimezone(time_zone(zone)))
         )
     except OverflowError:  # Python's years end at 9999, a common stand-in for "never"
         return f"{np.datetime64(microseconds, 'us')}+00:00"
@@ -51,7 +51,7 @@ def clock_time(ticks: int, unit: str, zone: dt.tzinfo | str | None) -> dt.dateti
     return re.sub(r"\.\d{6}", rf"\g<0>{nanoseconds:03}", value.isoformat(timespec="microseconds"))
 
 
-def _tzinfo(zone: dt.tzinfo | str) -> dt.tzinfo | None:
+def time_zone(zone: dt.tzinfo | str) -> dt.tzinfo | None:
     from zoneinfo import ZoneInfo  # slow to import, and many programs never need it
 
     if not isinstance(zone, str):
@@ -59,7 +59,7 @@ def _tzinfo(zone: dt.tzinfo | str) -> dt.tzinfo | None:
     return dt.datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
 
 
-def _at_fixed_offset(moment: dt.datetime) -> dt.datetime:
+def at_fixed_offset(moment: dt.datetime) -> dt.datetime:
     """Within one zone, Python takes the two hours that repeat in autumn for equal."""
     offset = moment.utcoffset()
     return moment if offset is None else moment.replace(tzinfo=dt.timezone(offset), fold=0)

@@ -52,6 +52,11 @@ class Predictions(NamedTuple):
     scores: Array
     logits: bool
     eps: float
+    #: The chances of a click that the floor of a difference takes, if not those probabilities.
+    chances: Array | None = None
+
+    def expected(self) -> "Predictions":
+        return self if self.chances is None else Predictions(self.chances, False, self.eps)
 
 
 class Values(NamedTuple):
@@ -94,6 +99,18 @@ class FieldRows(NamedTuple):
     values: int
     #: Multiplies each weight, so that no square overflows.
     scale: float
+
+
+class Crossing(NamedTuple):
+    """Two columns of uint16 codes, which make up to 65,536 slices in ``rows`` and ``columns``.
+
+    A higher code falls into the last row or column.
+    """
+
+    first: Array
+    rows: int
+    second: Array
+    columns: int
 
 
 class Measure(NamedTuple):
@@ -246,6 +263,9 @@ class Kernels(Protocol):
         model: Array,
         base: Array,
     ) -> Array: ...
+
+    def crossed_sums(self, terms: Array, crossings: Sequence[Crossing]) -> list[Array]: ...
+    def crossed_squares(self, terms: Array, groups: Array | None, crossing: Crossing) -> Array: ...
 
     def match_rows(self, ids: Sequence[Any], among: Sequence[Any]) -> tuple[Array, bool]: ...
     def are_distinct(self, ids: Sequence[Any]) -> bool: ...

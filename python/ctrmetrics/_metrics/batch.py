@@ -49,6 +49,8 @@ class Batch(_Memo):
     scores: Mapping[str, Array]
     #: uint32, in runs within each group. Without them, each group is one query.
     queries: Array | None = None
+    #: Unsigned codes of another source of shared noise, in any order.
+    clusters: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +70,6 @@ class ModelRows(_Memo):
     @property
     def predictions(self) -> Predictions | None:
         return self.once(_predictions)
-
-    def predictions_with(self, base: "ModelRows") -> list[Predictions]:
-        """Where two models expect clicks, which is known only if both give probabilities."""
-        ours, theirs = self.predictions, base.predictions
-        return [ours, theirs] if ours and theirs else []
 
 
 def _predictions(model: ModelRows) -> Predictions | None:

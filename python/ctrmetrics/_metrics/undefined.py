@@ -10,8 +10,8 @@ def missing_class(positives: float, negatives: float) -> str | None:
     if positives and negatives:
         return None
     if positives:
-        return "every row is a click"
-    return "there are no clicks" if negatives else NO_ROWS
+        return "every row is positive"
+    return "there are no positives" if negatives else NO_ROWS
 
 
 def undefined(metric: str, reason: str | None, if_undefined: float | None) -> float:

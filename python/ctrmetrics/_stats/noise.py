@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctrmetrics._stats.student import critical_value, normal_critical_value
 from ctrmetrics.results import Floats
@@ -21,6 +22,11 @@ class Noise(NamedTuple):
     floor: Floats
     #: Kish's effective number of clusters, in the class that has fewer.
     effective_n: Floats
+    #: The degrees of freedom, where another source of noise has a say in them.
+    own_df: Floats | None = None
+
+    def select(self, slices: NDArray[np.bool_]) -> "Noise":
+        return Noise(*(each[slices] for each in (*self[:3], self.df)))
 
     @property
     def stderr(self) -> Floats:
@@ -29,7 +35,7 @@ class Noise(NamedTuple):
 
     @property
     def df(self) -> Floats:
-        return np.fmax(self.effective_n - 1, 1)
+        return np.fmax(self.effective_n - 1 if self.own_df is None else self.own_df, 1)
 
     def half_width(self, level: float) -> Floats:
         """That of a t interval, or of a normal one on the floor if that is wider."""

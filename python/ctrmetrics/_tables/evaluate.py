@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ctrmetrics._engine.columns import By, Name, Roles, Scores, Wanted, plan
+from ctrmetrics._engine.columns import By, Cuts, Name, Roles, Scores, Wanted, plan
 from ctrmetrics._engine.memory import InMemory
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.run import run
@@ -24,16 +24,21 @@ def evaluate_table(
     source: Any,
     *,
     label: Name,
-    scores: Scores,
+    scores: Scores = (),
     group: Name | None = None,
     query: Name | None = None,
+    cluster: Name | None = None,
     by: By = (),
+    search: Name | Sequence[Name] = (),
+    time: Name | None = None,
+    every: str | None = None,
     weight: Name | None = None,
     count: Name | None = None,
     impressions: Name | None = None,
     where: Name | None = None,
     streaming: bool = False,
     baseline: Name | None = None,
+    runs: Mapping[str, Sequence[Name]] | None = None,
     metrics: str | Sequence[str] | None = None,
     require: str | Sequence[str] = (),
     intervals: bool = True,
@@ -57,6 +62,12 @@ def evaluate_table(
     scores : str, a list of str, or a mapping of model name to column
     by : str, or a list of str and of tuples of str
         Columns to slice on. Those in a tuple are crossed, under a key like ``"country+device"``.
+    cluster : str, optional
+        The column for `evaluate`'s ``clusters``.
+    search : str, or a list of str
+        Columns to search in, which needs the rows in memory.
+    time, every : str, optional
+        A column of times to slice on, and the period: ``"15m"``, ``"1h"``, by default ``"1d"``.
     where : str, optional
         A true/false column. The other rows are absent, so their cells may be empty.
     streaming : bool
@@ -75,10 +86,11 @@ def evaluate_table(
     >>> report["p"].auc, report.slices["site"]["b"]["p"].auc
     (0.75, 0.0)
     """
-    roles = Roles(label, group, query, weight, count, impressions, where)
-    table = _open(source, [*roles, scores, by, baseline], progress)
+    roles = Roles(label, group, query, cluster, weight, count, impressions, where)
+    table = _open(source, [*roles, scores, by, search, time, baseline, runs], progress)
     options = {
         "baseline": baseline,
+        "runs": runs,
         "metrics": metrics,
         "require": require,
         "intervals": intervals,
@@ -87,11 +99,14 @@ def evaluate_table(
         "logits": logits,
         "keep_rate": keep_rate,
     }
-    request, wanted = plan(table, roles, scores, by, options)
+    request, wanted = plan(table, roles, scores, Cuts(by, search, time, every), options)
     with _rows(table, wanted, request, streaming=as_flag(streaming, "streaming")) as rows:
         rows.survey.key_of_text = table.key_of_text
         report = run(rows, request)
-    return replace(report, notes=(*(Note("reading", text) for text in table.notes), *report.notes))
+    options = report.made_with["options"] | {"streaming": bool(streaming)}
+    made_with = report.made_with | {"files": list(table.files), "options": options}
+    notes = *(Note("reading", text) for text in table.notes), *report.notes
+    return replace(report, notes=notes, made_with=made_with)
 
 
 @contextmanager

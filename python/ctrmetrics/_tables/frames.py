@@ -42,7 +42,7 @@ class FrameChunk:
 
 class Frame(ExactNames):
     key_of_text = None
-    notes = ()
+    notes = files = ()
 
     def __init__(self, source: Any) -> None:
         names, holds_lists, self._reader = _open(source)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ctrmetrics._engine.columns import Name, Wanted
+from ctrmetrics._uris import without_credentials
 from ctrmetrics.errors import InputError
 from ctrmetrics.files import Column, FileError, Rows, natural_order
 from ctrmetrics.files.arrays import is_list
@@ -45,6 +46,10 @@ class Files:
     @property
     def notes(self) -> tuple[str, ...]:
         return tuple(self.source.notes)
+
+    @property
+    def files(self) -> list[str]:
+        return list(map(without_credentials, self.source.parts))
 
     def find(self, column: Name) -> int:
         return int(self.source.find(column))

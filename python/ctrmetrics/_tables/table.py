@@ -1,6 +1,6 @@
 """What `evaluate_table` needs of any kind of table."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from ctrmetrics._engine.columns import Names, Wanted
@@ -15,6 +15,10 @@ class Table(Names, Protocol):
     @property
     def notes(self) -> tuple[str, ...]:
         """What the report should say of how the rows were read, once they are."""
+
+    @property
+    def files(self) -> Sequence[str]:
+        """Where the rows are from, if from files, with no credentials."""
 
     def read(self, wanted: Mapping[str, Wanted]) -> Chunk: ...
 

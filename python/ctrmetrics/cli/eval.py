@@ -21,7 +21,12 @@ class Options:
     baseline: str | None
     group: str | None
     query: str | None
+    cluster: str | None
     by: tuple[str, ...]
+    search: tuple[str, ...]
+    time: str | None
+    every: str | None
+    runs: tuple[tuple[str, list[str]], ...]
     weight: str | None
     count: str | None
     impressions: str | None
@@ -36,6 +41,7 @@ class Options:
     conditions: tuple[str, ...]
     format: str
     html: str | None
+    title: str | None
 
 
 def _parsed_by(parse: Callable[[str], object]) -> Callable[[str], object]:
@@ -61,6 +67,13 @@ def _keep_rate(text: str) -> tuple[str, float]:
     return column, rate
 
 
+def _recipe(text: str) -> tuple[str, list[str]]:
+    name, _, columns = text.partition("=")
+    if not name or not all(runs := [each.strip() for each in columns.split(",")]):
+        raise ValueError(f"{text!r} is not NAME=COL,COL")
+    return name, runs
+
+
 def _level(text: str) -> float:
     if not 0 < float(text) < 1:
         raise ValueError(f"{text!r} is not between 0 and 1")
@@ -84,6 +97,22 @@ def _level(text: str) -> float:
     metavar="COL",
     multiple=True,
     help="Report on each value of this column too, or with A+B on each pair.",
+)
+@click.option(
+    "--search",
+    metavar="COL",
+    multiple=True,
+    help="Look for slices that got worse in this column, and in its pairs with the others.",
+)
+@single("--time", metavar="COL", help="Report on each period of this column too.")
+@single("--every", metavar="PERIOD", help="That period, such as 15m or 1h. [default: 1d]")
+@single("--cluster", metavar="COL", help="Allow for noise that a day or an ad shares.")
+@click.option(
+    "--runs",
+    metavar="NAME=COL,COL",
+    type=_parsed_by(_recipe),
+    multiple=True,
+    help="These models are training runs of one recipe, which takes their place.",
 )
 @single("--weight", metavar="COL", help="A sampling weight for each row.")
 @single("--count", metavar="COL", help="Each row stands for this many identical impressions.")
@@ -135,6 +164,7 @@ def _level(text: str) -> float:
 )
 @click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], show_default=True)
 @click.option("--html", metavar="OUT", help="Also write a web page with plots.")
+@single("--title", metavar="TEXT", help="The title of that page.")
 def eval_command(**given: Any) -> int:
     """Evaluate the predictions in Parquet, Arrow, ORC, numpy, JSON Lines or delimited text files.
 
@@ -148,8 +178,12 @@ def eval_command(**given: Any) -> int:
     The exit status is 0, 1 when a --require fails, 2 for bad input, or 3 for a fault of ours.
     """
     options = Options(**given)
-    if not options.scores and not options.sources.models:
+    if not (options.scores or options.sources.models or options.runs):
         raise click.UsageError("Missing option '--score' or '--model'.")
+    if len(dict(options.runs)) < len(options.runs):
+        raise click.UsageError("--runs gives two recipes one name")
+    if options.title is not None and options.html is None:
+        raise click.UsageError("--title names the web page, so it needs --html")
     if options.sources.ids and options.streaming:
         raise click.UsageError("--id needs all the rows at once, so not --streaming")
 

@@ -18,7 +18,9 @@ def run(options: Options) -> int:
     pa.set_cpu_count(get_num_threads())
     roles = [options.label, options.group, options.weight, options.count, options.impressions]
     typed = [*roles, options.query, options.where, options.baseline, *options.scores, *options.by]
-    source = open_files(options.sources, names_in(typed))
+    runs = dict(options.runs)
+    typed += [options.cluster, options.time, *options.search]
+    source = open_files(options.sources, names_in([typed, runs]))
     if options.html is not None:
         check_destination(options.html, source.parts)
     if len(dict(options.keep_rates)) < len(options.keep_rates):
@@ -28,10 +30,20 @@ def run(options: Options) -> int:
         report = evaluate_table(
             source,
             label=options.label,
-            scores=name_models(source, options.sources, options.scores, options.baseline),
+            scores=name_models(
+                source,
+                options.sources,
+                options.scores,
+                None if options.baseline in runs else options.baseline,
+            ),
             group=options.group,
             query=options.query,
+            cluster=options.cluster,
             by=options.by,
+            search=options.search,
+            time=options.time,
+            every=options.every,
+            runs=runs,
             weight=options.weight,
             count=options.count,
             impressions=options.impressions,
@@ -50,7 +62,7 @@ def run(options: Options) -> int:
 
     if options.html is not None:
         with replacing(options.html) as file:
-            file.write(report.to_html().encode())
+            file.write(report.to_html(title=options.title).encode())
     print_report(report, options.format)
     for check in report.checks:
         if not check.passed:

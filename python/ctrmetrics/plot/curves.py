@@ -110,4 +110,4 @@ def calibration(
     ax.set(xlim=limits, ylim=limits)
     plain_ticks(ax.xaxis, percent=True)
     plain_ticks(ax.yaxis, percent=True)
-    return finish(ax, "Predicted click rate", "Observed click rate", "upper left")
+    return finish(ax, "Predicted rate", "Observed rate", "upper left")

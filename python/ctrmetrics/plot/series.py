@@ -104,10 +104,14 @@ def _why_none(report: Report) -> str:
     return "; ".join(dict.fromkeys(notes)) or "it was not computed"
 
 
-def finish(ax: Axes, x_label: str, y_label: str, legend_at: str) -> Axes:
+def frame(ax: Axes, x_label: str, y_label: str) -> None:
     ax.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
     ax.grid(color="#8a8f98", alpha=0.2, linewidth=0.6)
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def finish(ax: Axes, x_label: str, y_label: str, legend_at: str) -> Axes:
+    frame(ax, x_label, y_label)
     for text in ax.legend(loc=legend_at, frameon=False).get_texts():  # type: ignore[call-overload]
         text.set_usetex(False)
     return ax

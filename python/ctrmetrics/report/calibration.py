@@ -17,14 +17,14 @@ TOLERANCE = 0.02
 
 
 def miscalibration(metrics: Metrics) -> str | None:
-    """Such as "predicts 20% too many clicks", if that is beyond doubt."""
+    """Such as "predicts 20% too many positives", if that is beyond doubt."""
     ratio = metrics.calibration_ratio_interval
     if not ratio or ratio.low is None or ratio.high is None:
         return None
     if ratio.low <= 1 + TOLERANCE and ratio.high >= 1 - TOLERANCE:
         return None
     size = digits.number(100 * abs(ratio.value - 1), significant=2, unit="%")
-    return f"predicts {size} too {'many' if ratio.value > 1 else 'few'} clicks"
+    return f"predicts {size} too {'many' if ratio.value > 1 else 'few'} positives"
 
 
 def field_rows(report: Report) -> list[Row]:

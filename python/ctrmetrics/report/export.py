@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.table import all_metrics, find_metric
 from ctrmetrics._text import as_text
-from ctrmetrics.results import Comparison, as_note, notes_as_json
+from ctrmetrics.report.provenance import provenance
+from ctrmetrics.report.verdicts import standings
+from ctrmetrics.results import Comparison, Difference, as_json_value, as_note, notes_as_json
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
@@ -35,7 +34,8 @@ def to_dict(report: Report) -> dict[str, Any]:
         "passed": report.passed,
         "checks": [check.to_dict() for check in report.checks],
         "level": float(report.level),
-        "independent": report.independent,
+        "independent": list(report.independent),
+        "runs": {name: list(runs) for name, runs in report.runs.items()},
         "baseline": report.baseline,
         **_contents(report),
         "field_calibration": {
@@ -48,8 +48,17 @@ def to_dict(report: Report) -> dict[str, Any]:
             }
             for by, models in report.field_calibration.items()
         },
+        "lead": report.lead and _lead(report, report.lead),
+        "searched": dict(report.searched),
+        "found": [each.to_dict() for each in report.found],
         "slices": slices,
+        "provenance": provenance(report),
     }
+
+
+def _lead(report: Report, lead: Difference) -> dict[str, Any]:
+    metric, (best, second, *_) = standings(report)
+    return {"best": best, "second": second, "metric": metric.name, **lead.to_dict()}
 
 
 def _slice(value: object, part: Report) -> dict[str, Any]:
@@ -57,7 +66,7 @@ def _slice(value: object, part: Report) -> dict[str, Any]:
         name: [{"code": as_note(each).code, "text": str(each)} for each in notes]
         for name, notes in part.concerns.items()
     }
-    return {"value": _json_value(value), **_contents(part), "concerns": concerns}
+    return {"value": as_json_value(value), **_contents(part), "concerns": concerns}
 
 
 def _contents(report: Report) -> dict[str, Any]:
@@ -66,20 +75,6 @@ def _contents(report: Report) -> dict[str, Any]:
         "comparisons": {name: pair.to_dict() for name, pair in report.comparisons.items()},
         **notes_as_json(report.notes),
     }
-
-
-def _json_value(value: object) -> object:
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        value = value.item()
-    if isinstance(value, tuple):
-        return list(map(_json_value, value))
-    if (
-        value is None
-        or isinstance(value, int)
-        or (isinstance(value, float) and math.isfinite(value))
-    ):
-        return value
-    return as_text(value)
 
 
 def to_records(report: Report) -> list[dict[str, Any]]:
@@ -106,6 +101,8 @@ def _records(
                 key: own.get(key)
                 for key in (metric.name, *map(metric.key, metric.statistic.details))
             }
+            if report.runs:
+                record[metric.key("spread")] = own.get(metric.key("spread"))
             if metric.has_noise:
                 record |= _parts(metric.name, own.get(metric.key("interval")), _SPREAD)
             if "auc" in metric.statistic.ranks:

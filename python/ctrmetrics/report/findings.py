@@ -13,9 +13,18 @@ from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.report.calibration import miscalibration
 from ctrmetrics.report.digits import listed
+from ctrmetrics.report.found import search_sentence
 from ctrmetrics.report.overview import Overview, named_slices, slice_name, worst_slices
 from ctrmetrics.report.table import note
-from ctrmetrics.report.verdicts import differences, metrics_of, overall_verdict, titles_with
+from ctrmetrics.report.verdicts import (
+    differences,
+    has_leaderboard,
+    metrics_of,
+    model_in_focus,
+    overall_verdict,
+    standings,
+    titles_with,
+)
 from ctrmetrics.results import Difference, Metrics, Verdict
 
 if TYPE_CHECKING:
@@ -39,6 +48,8 @@ class Finding:
 
 def findings(report: Report, overviews: Overviews) -> list[Finding]:
     answers = [_compared(report, name, overviews[name]) for name in report.comparisons]
+    if has_leaderboard(report):
+        answers = [_leader(report, overviews, dict(zip(report.comparisons, answers, strict=True)))]
     return [*_checks(report), *(answers or [_uncompared(report, overviews)])]
 
 
@@ -63,11 +74,13 @@ def _compared(report: Report, name: str, overviews: dict[str, Overview]) -> Find
         _calibration(report, str(report.baseline)),
         _verdicts_in_slices(overviews),
         _concerns(report, name, overviews),
+        search_sentence(report, name),
         _detectable(found),
-        _noise(report) if overall_verdict(found) else _certain_change(report, name),
+        _noise(report, name) if overall_verdict(found) else _certain_change(report, name),
     ]
     verdict = overall_verdict(found)
     has_bad_slice = any(len(each.standing_out()) for each in overviews.values())
+    has_bad_slice |= any(each.model == name for each in report.found)
     has_failed = any(not check.passed for check in report.checks if check.model == name)
     off = miscalibration(report[name])
     is_marred = verdict == "better" and (has_bad_slice or has_failed or off)
@@ -76,6 +89,41 @@ def _compared(report: Report, name: str, overviews: dict[str, Overview]) -> Find
         joint = "but" if verdict == "better" else "and" if verdict else f"and {label(name)}"
         headline = f"{headline[:-1]}, {joint} {off}."
     return Finding(headline, list(filter(None, details)), None if is_marred else verdict)
+
+
+def _leader(report: Report, overviews: Overviews, answers: dict[str, Finding]) -> Finding:
+    """The best model, and then whatever is wrong with any other."""
+    metric, names = standings(report)
+    if len(names) < 2:
+        return Finding(f"The {metric.title} is undefined on these rows.", [])
+    (best, second, *_), lead, focus = names, report.lead, model_in_focus(report)
+    ending = {
+        "better": f"and is clearly ahead of {label(second)}",
+        "inconclusive": f"but cannot be told from {label(second)}",
+    }.get(str(lead and lead.verdict), f"but its lead over {label(second)} could not be tested")
+    headline = f"{label(best)} is the best of {len(names)} models on {metric.title}, {ending}."
+    details = [_change(metric.title, lead, report.level)] if lead else []
+    # What every answer ends with is said once, at the end.
+    noise = _noise(report, focus)
+    details += [
+        answers[focus].headline,
+        *(each for each in answers[focus].details if each != noise),
+    ]
+    for name in (each for each in report.comparisons if each != focus):
+        is_worse = bool(_located(overviews[name], worse=True))
+        faults = [
+            _calibration(report, name),
+            _verdicts_in_slices(overviews[name]) * is_worse,
+            _concerns(report, name, overviews[name]),
+            search_sentence(report, name) * any(each.model == name for each in report.found),
+        ]
+        if any(faults[1:]):
+            faults[0] = faults[0] or f"{label(name)}:"
+        details.append(" ".join(filter(None, faults)))
+    details.append(noise * (noise in answers[focus].details))
+    is_clear = focus == best and lead is not None and lead.verdict == "better"
+    verdict = answers[focus].verdict if is_clear or answers[focus].verdict == "worse" else None
+    return Finding(headline, list(filter(None, details)), verdict)
 
 
 def _calibration(report: Report, name: str) -> str:
@@ -127,9 +175,14 @@ def _detectable(found: dict[Metric, Difference]) -> str:
     return f"This test set would find a gain in {metric.title} of {gain} four times in five."
 
 
-def _noise(report: Report) -> str:
-    unit = report.independent
-    return f"This allows for the test set's noise, with {unit} independent, and not for training's."
+def _noise(report: Report, name: str) -> str:
+    units, *clusters = report.independent
+    opening = f"This allows for the test set's noise, with {units} independent"
+    if clusters:
+        opening += " but for what their clusters share"
+    if recipes := [label(each) for each in (name, report.baseline) if each in report.runs]:
+        return f"{opening}, and for training's, from the runs of {listed(recipes)}."
+    return f"{opening}, and not for training's."
 
 
 def _certain_change(report: Report, name: str) -> str:
@@ -200,6 +253,7 @@ def _uncompared(report: Report, overviews: Overviews) -> Finding:
         _concerns(report, name, overviews[name], label(name) if len(overviews) > 1 else "It")
         for name in overviews
     ]
+    concerns += [search_sentence(report, name) for name in report.searched]
     if not values:
         return Finding(
             f"The {first.title} is undefined on these rows.", list(filter(None, concerns))
@@ -219,7 +273,7 @@ def _uncompared(report: Report, overviews: Overviews) -> Finding:
             f"{label(best)} has {article} {first.title} of {value}{f', and {off}' if off else ''}."
         )
         details += [_beside(metrics, each) for each in others if each.shows_interval]
-        details.append(_noise(report) if "interval is" in details[0] else "")
+        details.append(_noise(report, best) if "interval is" in details[0] else "")
     elif len(leaders) > 1:
         headline, details = f"{listed(leaders)} share {extreme}", concerns
     else:

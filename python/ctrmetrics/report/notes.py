@@ -29,6 +29,12 @@ def cause(note: Note) -> str:
     return note.cause or note.effect
 
 
+def comparison_notes(report: Report, name: str) -> list[Note]:
+    """What holds for one of the two models is said once, under the metrics."""
+    said = {cause(text) for each in (name, str(report.baseline)) for text in reasons(report[each])}
+    return [text for text in reasons(report.comparisons[name]) if cause(text) not in said]
+
+
 def by_reason(notes: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     """Turn the notes of each subject into the subjects of each note."""
     subjects: dict[str, list[str]] = {}

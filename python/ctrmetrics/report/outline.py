@@ -11,11 +11,14 @@ from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.report.calibration import field_rows
 from ctrmetrics.report.findings import Finding, findings
-from ctrmetrics.report.notes import cause, model_notes, reasons
+from ctrmetrics.report.found import found_tables
+from ctrmetrics.report.leaderboard import leaderboard
+from ctrmetrics.report.notes import comparison_notes, model_notes
 from ctrmetrics.report.overview import overview
 from ctrmetrics.report.slices import MOST_TABLES, slice_tables
 from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
-from ctrmetrics.report.verdicts import differences, metrics_of
+from ctrmetrics.report.timeline import Timeline, sparklines, timelines
+from ctrmetrics.report.verdicts import differences, has_leaderboard, metrics_of, model_in_focus
 from ctrmetrics.results import Metrics
 
 if TYPE_CHECKING:
@@ -29,32 +32,50 @@ class Outline:
     findings: list[Finding]
     sample: str
     comparisons: list[Table]
+    #: What a search found, and then the tables in which a slice stands out.
+    worse: list[Table]
     metrics: Table
+    timelines: list[Timeline]
+    series: list[Table]
     slices: list[Table]
 
     @property
     def tables(self) -> list[Table]:
-        return [*self.comparisons, self.metrics, *self.slices]
+        return [*self.comparisons, *self.worse, self.metrics, *self.series, *self.slices]
 
 
 def outline(report: Report, most_slice_tables: int = MOST_TABLES) -> Outline:
-    comparisons = [_comparison_table(report, name) for name in report.comparisons]
-    comparisons = [table for table in comparisons if table.rows or table.notes]
-    sample = _sample(next(iter(report.models.values())))
+    if has_leaderboard(report):
+        comparisons = [leaderboard(report)]
+    else:
+        comparisons = [_comparison_table(report, name) for name in report.comparisons]
     overviews = {
         name: {by: overview(parts, name) for by, parts in report.slices.items()} for name in report
     }
-    slices = slice_tables(report, overviews, most_slice_tables)
-    return Outline(findings(report, overviews), sample, comparisons, _metrics_table(report), slices)
+    standing_out, slices = slice_tables(report, overviews, most_slice_tables)
+    over_time = timelines(report)
+    return Outline(
+        findings(report, overviews),
+        _sample(next(iter(report.models.values()))),
+        [table for table in comparisons if table.rows or table.notes],
+        [*found_tables(report), *standing_out],
+        _metrics_table(report),
+        over_time,
+        [sparklines(each, model_in_focus(report)) for each in over_time],
+        slices,
+    )
 
 
 def _sample(metrics: Metrics) -> str:
-    rows, clicks = digits.counted(metrics.rows, "row"), digits.counted(metrics.positives, "click")
+    rows, clicks = (
+        digits.counted(metrics.rows, "row"),
+        digits.counted(metrics.positives, "positive"),
+    )
     parts = [rows, clicks]
     if isinstance(metrics.weight, float):
         parts = [f"{rows} of weight {digits.count(metrics.weight)}", f"{clicks} by weight"]
     if metrics.ctr is not None:
-        parts.append(f"CTR {digits.percent(metrics.ctr)}")
+        parts.append(f"rate {digits.percent(metrics.ctr)}")
     if metrics.effective_groups is not None:
         parts.append(digits.counted(round(metrics.effective_groups), "effective group"))
     return ", ".join(parts) + "."
@@ -84,9 +105,7 @@ def _comparison_table(report: Report, name: str) -> Table:
             delta = digits.estimate(gain.value, gain, signed=True, unit="%")
             spread = digits.interval(gain, signed=True, unit="%")
             rows.append(row("RelaImpr", "", "", delta, spread, "", "", detail=True))
-    # What holds for one of the models is said once, under the metrics.
-    said = {cause(text) for each in (name, str(report.baseline)) for text in reasons(report[each])}
-    notes = [note(text) for text in reasons(pair) if cause(text) not in said]
+    notes = list(map(note, comparison_notes(report, name)))
     if level != report.level:
         models = len(report.comparisons)
         notes.append(f"Verdicts, p-values and intervals are adjusted for testing {models} models.")
@@ -111,14 +130,17 @@ def _metrics_table(report: Report) -> Table:
 
 
 def _metric_rows(report: Report, metric: Metric) -> list[Row]:
-    values, intervals, bounds, by_chance = (
+    values, intervals, bounds, by_chance, spreads = (
         [each.get(key) for each in report.models.values()]
-        for key in (metric.name, *map(metric.key, ("interval", "bounds", "by_chance")))
+        for key in (metric.name, *map(metric.key, ("interval", "bounds", "by_chance", "spread")))
     )
     lows, highs = zip(*map(digits.bounds, bounds), strict=True)
     return [
         row(metric.title, *map(digits.estimate, values, intervals)),
         row(digits.confidence(report.level), *map(digits.interval, intervals), detail=True),
+        row(
+            "spread of runs", *(digits.number(each, significant=2) for each in spreads), detail=True
+        ),
         row("certainly at least", *lows, detail=True),
         row("certainly at most", *highs, detail=True),
         row("if perfect, by chance", *map(digits.number, by_chance), detail=True),
@@ -146,7 +168,7 @@ def _queries_left_out(report: Report) -> list[str]:
         if isinstance(metric.statistic, QueryMean) and sample.get(metric.name) is not None:
             clicked, unclicked = (sample[metric.key(each)] for each in metric.statistic.details)
             return [
-                f"Top-k metrics are over the queries with a click: {clicked:,}. "
+                f"Top-k metrics are over the queries with a positive: {clicked:,}. "
                 f"Left out, with none: {unclicked:,}."
             ]
     return []

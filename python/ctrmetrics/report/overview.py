@@ -12,7 +12,7 @@ from ctrmetrics._kernels import Array
 from ctrmetrics._text import label
 from ctrmetrics.report.digits import listed
 from ctrmetrics.report.verdicts import differences
-from ctrmetrics.results import Comparison
+from ctrmetrics.results import Comparison, FoundSlice
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
@@ -32,6 +32,8 @@ class Overview(NamedTuple):
     is_worse: Array
     #: How bad a slice is that stands out, as worse or for one of its ``concerns``. NaN for others.
     severity: Array
+    #: Its gain on the first metric, or alone that metric's value, where higher is better.
+    standing: Array
 
     def standing_out(self) -> Array:
         """Their positions, the worst first."""
@@ -53,11 +55,22 @@ def overview(parts: Mapping[Any, Report], model: str) -> Overview:
         )
     rows, *flags, severities = np.array(entries, float).reshape(-1, 5).T
     is_tested, is_better, is_worse = (each > 0 for each in flags)
-    return Overview(list(parts), rows, is_tested, is_better, is_worse, severities)
+    return Overview(
+        list(parts), rows, is_tested, is_better, is_worse, severities, np.full(len(rows), np.nan)
+    )
 
 
 def slice_name(by: str, value: object) -> str:
-    return f"{label(by)} = {label(value)}"
+    return f"{label(by)} = " + (f"({label(value)})" if isinstance(value, tuple) else label(value))
+
+
+def found_name(found: FoundSlice) -> str:
+    return " and ".join(
+        f"{label(by)} from {value[0]:.6g} to {value[1]:.6g}"
+        if isinstance(value, tuple) and all(isinstance(end, int | float) for end in value)
+        else slice_name(by, value)
+        for by, value in found.where.items()
+    )
 
 
 def worst_slices(slices: Sequence[tuple[float, str, Any]]) -> list[tuple[str, Any]]:

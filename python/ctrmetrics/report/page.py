@@ -19,6 +19,10 @@ from ctrmetrics._text import label
 from ctrmetrics.plot.series import PALETTE
 from ctrmetrics.report import html
 from ctrmetrics.report.outline import outline
+from ctrmetrics.report.provenance import provenance_table
+from ctrmetrics.report.slices import MOST_TABLES
+from ctrmetrics.report.time_plots import draw_series, draw_volume
+from ctrmetrics.report.timeline import Timeline
 from ctrmetrics.results import RocCurve
 
 if TYPE_CHECKING:
@@ -33,6 +37,8 @@ _TEMPLATES = jinja2.Environment(
 )
 # Small enough to mail. Tables of slices give way to keep a page under it.
 _MOST_BYTES = 1_000_000
+_MOST_TIMELINES = 2
+_LONGEST_TITLE = 200
 _INK = "#565d68"
 _STYLE: dict[str, Any] = {
     "figure.figsize": (4.6, 3.3),
@@ -65,23 +71,29 @@ class _Plot:
     address: str
 
 
-def render(report: Report) -> str:
+def render(report: Report, title: str | None) -> str:
     # More models than colours could not be told apart.
     names = list(report.models)[: len(PALETTE)]
+    contents, colours = outline(report), dict(zip(names, PALETTE, strict=False))
     with matplotlib.style.context(["default", _STYLE]):
-        plots = _plots(_only(report, names, names))
+        plots = {
+            f"Over {label(each.by)}": _time_plots(each, colours)
+            for each in contents.timelines[:_MOST_TIMELINES]
+        }
+        plots["Curves"] = _plots(_only(report, names, names))
     fill = partial(
         _TEMPLATES.get_template("page.html.j2").render,
         section=html.section,
+        title=None if title is None else label(title, _LONGEST_TITLE),
+        provenance=provenance_table(report),
         plots=plots,
-        legend=[(label(name), colour) for name, colour in zip(names, PALETTE, strict=False)],
+        legend=[(label(name), colour) for name, colour in colours.items()],
         unplotted=len(report.models) - len(names),
     )
-    contents = outline(report)
     page = fill(outline=contents)
-    while len(page.encode()) >= _MOST_BYTES and len(contents.slices) > 1:
-        contents = outline(report, most_slice_tables=len(contents.slices) // 2)
-        page = fill(outline=contents)
+    most = min(len(contents.worse) + len(contents.slices), MOST_TABLES)
+    while len(page.encode()) >= _MOST_BYTES and (most := most // 2):
+        page = fill(outline=outline(report, most_slice_tables=most))
     return page
 
 
@@ -102,13 +114,13 @@ def _plots(report: Report) -> list[_Plot]:
         caption = "Higher is better. Dotted: a random order."
         plots.append(_Plot("ROC", caption, _image(plot.roc, report)))
     if any(curves.pr for curves in report.curves.values()):
-        caption = "Higher is better. Dotted: the overall click rate."
+        caption = "Higher is better. Dotted: the overall rate."
         plots.append(_Plot("Precision and recall", caption, _image(plot.pr, report)))
     if any(curves.calibration for curves in report.curves.values()):
-        caption = "Below the dotted line, a model predicts too many clicks."
+        caption = "Below the dotted line, a model predicts too many positives."
         plots.append(_Plot("Calibration", caption, _image(plot.calibration, report)))
 
-    caption = "Solid: clicks. Dashed: non-clicks."
+    caption = "Solid: positives. Dashed: negatives."
     if len(rocs) > 2 or not all(map(_within_unit, rocs.values())):
         # On one axis, they would tangle or be on different scales.
         for name in rocs:
@@ -119,15 +131,31 @@ def _plots(report: Report) -> list[_Plot]:
     return plots
 
 
+def _time_plots(timeline: Timeline, colours: dict[str, str]) -> list[_Plot]:
+    plots = [
+        _Plot(
+            each.title[0].upper() + each.title[1:],
+            "A band is each period's interval.",
+            _image(partial(draw_series, timeline, each), colours),
+        )
+        for each in timeline.series
+    ]
+    return [*plots, _Plot("Volume", "The rows of each period.", _image(draw_volume, timeline))]
+
+
 def _within_unit(curve: RocCurve) -> bool:
     scores = curve.thresholds[1:]
     return bool(np.all((scores >= 0) & (scores <= 1)))
 
 
-def _image(draw: Callable[..., Any], report: Report) -> str:
+def _image(draw: Callable[..., Any], source: object) -> str:
     """A plot as a ``data:`` address. Its legend is left to the browser, which has more fonts."""
     figure = Figure()
-    draw(report, ax=figure.add_subplot()).get_legend().remove()
+    draw(source, ax=(ax := figure.add_subplot()))
+    if legend := ax.get_legend():
+        legend.remove()
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    figure.savefig(
+        svg, format="svg", dpi=130, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    )
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -9,7 +9,15 @@ from typing import Any
 from ctrmetrics._extras import needs_extra
 from ctrmetrics.report import export, html, markdown, terminal
 from ctrmetrics.report.outline import outline
-from ctrmetrics.results import Check, Comparison, Curves, FieldCalibration, Metrics
+from ctrmetrics.results import (
+    Check,
+    Comparison,
+    Curves,
+    Difference,
+    FieldCalibration,
+    FoundSlice,
+    Metrics,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,8 +49,18 @@ class Report:
         The names of the metrics that were computed, in their order.
     field_calibration : mapping of str to mapping of str to FieldCalibration
         ``report.field_calibration[by][model]``, wherever the calibration ratio is computed.
-    independent : str
-        What the intervals take to be independent: ``"rows"``, ``"users"`` or ``"queries"``.
+    independent : tuple of str
+        What the intervals take to be independent: rows, users or queries, and any clusters.
+    runs : mapping of str to tuple of str
+        Each recipe's training runs.
+    found : tuple of FoundSlice
+        What a search found for each model, the worst first.
+    searched : mapping of str to int or None
+        How many slices it tested for each, unless it had nothing to go by.
+    lead : Difference or None
+        From three models up, the best against the second, on the first metric.
+    made_with : mapping
+        The files, columns and options, as in the JSON's ``provenance``.
 
     Examples
     --------
@@ -64,7 +82,12 @@ class Report:
     checks: tuple[Check, ...] = ()
     concerns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     metrics: tuple[str, ...] = ()
-    independent: str = "rows"
+    independent: tuple[str, ...] = ("rows",)
+    runs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    found: tuple[FoundSlice, ...] = ()
+    searched: Mapping[str, int | None] = field(default_factory=dict)
+    lead: Difference | None = None
+    made_with: dict[str, Any] = field(default_factory=dict, compare=False)
     field_calibration: Mapping[str, Mapping[str, FieldCalibration]] = field(
         default_factory=dict, compare=False
     )
@@ -116,11 +139,11 @@ class Report:
         """The printed report as GitHub-flavoured Markdown."""
         return markdown.render(outline(self))
 
-    def to_html(self) -> str:
+    def to_html(self, *, title: str | None = None) -> str:
         """A web page with the tables and plots, which loads nothing. Needs the ``plot`` extra.
 
         Save it as UTF-8.
         """
         with needs_extra("plot", "Report.to_html"):
             from ctrmetrics.report import page
-        return page.render(self)
+        return page.render(self, title)

@@ -15,8 +15,16 @@ from ctrmetrics.report.findings import Overviews
 from ctrmetrics.report.notes import by_reason, reasons
 from ctrmetrics.report.overview import Overview
 from ctrmetrics.report.table import Cell, Column, Row, Table, note
-from ctrmetrics.report.verdicts import differences, metrics_of, overall_verdict, titles_with
-from ctrmetrics.results import Comparison, Difference, Verdict
+from ctrmetrics.report.timeline import in_time_order
+from ctrmetrics.report.verdicts import (
+    differences,
+    has_leaderboard,
+    metrics_of,
+    model_in_focus,
+    overall_verdict,
+    verdict_words,
+)
+from ctrmetrics.results import Comparison, Difference
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
@@ -25,6 +33,10 @@ if TYPE_CHECKING:
 LARGEST_SLICES = 24
 # So do the days of a month.
 WORST_SLICES = 30
+# Of more periods than this, only those that stand out are shown, up to so many.
+_ALL_PERIODS, _WORST_PERIODS = 31, 100
+# Where no test could pick out a bad slice, so many of the lowest are shown.
+_LOWEST_SLICES = 3
 # Nobody reads more; the records are the way to look through them.
 MOST_TABLES = 20
 # A table of one model has room for this many metrics. Of more, it shows those that matter most.
@@ -34,21 +46,30 @@ _ELSEWHERE = "The JSON and the records hold them all."
 _ADJUSTED = "Verdicts, p-values and intervals are adjusted for the number of tests in all slices."
 
 
-def slice_tables(report: Report, overviews: Overviews, most: int) -> list[Table]:
-    """Those with a slice that stands out come first. The baseline has no others."""
+def slice_tables(
+    report: Report, overviews: Overviews, most: int
+) -> tuple[list[Table], list[Table]]:
+    """Those with a slice that stands out, and the others. A leaderboard has those of its best."""
     wanted = [(by, name) for by, parts in report.slices.items() for name in report.models if parts]
     urgent = [(by, name) for by, name in wanted if len(overviews[name][by].standing_out())]
-    usual = [(by, name) for by, name in wanted if name in (report.comparisons or report.models)]
+    shown = (
+        [model_in_focus(report)] if has_leaderboard(report) else report.comparisons or report.models
+    )
+    usual = [(by, name) for by, name in wanted if name in shown]
     chosen = list(dict.fromkeys([*urgent, *usual]))
     tables = [_table(report, by, name, overviews[name][by]) for by, name in chosen[:most]]
     if left_out := len(chosen) - len(tables):
         omission = f"Left out: {digits.counted(left_out, 'more table')} of slices. {_ELSEWHERE}"
         tables[-1] = replace(tables[-1], notes=[*tables[-1].notes, omission])
-    return tables
+    return tables[: len(urgent)], tables[len(urgent) :]
 
 
 def _table(report: Report, by: str, name: str, overview: Overview) -> Table:
-    positions, notes = _chosen(overview)
+    is_judged = any(overview.is_tested) or metrics_of(report)[0].chance is not None
+    periods = in_time_order(overview.values)
+    positions, notes = _in_order(overview, periods) if periods else _chosen(overview, is_judged)
+    if not positions:
+        return Table(f"By {label(by)}: {label(name)}", [], [], notes)
     shown = {overview.values[at]: report.slices[by][overview.values[at]] for at in positions}
     if compared := _compared_metric(report, name, shown):
         metric, title = compared, f"By {label(by)}: {label(name)} against {label(report.baseline)}"
@@ -89,7 +110,23 @@ def _table(report: Report, by: str, name: str, overview: Overview) -> Table:
     return replace(table, notes=notes + _reasons(report, by, with_gaps, name))
 
 
-def _chosen(overview: Overview) -> tuple[list[int], list[str]]:
+def _in_order(overview: Overview, periods: Mapping[Any, Any]) -> tuple[list[int], list[str]]:
+    position_of = {value: at for at, value in enumerate(overview.values)}
+    positions = [position_of[value] for value in (*periods, None) if value in position_of]
+    if len(positions) <= _ALL_PERIODS:
+        return positions, []
+    standing_out = overview.standing_out()
+    shown, total = (
+        set(standing_out[:_WORST_PERIODS].tolist()),
+        digits.counted(len(positions), "period"),
+    )
+    which = f"the worst {len(shown)} of " * (len(shown) < len(standing_out))
+    which += f"the {len(standing_out):,} that stand{'s' * (len(standing_out) == 1)} out"
+    text = f"Shown, of {total}: {which}." if shown else f"None of the {total} stands out."
+    return [at for at in positions if at in shown], [f"{text} {_ELSEWHERE}"]
+
+
+def _chosen(overview: Overview, is_judged: bool) -> tuple[list[int], list[str]]:
     """The slices to show, and a note on which those are unless they are all, in their order."""
     standing_out, others = overview.standing_out(), np.flatnonzero(np.isnan(overview.severity))
     parts = []
@@ -98,8 +135,13 @@ def _chosen(overview: Overview) -> tuple[list[int], list[str]]:
     elif len(standing_out):
         parts.append(f"the {len(standing_out)} that stand{'s' * (len(standing_out) == 1)} out")
     if len(others) > LARGEST_SLICES:
-        others = others[np.argsort(-overview.rows[others], kind="stable")[:LARGEST_SLICES]]
-        parts.append(f"the {LARGEST_SLICES} largest{' others' * len(parts)}")
+        lowest = others[np.argsort(overview.standing[others])[: 0 if is_judged else _LOWEST_SLICES]]
+        lowest = lowest[~np.isnan(overview.standing[lowest])]
+        parts += [f"the {len(lowest)} worst by value"] * bool(len(lowest))
+        others = np.setdiff1d(others, lowest)
+        largest = others[np.argsort(-overview.rows[others], kind="stable")[:LARGEST_SLICES]]
+        parts.append(f"the {len(largest)} largest{' others' * bool(parts)}")
+        others = np.concatenate([lowest, largest])
     elif parts and len(others):
         parts.append("the others")
     positions, total = (
@@ -169,7 +211,7 @@ def _value(part: Report, name: str, metric: Metric) -> Cell:
 def _metrics_columns(first: Metric, others: list[Metric], level: float) -> list[Column]:
     return [
         Column("rows", "count"),
-        Column("CTR", "count", minor=2),
+        Column("rate", "count", minor=2),
         Column(first.title),
         Column(digits.confidence(level)),
         Column("certainly at least"),
@@ -211,7 +253,7 @@ def _comparison_columns(metric: Metric, level: float) -> list[Column]:
 def _comparison_cells(part: Report, name: str, metric: Metric) -> list[Cell]:
     first, concerns = _difference(part, name, metric), part.concerns.get(name, ())
     found = differences(part, part.comparisons.get(name, Comparison()))
-    words = [*filter(None, [_verdicts(found, metric)]), *map(note, concerns)]
+    words = [*filter(None, [verdict_words(found, metric)]), *map(note, concerns)]
     return [
         Cell(digits.count(part[name].rows)),
         _value(part, name, metric),
@@ -223,14 +265,3 @@ def _comparison_cells(part: Report, name: str, metric: Metric) -> list[Cell]:
         Cell(digits.p_value(first.p_value if first else None)),
         Cell("; ".join(words) or digits.EMPTY, "worse" if concerns else overall_verdict(found)),
     ]
-
-
-def _verdicts(found: dict[Metric, Difference], first: Metric) -> str | None:
-    """One word where every metric agrees, or else the metrics that have a clear verdict."""
-    if first in found and len({each.verdict for each in found.values()}) == 1:
-        return found[first].verdict
-    clear: tuple[Verdict, ...] = ("worse", "better")
-    phrases = [
-        f"{each} on {', '.join(titles)}" for each in clear if (titles := titles_with(found, each))
-    ]
-    return "; ".join(phrases) or overall_verdict(found)

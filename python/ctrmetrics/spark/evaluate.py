@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
 
-from ctrmetrics._engine.columns import Roles, plan
+from ctrmetrics._engine.columns import Cuts, Roles, plan
 from ctrmetrics._engine.run import run
 from ctrmetrics._metrics.grouped import Weighting
 from ctrmetrics.report import Report
@@ -16,15 +16,20 @@ def evaluate(
     df: DataFrame,
     *,
     label: str,
-    scores: str | Sequence[str] | Mapping[str, str],
+    scores: str | Sequence[str] | Mapping[str, str] = (),
     group: str | None = None,
     query: str | None = None,
+    cluster: str | None = None,
     by: str | Sequence[str | tuple[str, ...]] = (),
+    search: str | Sequence[str] = (),
+    time: str | None = None,
+    every: str | None = None,
     weight: str | None = None,
     count: str | None = None,
     impressions: str | None = None,
     where: str | None = None,
     baseline: str | None = None,
+    runs: Mapping[str, Sequence[str]] | None = None,
     metrics: str | Sequence[str] | None = None,
     require: str | Sequence[str] = (),
     intervals: bool = True,
@@ -48,6 +53,7 @@ def evaluate(
     """
     options = {
         "baseline": baseline,
+        "runs": runs,
         "metrics": metrics,
         "require": require,
         "intervals": intervals,
@@ -56,7 +62,7 @@ def evaluate(
         "logits": logits,
         "keep_rate": keep_rate,
     }
-    roles = Roles(label, group, query, weight, count, impressions, where)
-    request, wanted = plan(names_of(df), roles, scores, by, options)
+    roles = Roles(label, group, query, cluster, weight, count, impressions, where)
+    request, wanted = plan(names_of(df), roles, scores, Cuts(by, search, time, every), options)
     with on_cluster(*select(df, wanted), request) as source:
         return run(source, request)

@@ -51,6 +51,7 @@ _ROWS_READ = "rows read"
 def on_cluster(frame: DataFrame, names: Mapping[str, str], request: Request) -> Iterator["_Cached"]:
     """``frame`` has the columns that ``names`` has keys for, in their order."""
     keys, layout, plan = list(names), request.layout, None
+    packing.refuse_search(layout)
     if layout.has_lists:
         frame, keys = (
             frame.withColumn(QUERIES, functions.monotonically_increasing_id()),
@@ -107,7 +108,7 @@ class _Cached:
         self, packed: DataFrame, names: Mapping[str, str], layout: Layout, plan: Plan | None
     ) -> None:
         is_receipt = functions.col(KEY) == reading.RECEIPTS
-        self.survey = Survey([SliceValues() for _ in layout.by])
+        self.survey = Survey([SliceValues() for _ in layout.coded])
         with batched_by_rows(packed):
             slices = reading.audit(collect(packed.where(is_receipt)), names, self.survey)
         tables = {
@@ -118,7 +119,7 @@ class _Cached:
         }
         large = plan.large if plan else None
         counts = [len(each.values) for each in self.survey.slicings]
-        unpacker = Unpacker(list(layout.scores), counts, large, len(layout.ids) > 1)
+        unpacker = Unpacker(layout, counts, large)
         self.large_groups = large.count if large else 0
         self._rows, self._reader = packed.where(~is_receipt), _Reader(unpacker, tables)
         self._tasks = plan.tasks if plan else len({partition for partition, _ in tables})

@@ -55,7 +55,7 @@ def counted_exactly(aucs: Floats, totals: Floats) -> tuple[Floats, Array]:
 def _bin_sums(model: ModelRows, edges: Floats) -> tuple[Floats, Floats, Floats]:
     assert model.scale
     assert model.predictions
-    rows, (scores, logits, _) = model.batch.rows, model.predictions
+    rows, (scores, logits, *_) = model.batch.rows, model.predictions
     edges = model.scale.corrected(edges.ravel()).reshape(edges.shape)
     sums = _kernels.active().bin_sums(
         rows.clicks, scores, rows.weights, logits, edges, rows.offsets

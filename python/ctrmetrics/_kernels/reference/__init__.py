@@ -22,6 +22,7 @@ from ctrmetrics._kernels.reference.ranking import (
     rank_groups,
     rank_slices,
 )
+from ctrmetrics._kernels.reference.search import crossed_squares, crossed_sums
 from ctrmetrics._kernels.reference.sketch import Sketch
 from ctrmetrics._kernels.reference.top_k import top_k
 from ctrmetrics._kernels.reference.variance import (
@@ -39,6 +40,8 @@ __all__ = [
     "cluster_sizes",
     "code_runs",
     "count_pairs",
+    "crossed_squares",
+    "crossed_sums",
     "effect_variances",
     "field_jackknife",
     "field_sums",

@@ -83,9 +83,9 @@ def jackknife(
     by_term = []
     for term in terms:
         model, other = models[term.plus.model], models[(term.minus or term.plus).model]
-        values, effects = _outcomes(term.plus.values, each.clicks, model)
+        values, effects = outcomes(term.plus.values, each.clicks, model)
         if term.minus is not None:
-            base_values, base_effects = _outcomes(term.minus.values, each.clicks, other)
+            base_values, base_effects = outcomes(term.minus.values, each.clicks, other)
             values, effects = values - base_values, effects - base_effects
         parts = each.class_sums(values - term.centres[each.slice_of_row, each.clicks.astype(int)])
         if term.divisor == "class":
@@ -98,6 +98,8 @@ def jackknife(
             change = corrections[2] * pooled / (1 - shares[1])
         columns = list(map(each.total, (*parts, change**2)))
 
+        if term.minus is not None:
+            model, other = (each and each.expected() for each in (model, other))
         p = (
             _chances([model, other])
             if model and other
@@ -123,7 +125,8 @@ def _chances(known: Sequence[Predictions]) -> Array:
     return np.asarray(np.mean([probabilities(each.scores, each.logits, None) for each in known], 0))
 
 
-def _outcomes(values: Values, clicks: Array, own: Predictions | None) -> tuple[Array, Array]:
+def outcomes(values: Values, clicks: Array, own: Predictions | None) -> tuple[Array, Array]:
+    """Each row's value and its effect."""
     if values.values is not None:
         if values.kind == "placements":
             return unpack_placements(values.values)

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._kernels.interface import Array, Clustered, Side, Term, Values
+from ctrmetrics._kernels.interface import Array, Clustered, Predictions, Side, Term, Values
 from ctrmetrics._metrics.batch import ModelRows
 from ctrmetrics._metrics.statistics.base import Estimate, Ranking, SliceSizes, Statistic
 from ctrmetrics._stats.intervals import Bounds, logit_interval
@@ -94,8 +94,12 @@ class GroupMean(Statistic):
         """A batch's groups that enter the mean."""
 
     @abstractmethod
-    def floors(self, model: ModelRows, base: ModelRows) -> Floats:
-        """For each of them, the variance of the difference if clicks fell as the models expect."""
+    def effects(self, model: ModelRows) -> Array:
+        """For each row, in float32, what `floors` needs to know of a click there."""
+
+    @abstractmethod
+    def floors(self, model: ModelRows, known: list[Predictions], *effects: Array) -> Floats:
+        """For each group, the variance of a difference if its clicks fell as is ``known``."""
 
     @abstractmethod
     def of_cells(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._kernels.interface import Array, Measure
+from ctrmetrics._kernels.interface import Array, Measure, Predictions
 from ctrmetrics._metrics.batch import Batch, ModelRows
 from ctrmetrics._metrics.statistics.base import SliceSizes
 from ctrmetrics._metrics.statistics.group_means import (
@@ -80,7 +80,7 @@ class QueryMean(GroupMean):
 
     measure: Measure
 
-    member, entry = "query", "a click"
+    member, entry = "query", "a positive"
     details = ("queries", "queries_without_click")
 
     def groups(self, model: ModelRows) -> GroupValues:
@@ -97,17 +97,13 @@ class QueryMean(GroupMean):
         tallies = np.column_stack([clicked, every - clicked, uneven])
         return GroupValues(values, weights, offsets, tallies)
 
-    def floors(self, model: ModelRows, base: ModelRows) -> Floats:
+    def effects(self, model: ModelRows) -> Array:
+        return model.once(_ranked).effects[self.measure]
+
+    def floors(self, model: ModelRows, known: list[Predictions], *effects: Array) -> Floats:
         """A query's value is nearly a sum over its clicks, which are drawn without replacement."""
-        starts, ends, clicks, weights, _, effects, by_group = model.once(_ranked)
-        variances = _kernels.active().effect_variances(
-            starts,
-            ends,
-            None,
-            model.predictions_with(base),
-            effects[self.measure],
-            base.once(_ranked).effects[self.measure],
-        )
+        starts, ends, clicks, weights, _, _, by_group = model.once(_ranked)
+        variances = _kernels.active().effect_variances(starts, ends, None, known, *effects)
         rows = ends - starts
         variances *= clicks * (rows - clicks) / np.maximum(rows - 1, 1)
         if by_group is None:

@@ -28,7 +28,7 @@ _SUMS = ("positives", "negatives", "predicted", "squared_error", "log_loss")
 
 def _probability_sums(model: ModelRows) -> Floats:
     assert model.predictions
-    (scores, logits, eps), rows = model.predictions, model.batch.rows
+    (scores, logits, eps, _), rows = model.predictions, model.batch.rows
     kernel = _kernels.active().probability_sums
     sums = kernel(rows.clicks, scores, rows.weights, logits, eps, offsets=rows.offsets)
     return sums.reshape(-1, len(_SUMS))
@@ -82,7 +82,7 @@ class RowMean(_Mean):
     @staticmethod
     def _probabilities(model: ModelRows) -> Floats:
         assert model.predictions
-        scores, logits, _ = model.predictions
+        scores, logits, *_ = model.predictions
         return _kernels.active().probabilities(scores, logits, None)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
-from ctrmetrics._kernels import Array
+from ctrmetrics._kernels.interface import Array, Predictions
 from ctrmetrics._metrics.batch import Batch, ModelRows
 from ctrmetrics._metrics.grouped import weights_by
 from ctrmetrics._metrics.metric import Metric, ranking_margin
@@ -41,14 +41,15 @@ class _GroupAuc(GroupMean):
         tallies = np.column_stack([np.diff(offsets), sum_runs(rows, offsets)])
         return GroupValues(aucs, weights_by(model.weighting, positives, rows), offsets, tallies)
 
-    def floors(self, model: ModelRows, base: ModelRows) -> Floats:
+    def effects(self, model: ModelRows) -> Array:
+        return model.once(_ranks)[3]
+
+    def floors(self, model: ModelRows, known: list[Predictions], *effects: Array) -> Floats:
         """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
         starts, ends, sampling = model.batch.once(_mixed_groups)
-        _, positives, negatives, midranks = model.once(_ranks)
-        weights, known = model.batch.rows.weights, model.predictions_with(base)
-        variances = _kernels.active().effect_variances(
-            starts, ends, weights, known, midranks, base.once(_ranks)[3]
-        )
+        _, positives, negatives, _ = model.once(_ranks)
+        weights = model.batch.rows.weights
+        variances = _kernels.active().effect_variances(starts, ends, weights, known, *effects)
         scales = positives / negatives
         scales += 1
         variances *= np.square(scales, out=scales)

@@ -45,7 +45,7 @@ METRICS = (
         None,
         position=60,
         shows_interval=True,
-        sentence="It predicts {} times the clicks that were observed.",
+        sentence="It predicts {} times the positives that were observed.",
     ),
     _metric("calibration_error", "calibration error", CalibrationError(), "lower", position=70),
 )

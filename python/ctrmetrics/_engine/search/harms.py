@@ -1,0 +1,129 @@
+"""Each row's part in what is wrong with a model. The parts add up over any partition."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from ctrmetrics import _kernels
+from ctrmetrics._engine.request import Request
+from ctrmetrics._engine.sample import Sample
+from ctrmetrics._kernels.interface import Array
+from ctrmetrics._kernels.reference.ranking import unpack_placements
+from ctrmetrics._metrics.probability import EPS
+from ctrmetrics.results import Floats
+
+# Few enough that each step's arrays stay in cache.
+_BLOCK = 1 << 14
+
+#: For some rows: an impression's harm, how much more that is for a click, and its chance of one.
+_Parts = Callable[[slice], tuple[Floats, Floats, Floats]]
+
+
+class Harms(NamedTuple):
+    #: The metric that a slice's ``delta`` is a difference in.
+    metric: str
+    #: Those of the ``crossed_sums`` kernel, with weights whose mean is 1.
+    terms: Array
+    weights: Array | None
+
+    @property
+    def is_two_sided(self) -> bool:
+        """A lone model does harm by predicting too many clicks, or too few."""
+        return self.metric == "ctr"
+
+    def delta(self, rows: Array) -> float:
+        harm = self.terms[rows, 1].sum(dtype=np.float64)
+        if self.metric == "auc":
+            return float(-harm / self.terms[:, 0].sum(dtype=np.float64))
+        return float(harm / (len(rows) if self.weights is None else self.weights[rows].sum()))
+
+
+def harms_of(
+    sample: Sample, request: Request, name: str, ranked_only: Collection[str]
+) -> Harms | None:
+    """``None`` if there is nothing to go by. A recipe's are the mean of its runs'."""
+    weights, counts = sample.weights, sample.counts
+    if weights is not None:
+        weights = weights.astype(np.float64)
+        weights *= (len(weights) if counts is None else counts.sum()) / weights.sum()
+    if {name, request.baseline}.isdisjoint(ranked_only):
+        metric = "ctr" if request.baseline is None else "log_loss"
+        parts = (_residuals if request.baseline is None else _losses)(sample, request, name)
+    elif request.baseline is not None and 0 < sample.clicks.sum() < len(sample.clicks):
+        metric, parts = "auc", _placements(sample, request, name)
+    else:
+        return None
+
+    terms = np.empty((len(sample.clicks), 4), np.float32)
+    for rows in (slice(start, start + _BLOCK) for start in range(0, len(terms), _BLOCK)):
+        harm, effect, chance = parts(rows)
+        variance, count = effect**2 * chance * (1 - chance), 1 if counts is None else counts[rows]
+        if weights is not None:
+            harm, variance = harm * weights[rows], variance * weights[rows] ** 2 / count
+        for at, column in enumerate((count, harm, variance, chance * count)):
+            terms[rows, at] = column
+    return Harms(metric, terms, weights)
+
+
+def _probabilities(sample: Sample, request: Request, name: str, rows: slice) -> list[Floats]:
+    scales, kernel = request.scales, _kernels.active().probabilities
+    return [
+        kernel(scales[run].corrected(sample.scores[run][rows]), scales[run].logits, None)
+        for run in request.runs[name]
+    ]
+
+
+def _mean(columns: list[Floats]) -> Floats:
+    return columns[0] if len(columns) == 1 else np.mean(columns, axis=0)
+
+
+def _residuals(sample: Sample, request: Request, name: str) -> _Parts:
+    def parts(rows: slice) -> tuple[Floats, Floats, Floats]:
+        p = _mean(_probabilities(sample, request, name, rows))
+        return p - sample.clicks[rows], np.ones(len(p)), p
+
+    return parts
+
+
+def _losses(sample: Sample, request: Request, name: str) -> _Parts:
+    def parts(rows: slice) -> tuple[Floats, Floats, Floats]:
+        new, old = (
+            _probabilities(sample, request, each, rows) for each in (name, str(request.baseline))
+        )
+        if_click = _log_ratio(old, new)
+        if_not = _log_ratio(*([1 - p for p in runs] for runs in (old, new)))
+        effect = if_click - if_not
+        return if_not + effect * sample.clicks[rows], effect, (_mean(new) + _mean(old)) / 2
+
+    return parts
+
+
+def _log_ratio(above: list[Floats], below: list[Floats]) -> Floats:
+    above, below = ([np.maximum(p, EPS) for p in runs] for runs in (above, below))
+    if len(above) == len(below) == 1:
+        return np.asarray(np.log(above[0] / below[0]))
+    return _mean(list(np.log(above))) - _mean(list(np.log(below)))
+
+
+def _placements(sample: Sample, request: Request, name: str) -> _Parts:
+    clicks, kernel = sample.clicks, _kernels.active().rank_slices
+
+    def ranked(model: str) -> tuple[float, Floats]:
+        whole = np.array([0, len(clicks)])
+        found = [
+            kernel(clicks, sample.scores[run], sample.weights, whole, placements=True)
+            for run in request.runs[model]
+        ]
+        by_row = _mean([np.array(unpack_placements(words)) for _, words, _ in found])
+        return float(np.mean([summaries[0, 0] for summaries, _, _ in found])), by_row
+
+    (auc, new), (base_auc, old) = ranked(name), ranked(str(request.baseline))
+    rate = float(np.average(clicks, weights=sample.weights))
+
+    def parts(rows: slice) -> tuple[Floats, Floats, Floats]:
+        lost, effect = old[:, rows] - new[:, rows]
+        harm = (lost - (base_auc - auc) / 2) / np.where(clicks[rows], rate, 1 - rate)
+        return harm, effect / rate, np.full(len(harm), rate)
+
+    return parts

@@ -1,0 +1,122 @@
+//! Adds up each row's terms in every slice of many slicings at once, for the slice search.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f64x4};
+
+use crate::buffer::{scratch, zeroed};
+use crate::cells::{Cell, grow, whole_groups};
+use crate::error::{Error, Result};
+use crate::rows::{BLOCK, CHUNK};
+use crate::segments::add_to;
+use crate::workers::{Workers, ranges};
+
+/// A row's impressions, harm, the variance of that harm, and expected clicks.
+pub type Terms = [f32; 4];
+
+/// The rows that go through every slicing in turn. Their terms stay in the second-level cache.
+const ROWS_AT_ONCE: usize = 8 * BLOCK;
+/// Each task has its own sums, which this many rows a slice pay for.
+const ROWS_PER_SLICE: usize = 8;
+
+/// Two columns of codes, each with how many slices it makes. Higher codes fall into its last one.
+#[derive(Clone, Copy)]
+pub struct Crossing<'a>(pub [(&'a [u16], u16); 2]);
+
+impl Crossing<'_> {
+    pub fn slices(self) -> usize {
+        usize::from(self.0[0].1) * usize::from(self.0[1].1)
+    }
+
+    fn check(self, rows: usize) -> Result<()> {
+        let fits = self.0.iter().all(|&(codes, count)| codes.len() == rows && count > 0);
+        let is_good = fits && self.slices() <= 1 << u16::BITS;
+        if is_good { Ok(()) } else { Err(Error::Misuse("a crossing does not fit the rows")) }
+    }
+
+    #[inline(always)]
+    fn read(self, start: usize, out: &mut [u16]) {
+        let [(first, rows), (second, columns)] = self.0;
+        for (out, (&a, &b)) in out.iter_mut().zip(first[start..].iter().zip(&second[start..])) {
+            *out = a.min(rows - 1).wrapping_mul(columns).wrapping_add(b.min(columns - 1));
+        }
+    }
+}
+
+/// For each crossing, the sums of the terms in each of its slices.
+pub fn crossed_sums(
+    workers: &Workers,
+    terms: &[Terms],
+    crossings: &[Crossing],
+) -> Result<Vec<Vec<f64>>> {
+    crossings.iter().try_for_each(|each| each.check(terms.len()))?;
+    let (level, slices) =
+        (workers.level, crossings.iter().map(|each| each.slices()).sum::<usize>());
+    let tasks = ranges(0..terms.len(), (4 * CHUNK).max(ROWS_PER_SLICE * slices));
+    let parts = workers.map_with(tasks, |(wide, cells): &mut (Vec<[f64; 4]>, Vec<u16>), task| {
+        let mut all = zeroed::<[f64; 4]>(slices)?;
+        for rows in ranges(task, ROWS_AT_ONCE) {
+            let (wide, cells) = (scratch(wide, rows.len())?, scratch(cells, rows.len())?);
+            let mut rest = &mut all[..];
+            dispatch!(level, simd => {
+                wide.iter_mut().zip(&terms[rows.clone()]).for_each(|(wide, own)| *wide = own.map(f64::from));
+                for crossing in crossings {
+                    let sums = rest.split_off_mut(..crossing.slices()).expect("the slices add up");
+                    crossing.read(rows.start, cells);
+                    for (&cell, own) in cells.iter().zip(&*wide) {
+                        let sum = &mut sums[usize::from(cell)];
+                        (f64x4::from_slice(simd, sum) + f64x4::from_slice(simd, own)).store_slice(sum);
+                    }
+                }
+            });
+        }
+        Ok(all)
+    })?;
+    let mut start = 0;
+    let totals = crossings.iter().map(|crossing| {
+        let mut sums = zeroed(4 * crossing.slices())?;
+        parts.iter().for_each(|part| add_to(&mut sums, part[start..].as_flattened()));
+        start += crossing.slices();
+        Ok(sums)
+    });
+    totals.collect()
+}
+
+/// For each slice, the sums over its clusters of the squared harm and the squared expected clicks.
+///
+/// The `groups` rise. Without them, each impression is a cluster.
+pub fn crossed_squares(
+    workers: &Workers,
+    terms: &[Terms],
+    groups: Option<&[u32]>,
+    crossing: Crossing,
+) -> Result<Vec<f64>> {
+    crossing.check(terms.len())?;
+    if groups.is_some_and(|groups| groups.len() != terms.len()) {
+        return Err(Error::Misuse("the columns differ in length"));
+    }
+    let size = (4 * CHUNK).max(ROWS_PER_SLICE * crossing.slices());
+    let level = workers.level;
+    let parts = workers.map(whole_groups(terms.len(), groups, size).into_iter(), |task| {
+        // Each slice's squares so far, and the cluster that it last saw with that cluster's sums.
+        let mut slices = zeroed::<([f64; 2], Cell<2>)>(crossing.slices())?;
+        let mut cells = [0; BLOCK];
+        for rows in ranges(task, BLOCK) {
+            dispatch!(level, _ => crossing.read(rows.start, &mut cells[..rows.len()]));
+            for (row, &cell) in rows.zip(&cells) {
+                let ([count, harm, _, clicks], (squares, last)) =
+                    (terms[row].map(f64::from), &mut slices[usize::from(cell)]);
+                let own = [harm, clicks];
+                match groups {
+                    Some(groups) => add_to(squares, &grow(last, groups[row], own)),
+                    None => add_to(squares, &own.map(|part| part * part / count.max(1.0))),
+                }
+            }
+        }
+        Ok(slices)
+    })?;
+    let mut totals = zeroed(2 * crossing.slices())?;
+    for part in &parts {
+        totals.chunks_mut(2).zip(part).for_each(|(total, (squares, _))| add_to(total, squares));
+    }
+    Ok(totals)
+}

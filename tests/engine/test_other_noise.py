@@ -1,0 +1,144 @@
+"""Training runs, and clusters that are crossed with the groups."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from workloads import sigmoid
+
+import ctrmetrics as cm
+from ctrmetrics.cli import main
+
+Y, USERS, ADS = [1, 0, 1, 0, 1, 0, 0, 1], list("aaabbccd"), list("xyyxzyzz")
+OLD, NEW = [0.6, 0.5, 0.3, 0.4, 0.2, 0.3, 0.1, 0.7], [0.8, 0.3, 0.5, 0.6, 0.4, 0.2, 0.1, 0.7]
+RUNS = {"a": ["a0", "a1"], "b": ["b0", "b1", "b2"]}
+
+
+@pytest.fixture(scope="module")
+def log():
+    rng, rows = np.random.default_rng(0), 1200
+    z, day = rng.normal(-1, 1, rows), rng.integers(12, size=rows)
+    errors = {"a0": 0.9, "a1": 1.2, "b0": 0.2, "b1": 0.6, "b2": 0.4}
+    models = {
+        name: sigmoid(z + rng.normal(0, error, rows) + rng.normal(0, error, 12)[day])
+        for name, error in errors.items()
+    }
+    others = {"user": rng.integers(25, size=rows), "day": day, "site": rng.integers(2, size=rows)}
+    return pd.DataFrame({"y": rng.random(rows) < sigmoid(z), **models, **others})
+
+
+def test_the_worked_example_of_two_ways(backend):
+    found = cm.compare(Y, NEW, OLD, groups=USERS, clusters=ADS).auc
+    assert found.stderr**2 == pytest.approx(0.06423611)
+    assert found.p_value == pytest.approx(2 * stats.t.sf(7 / 32 / found.stderr, 5 / 3))
+
+
+@pytest.mark.parametrize("metric", ["auc", "log_loss"])
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_the_variance_is_that_of_both_ways_less_that_of_their_pairs(
+    backend, log, metric, has_groups
+):
+    def variance(rows, **ids):
+        return cm.compare(rows["y"], rows["b0"], rows["a0"], **ids)[metric].stderr ** 2
+
+    options = {"label": "y", "scores": ["a0", "b0"], "group": "user" if has_groups else None}
+    report = cm.evaluate_table(log, **options, cluster="day", by="site")
+    for part, rows in ((report, log), (report.slices["site"][1], log[log["site"] == 1])):
+        users = rows["user"] if has_groups else rows.index
+        by_user, by_day, by_pair = (
+            variance(rows, groups=each) for each in (users, rows["day"], users * 99 + rows["day"])
+        )
+        expected = max(by_user + by_day - by_pair, by_user, by_day)
+        assert part.comparisons["b0"][metric].stderr ** 2 == pytest.approx(expected)
+    assert "independent but for what their clusters share" in report.to_text(width=300)
+
+
+def test_a_mean_over_groups_and_a_slice_of_one_cluster_go_by_the_groups(log):
+    options = {"label": "y", "scores": ["a0", "b0"], "group": "user", "by": "day"}
+    crossed, plain = (cm.evaluate_table(log, **options, cluster=each) for each in ("day", None))
+    assert crossed.comparisons["b0"].gauc == plain.comparisons["b0"].gauc
+    assert crossed.slices["day"][3].comparisons == plain.slices["day"][3].comparisons
+
+
+def test_one_cluster_gives_no_interval_and_says_why(log):
+    found = cm.auc_interval(log["y"], log["a0"], clusters=np.zeros(len(log)))
+    assert found.low is None
+    assert "one cluster" in found.notes[0]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("metric", ["log_loss", "gauc", "ndcg@5"])
+def test_a_recipes_variance_adds_that_of_its_runs_to_the_test_sets(log, metric, streaming):
+    def values(rows):
+        report = cm.evaluate_table(
+            rows,
+            label="y",
+            scores=[*RUNS["a"], *RUNS["b"]],
+            group="user",
+            metrics=metric,
+            intervals=False,
+        )
+        return [np.array([report[run][metric] for run in RUNS[name]]) for name in "ab"]
+
+    a, b = values(log)
+    gaps = [
+        np.subtract(*map(np.mean, values(log[log["user"] != user])[::-1])) for user in range(25)
+    ]
+    parts = (
+        a.var(ddof=1) / 2,
+        b.var(ddof=1) / 3,
+        24 / 25 * ((np.array(gaps) - (b.mean() - a.mean())) ** 2).sum(),
+    )
+    report = cm.evaluate_table(
+        log, label="y", runs=RUNS, group="user", metrics=metric, streaming=streaming
+    )
+    found = report.comparisons["b"][metric]
+    assert (list(report), report.baseline) == (["a", "b"], "a")
+    assert (found.model, report["b"][f"{metric}_spread"]) == pytest.approx(
+        (b.mean(), b.std(ddof=1))
+    )
+    assert found.stderr**2 == pytest.approx(sum(parts))
+    df = sum(parts) ** 2 / sum(part**2 / df for part, df in zip(parts, (1, 2, 23.5), strict=True))
+    assert found.high - found.delta >= 0.99 * stats.t.ppf(0.975, df) * found.stderr
+
+
+def test_runs_that_are_all_alike_are_their_one_model(backend, log):
+    models = {"old": log["a0"], "first": log["b0"], "second": log["b0"]}
+    options = {"groups": log["user"], "by": log["site"], "require": "new.auc:better"}
+    recipe = cm.evaluate(log["y"], models, runs={"new": ["first", "second"]}, **options)
+    alone = cm.evaluate(log["y"], {"old": log["a0"], "new": log["b0"]}, **options)
+    for ours, theirs in zip(recipe.to_records(), alone.to_records(), strict=True):
+        numbers = {key: value for key, value in theirs.items() if isinstance(value, float)}
+        assert {key: ours[key] for key in numbers} == pytest.approx(numbers, rel=1e-6)
+    text = recipe.to_text(width=300)
+    assert "and for training's, from the runs of new." in text
+    assert "spread of runs" in text
+
+
+@pytest.mark.parametrize(
+    ("runs", "message"),
+    [
+        ({"a": ["a0"]}, "two runs or more"),
+        ({"a": ["a0", "a0"]}, "each named only once"),
+        ({"a": ["a0", "a1"], "b": ["a1", "b0"]}, "each named only once"),
+        ({"a0": ["a0", "a1"]}, "both a recipe and a model"),
+        ({"a": ["a0", "c"]}, "names 'c', but the models are"),
+    ],
+)
+def test_refusals(log, runs, message):
+    with pytest.raises(ValueError, match=message):
+        cm.evaluate(log["y"], log[["a0", "a1", "b0"]], runs=runs)
+
+
+def test_the_command_takes_a_file_for_each_run(log, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    log[["y", "day"]].to_csv("labels.csv", index=False)
+    words = "eval labels.csv --label y --cluster day --runs a=a0,a1 --runs b=b0,b1,b2 --baseline b"
+    for run in (*RUNS["a"], *RUNS["b"]):
+        np.save(run, log[run].to_numpy())
+        words += f" --model {run}={run}.npy"
+    assert main([*words.split(), "--format", "json"]) == 0
+    expected = cm.evaluate_table(log, label="y", runs=RUNS, cluster="day", baseline="b").to_dict()
+    assert json.loads(capsys.readouterr().out)["comparisons"] == expected["comparisons"]
