@@ -28,6 +28,7 @@ def as_r_writes(frame, path):
 SAVERS = {
     "csv": pd.DataFrame.to_csv,
     "parquet": pd.DataFrame.to_parquet,
+    "feather": pd.DataFrame.to_feather,
     "parquet with its index": lambda frame, path: frame.to_parquet(path, index=True),
 }
 
@@ -97,3 +98,12 @@ def test_by_position_overrides_ids_that_disagree(run, report_of):
     write({"l": "id,y\n" + lines("{row},{y}"), "p": "id,p\n" + lines("{row}0,{p}")})
     assert "--id id, or pass --by-position" in refusal(run(PAIR))
     assert rows_and_auc(report_of(PAIR.removeprefix("eval"), "--by-position")) == (4, AUC)
+
+
+@pytest.mark.parametrize("save", SAVERS.values())
+def test_an_index_that_is_only_reversed(run, report_of, frame, save):
+    save(frame[["y"]], "l")
+    save(frame[["p"]][::-1], "p")
+    assert "--id index" in refusal(run(MODEL))
+    found = rows_and_auc(report_of(MODEL.removeprefix("eval"), "--id index"))
+    assert found == pytest.approx((500, roc_auc_score(frame.y, frame.p)))

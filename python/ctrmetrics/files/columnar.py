@@ -1,7 +1,7 @@
 """What the formats whose columns have types share: batches of arrays, turned into their kinds."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -9,7 +9,7 @@ from ctrmetrics.files.cells import convert
 from ctrmetrics.files.locations import BadCell, FileError, Place, Rows
 from ctrmetrics.files.nested import extract
 from ctrmetrics.files.periods import with_dates
-from ctrmetrics.files.reader import Reader, Selection
+from ctrmetrics.files.reader import UNNAMED_INDEX, Reader, RowIndex, Selection
 from ctrmetrics.files.threads import in_order
 
 # A few megabytes a column: large enough to hide the cost of a call, small beside a row group.
@@ -48,6 +48,18 @@ class ColumnarFile(Reader):
     def _use(self, schema: pa.Schema) -> None:
         self._schema = schema
         self.names = tuple(schema.names)
+
+    def _pandas_index(self, count_rows: Callable[[], int]) -> RowIndex | None:
+        # pandas stores an evenly spaced index as its ends, and other tools carry those along.
+        try:
+            (index,) = self._schema.pandas_metadata["index_columns"]
+            if index in self.names:
+                return RowIndex(index, self.names.index(index))
+            values = range(index["start"], index["stop"], index["step"])
+            name = str(index["name"] or UNNAMED_INDEX)
+        except (KeyError, TypeError, ValueError):
+            return None
+        return RowIndex(name, values) if len(values) == count_rows() else None
 
     def _advance(self, done: int, total: int) -> None:
         self.stream.position = (self.stream.size or 0) * done // max(total, 1)

@@ -3,13 +3,14 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 
 import pyarrow as pa
 
 from ctrmetrics.files.columnar import ColumnarFile, Stored, indices_of
 from ctrmetrics.files.locations import FileError, Place
-from ctrmetrics.files.reader import Selection
-from ctrmetrics.files.streams import Stream
+from ctrmetrics.files.reader import RowIndex, Selection
+from ctrmetrics.files.streams import Stream, reading
 
 _MAGIC = b"ARROW1"
 
@@ -29,6 +30,16 @@ class ArrowFile(ColumnarFile):
             if self._has_footer:
                 with suppress(struct.error):
                     self._refuse_several(file, _data_end(file), 2 * _MAGIC)
+
+    @cached_property
+    def row_index(self) -> RowIndex | None:
+        return super().row_index or self._pandas_index(self._count_rows)
+
+    def _count_rows(self) -> int:
+        options = pa.ipc.IpcReadOptions(included_fields=[0])
+        with reading(self.stream.name), self.stream.open() as file:
+            batches = (self._of_file if self._has_footer else self._of_streams)(file, options)
+            return sum(map(len, batches))
 
     def _read(self, selection: Selection, whole: bool) -> Iterator[Stored]:
         indices = indices_of(selection)

@@ -5,7 +5,7 @@ It is slow enough to import that other formats are spared it.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import cached_property
 from itertools import chain, takewhile
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from ctrmetrics.files.columnar import BATCH_ROWS, ColumnarFile, Stored, indices_of
 from ctrmetrics.files.locations import FileError, Place
 from ctrmetrics.files.nested import spelled, type_at
-from ctrmetrics.files.reader import UNNAMED_INDEX, RowIndex, Selected, Selection
+from ctrmetrics.files.reader import RowIndex, Selected, Selection
 from ctrmetrics.files.streams import Stream
 from ctrmetrics.files.threads import in_order
 
@@ -38,17 +38,9 @@ class ParquetFile(ColumnarFile):
             if data_end := self._data_end():
                 self._refuse_several(file, min(data_end, file.size()), b"PAR1PAR1")
 
-    @property
+    @cached_property
     def row_index(self) -> RowIndex | None:
-        # pandas stores an evenly spaced index as its ends, and other tools carry those along.
-        with suppress(KeyError, TypeError, ValueError):
-            (index,) = self._schema.pandas_metadata["index_columns"]
-            if index in self.names:
-                return super().row_index or RowIndex(index, self.names.index(index))
-            values = range(index["start"], index["stop"], index["step"])
-            if len(values) == self._metadata.num_rows:
-                return super().row_index or RowIndex(str(index["name"] or UNNAMED_INDEX), values)
-        return super().row_index
+        return super().row_index or self._pandas_index(lambda: self._metadata.num_rows)
 
     def _data_end(self) -> int:
         if not self._metadata.num_row_groups or not self._metadata.num_columns:

@@ -118,10 +118,14 @@ class Source:
         # In the other parts, a first row such as 0,1 is then not mistaken for a header.
         header = header and any(self.first.names)
         self._options = replace(self._options, header=header, first_names=self.first.names)
-        self.row_index = self.first.row_index
         keys = [key for key in partition_values(part) if not named(key, self.first.names)]
         self.names = self._listed = (*self.first.names, *keys)
         self._columns: list[tuple[int, Steps]] = [(at, ()) for at in range(len(self._listed))]
+
+    @property
+    def row_index(self) -> RowIndex | None:
+        """What labels the first part's rows, if it was saved with that."""
+        return self.first.row_index
 
     def has(self, column: str | int) -> bool:
         """Whether this names any column, or several."""
