@@ -107,3 +107,14 @@ def test_an_index_that_is_only_reversed(run, report_of, frame, save):
     assert "--id index" in refusal(run(MODEL))
     found = rows_and_auc(report_of(MODEL.removeprefix("eval"), "--id index"))
     assert found == pytest.approx((500, roc_auc_score(frame.y, frame.p)))
+
+
+@pytest.mark.parametrize(
+    ("shared", "options"),
+    [("y", "--impressions n"), ("n", "--impressions n"), ("n", "--count n"), ("n", "--weight n")],
+)
+def test_clicks_and_counts_show_an_order(run, frame, shared, options):
+    frame = frame.assign(n=np.arange(500) % 7 + 1)
+    frame[["y", "n"]].to_csv("l", index=False)
+    frame[[shared, "p"]][::-1].to_csv("p", index=False)
+    assert "another order" in refusal(run(MODEL, "--score m:p", options))

@@ -15,6 +15,9 @@ from ctrmetrics.files.position import Request, by_position
 from ctrmetrics.files.source import Columns, Progress, Source
 from ctrmetrics.files.storage import total_size
 
+# The side that holds the test set.
+LABELS = "labels"
+
 # For each side, what to read from it.
 Shares = dict[str, dict[str, Column]]
 
@@ -139,5 +142,7 @@ class Combined(ABC):
         return {side: share for side, share in shares.items() if share or side == self._first}
 
     def _paired(self, shares: Shares, progress: Progress | None, whole: bool) -> Iterator[Rows]:
-        requests = [Request(self._sources[side], share) for side, share in shares.items()]
+        requests = [
+            Request(self._sources[side], share, side == LABELS) for side, share in shares.items()
+        ]
         return by_position(requests, progress, whole=whole, checked=self._checks_order)

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 from pyarrow import types
 
-from ctrmetrics.files.combined import Combined
+from ctrmetrics.files.combined import LABELS, Combined
 from ctrmetrics.files.locations import FileError, Place, shown
 from ctrmetrics.files.names import candidates, describe, is_id_like
 from ctrmetrics.files.position import shared_ids
 from ctrmetrics.files.source import Source
-
-_LABELS = "labels"
 
 
 class ModelFiles(Combined):
@@ -53,11 +51,11 @@ class ModelFiles(Combined):
         by_position: bool = False,
     ) -> None:
         for name in models:
-            if not name or ":" in name or name in (_LABELS, "name", "position"):
+            if not name or ":" in name or name in (LABELS, "name", "position"):
                 problem = "it would be misread in MODEL:COLUMN"
                 raise ValueError(f"a model cannot be called {name!r}, since {problem}")
         joined = [name for name, each in models.items() if _is_joined(each, ids, by_position)]
-        super().__init__({_LABELS: labels, **models}, ids, joined, not by_position)
+        super().__init__({LABELS: labels, **models}, ids, joined, not by_position)
         self._id_names = ids
         for each in ids:
             labels.find(each)
@@ -104,11 +102,11 @@ class ModelFiles(Combined):
     def _is_surely_score(self, source: Source, position: int) -> bool:
         """Not a list, nor whole numbers under a name of the test set's, which may be its labels."""
         kind, name = source.type_of(position), source.names[position - 1]
-        is_copy = not types.is_floating(kind) and bool(name) and self._sources[_LABELS].has(name)
+        is_copy = not types.is_floating(kind) and bool(name) and self._sources[LABELS].has(name)
         return not (types.is_nested(kind) or is_copy)
 
     def _choose(self, holders: list[str], column: str) -> str:
-        if holders[0] != _LABELS and len(holders) > 1:
+        if holders[0] != LABELS and len(holders) > 1:
             raise self._ambiguous(holders, column)
         return holders[0]
 

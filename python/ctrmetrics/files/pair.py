@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctrmetrics.files.combined import Combined, Shares
+from ctrmetrics.files.combined import LABELS, Combined, Shares
 from ctrmetrics.files.position import shared_ids
 from ctrmetrics.files.source import Columns, Source
 
@@ -34,8 +34,8 @@ class Pair(Combined):
     ) -> None:
         if ids and by_position:
             raise ValueError("two files pair either by --id or --by-position, not by both")
-        sources = {"predictions": predictions, "labels": labels}
-        super().__init__(sources, ids, ["labels"] if ids else [], not by_position)
+        sources = {"predictions": predictions, LABELS: labels}
+        super().__init__(sources, ids, [LABELS] if ids else [], not by_position)
         agreed = ids or [f"name:{name}" for name in shared_ids(predictions, labels)]
         self._agreed = [] if by_position else [self._positions(each) for each in agreed]
 

@@ -20,6 +20,7 @@ class Request(NamedTuple):
 
     source: Source
     columns: Columns
+    has_labels: bool
 
     def kinds(self, position: int) -> set[str]:
         """What the column at this position is asked for as."""
@@ -54,7 +55,7 @@ def by_position(
             checks.append((check, first.request, other.request, key))
 
     streams = []
-    for (source, _), columns in zip(requests, wanted, strict=True):
+    for (source, *_), columns in zip(requests, wanted, strict=True):
         if not columns:
             raise FileError(Place(source.name), "holds none of the columns that were asked for")
         streams.append(source.batches(columns, progress, whole=whole))
@@ -92,7 +93,7 @@ def _by_name(source: Source) -> dict[str, _Held]:
 def _shared_columns(requests: Sequence[Request]) -> Iterator[list[_Shared]]:
     """For each name that several sources have, those of their columns that can show an order."""
     holders: dict[str, dict[int, _Held]] = defaultdict(dict)
-    for number, (source, _) in enumerate(requests if len(requests) > 1 else ()):
+    for number, (source, *_) in enumerate(requests if len(requests) > 1 else ()):
         for key, held in _by_name(source).items():
             holders[key][number] = held
 
@@ -104,7 +105,9 @@ def _shared_columns(requests: Sequence[Request]) -> Iterator[list[_Shared]]:
             stored = requests[number].source.type_of(held.position)
             is_whole = is_label or held.is_id or held.name == UNNAMED_INDEX
             is_float = types.is_floating(stored) and not is_whole
-            if not (is_float or types.is_nested(stored) or "number" in asked[number]):
+            # Whole numbers beside the labels are clicks, counts or weights.
+            is_score = "number" in asked[number] and not requests[number].has_labels
+            if not (is_float or is_score or types.is_nested(stored)):
                 as_label = "label" in asked[number] or types.is_boolean(stored)
                 column = Column(held.position, "label" if as_label else "text", optional=True)
                 shared.append(_Shared(number, held, column))
