@@ -118,3 +118,14 @@ def test_clicks_and_counts_show_an_order(run, frame, shared, options):
     frame[["y", "n"]].to_csv("l", index=False)
     frame[[shared, "p"]][::-1].to_csv("p", index=False)
     assert "another order" in refusal(run(MODEL, "--score m:p", options))
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("spelling", [None, "%Y-%m-%dT%H:%M:%S.%f%z"])
+def test_a_time_meets_its_text(run, report_of, frame, zone, spelling):
+    frame = frame.assign(at=pd.date_range("2026-01-01", periods=500, freq="s", tz=zone, unit="ms"))
+    frame[["y", "at"]].to_parquet("l", index=False)
+    frame[["at", "p"]][::-1].to_csv("p", index=False, date_format=spelling)
+    assert "another order" in refusal(run(MODEL))
+    found = rows_and_auc(report_of(MODEL.removeprefix("eval"), "--id at"))
+    assert found == pytest.approx((500, roc_auc_score(frame.y, frame.p)))

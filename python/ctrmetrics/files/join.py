@@ -1,6 +1,7 @@
 """Puts one table's rows in the order of another's, by their ids. Each id must be once in both."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -57,8 +58,18 @@ def reordered(rows: Rows, order: NDArray[np.uint32] | None) -> Rows:
 
 def in_one_type(left: pa.ChunkedArray, right: pa.ChunkedArray) -> list[pa.ChunkedArray] | None:
     """Two columns in one type, so that 7 in Parquet meets "7" in text."""
+    left, right = _as_times(left, right.type), _as_times(right, left.type)
     both = as_one_type([plain(chunk) for chunk in (*left.chunks, *right.chunks)], text=True)
     return None if both is None else [both[: len(left)], both[len(left) :]]
+
+
+def _as_times(values: pa.ChunkedArray, other: pa.DataType) -> pa.ChunkedArray:
+    """Text that is to meet timestamps, as those: each writer spells a time in its own way."""
+    if is_text(values.type) and pa.types.is_timestamp(other):
+        for unit in (other.unit, "ns"):
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                return values.cast(pa.timestamp(unit, other.tz))
+    return values
 
 
 def as_written(ids: pa.ChunkedArray, row: int) -> str:
