@@ -116,3 +116,16 @@ def test_xlearn(report_of, real_data):
     model = ["--model", f"ffm={real_data / 'xlearn_output.txt'}"]
     found = report_of(real_data / "xlearn_small_test.txt", "--label label", model)
     assert rows_and_auc(found) == pytest.approx((200, 0.6052371541501976))
+
+
+def test_nor_have_predictions_in_parts(run, report_of):
+    write({"t": TEST, "m/rank-0.npy": npy(P[:2]), "m/rank-1.npy": npy(P[2:])})
+    assert "the predictions come in 2 parts" in refusal(run("eval", ONE))
+    assert rows_and_auc(report_of(ONE, "--by-position")) == (4, AUC)
+
+
+def test_a_pair_in_parts_says_that_its_order_is_in_doubt(report_of):
+    write({"t/site=a/0": {"y": Y[:2]}, "t/site=b/0": {"y": Y[2:]}, "m": {"p": P}})
+    pair = "m --labels-from t --label y --score p"
+    assert "the labels come in 2 parts" in report_of(pair)["notes"][0]
+    assert "parts" not in str(report_of(pair, "--by-position")["notes"])

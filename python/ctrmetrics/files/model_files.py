@@ -8,7 +8,7 @@ from pyarrow import types
 from ctrmetrics.files.combined import LABELS, Combined
 from ctrmetrics.files.locations import FileError, Place, shown
 from ctrmetrics.files.names import candidates, describe, is_id_like
-from ctrmetrics.files.position import shared_ids
+from ctrmetrics.files.position import doubt_of_order
 from ctrmetrics.files.source import Source
 
 
@@ -23,8 +23,8 @@ class ModelFiles(Combined):
     models : mapping of str to Source
     ids : sequence of str, optional
         Columns that together identify a row. Without them, and for a file of one column, rows
-        pair by position. That is refused if a shared column shows the orders to differ, or if the
-        labels come in several parts and no shared id vouches for their order.
+        pair by position. That is refused if a shared column shows the orders to differ, or if either
+        source comes in several parts and no shared id vouches for their order.
     by_position : bool, default False
         Pair every file that lacks the ids by position, and refuse no order.
 
@@ -61,13 +61,12 @@ class ModelFiles(Combined):
             labels.find(each)
 
         positional = {name: each for name, each in models.items() if name not in joined}
-        for source in positional.values() if len(labels.parts) > 1 and not by_position else ():
-            if not shared_ids(labels, source):
+        for source in () if by_position else positional.values():
+            if doubt := doubt_of_order(labels, source):
                 raise FileError(
                     Place(source.name),
-                    f"can pair only by position, but the labels come in {len(labels.parts)} parts, "
-                    "which its writer may have read in another order; save it with ids and join "
-                    "with --id, or pass --by-position if it follows the natural order of the parts",
+                    f"can pair only by position, but {doubt}; save it with ids and join with --id, "
+                    "or pass --by-position if the rows follow the natural order of the parts",
                 )
         self.notes = tuple(
             f"The rows of {name} ({source.name}) were paired with the labels by position."

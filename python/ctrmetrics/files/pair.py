@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ctrmetrics.files.combined import LABELS, Combined, Shares
-from ctrmetrics.files.position import shared_ids
+from ctrmetrics.files.position import doubt_of_order, shared_ids
 from ctrmetrics.files.source import Columns, Source
 
 
@@ -38,6 +38,8 @@ class Pair(Combined):
         super().__init__(sources, ids, [LABELS] if ids else [], not by_position)
         agreed = ids or [f"name:{name}" for name in shared_ids(predictions, labels)]
         self._agreed = [] if by_position else [self._positions(each) for each in agreed]
+        if not (ids or by_position) and (doubt := doubt_of_order(labels, predictions)):
+            self.notes = (f"The rows were paired by position, but {doubt}.",)
 
     def _positions(self, column: str) -> list[int]:
         return [source.find(column) for source in self._sources.values()]

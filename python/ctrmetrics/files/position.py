@@ -78,6 +78,14 @@ def shared_ids(left: Source, right: Source) -> list[str]:
     ]
 
 
+def doubt_of_order(labels: Source, predictions: Source) -> str | None:
+    """Why rows may not pair by position though nothing shows it: parts have no certain order."""
+    for what, source in (("labels", labels), ("predictions", predictions)):
+        if len(source.parts) > 1 and not shared_ids(labels, predictions):
+            return f"the {what} come in {len(source.parts):,} parts, and no id shows their order"
+    return None
+
+
 def _by_name(source: Source) -> dict[str, _Held]:
     """The columns that a name tells apart, under their folded names."""
     index = source.index_position()
