@@ -68,6 +68,9 @@ def test_the_score_is_found(report_of, content, options):
         (npy(PROBA), "", "--score m:2; of predict_proba's two, the second"),
         ("0,1\n" + lines("0.5,{p}"), "", "--score m:name:1; of predict_proba's two"),
         ({"probability": PROBA.tolist()}, "", "--score m:probability[1]"),
+        ({"p": PROBA.tolist()}, "", "or m:p if the labels are lists"),
+        (npy(PROBA), "--id id --score m:2", "or pass --by-position"),
+        (lines("{row} {p}"), "", "if another is an id, also join with --id"),
         ("y,p\n" + lines("{y},{p}"), "", "has 2 columns of numbers"),
         ("y,p\n" + lines("{y},[{p}]"), "", "has only 'y', which may not be the score"),
         (lines("{p}").replace(".", ","), "", "--decimal"),
@@ -129,3 +132,8 @@ def test_a_pair_in_parts_says_that_its_order_is_in_doubt(report_of):
     pair = "m --labels-from t --label y --score p"
     assert "the labels come in 2 parts" in report_of(pair)["notes"][0]
     assert "parts" not in str(report_of(pair, "--by-position")["notes"])
+
+
+def test_half_of_a_decimal_comma_is_not_offered_as_the_score(run):
+    write({"t": TEST, "m": lines("{p}").replace(".", ",")})
+    assert "--score" not in refusal(run("eval", ONE))

@@ -71,7 +71,8 @@ class Combined(ABC):
             if holders := [side for side, source in self._sources.items() if source.has(column)]:
                 return self._position_of(self._choose(holders, column), column)
         details = "; ".join(
-            f"{each.name}: {describe(each.names)}" for each in self._sources.values()
+            f"{each.name}: {describe(each.names)}{each.first.advice}"
+            for each in self._sources.values()
         )
         nobody = "neither" if len(self._sources) == 2 else "none"
         raise FileError(Place(self.name), f"{nobody} has a column {shown(column)} ({details})")

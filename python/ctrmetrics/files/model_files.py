@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 from pyarrow import types
 
+from ctrmetrics.files.arrays import is_list
 from ctrmetrics.files.combined import LABELS, Combined
 from ctrmetrics.files.locations import FileError, Place, shown
 from ctrmetrics.files.names import candidates, describe, is_id_like
@@ -55,10 +56,12 @@ class ModelFiles(Combined):
                 problem = "it would be misread in MODEL:COLUMN"
                 raise ValueError(f"a model cannot be called {name!r}, since {problem}")
         joined = [name for name, each in models.items() if _is_joined(each, ids, by_position)]
-        super().__init__({LABELS: labels, **models}, ids, joined, not by_position)
-        self._id_names = ids
         for each in ids:
             labels.find(each)
+        for name in joined:
+            _require_ids(models[name], ids)
+        super().__init__({LABELS: labels, **models}, ids, joined, not by_position)
+        self._id_names = ids
 
         positional = {name: each for name, each in models.items() if name not in joined}
         for source in () if by_position else positional.values():
@@ -92,11 +95,20 @@ class ModelFiles(Combined):
             found = (
                 f"has {len(numbers)} columns of numbers" if numbers else "has no column of scores"
             )
+        if source.first.advice:
+            # Naming a column would pick one half of 0,163.
+            raise FileError(Place(source.name), found + source.first.advice)
         floats = [position for position in numbers if types.is_floating(source.type_of(position))]
         example = _spelling(source, (floats or numbers)[-1]) if numbers else "COLUMN"
-        hint = "; of predict_proba's two, the second is the click's" if len(floats) == 2 else ""
+        hint = ""
+        if len(floats) == 2:
+            hint = "; of predict_proba's two, the second is the click's"
+        elif len(numbers) == 1 and is_list(source.type_of(numbers[0])):
+            hint = f", or {model}:{stored[numbers[0] - 1]} if the labels are lists too"
+        elif len(numbers) > 1 and not self._id_names:
+            hint = "; if another is an id, also join with --id"
         problem = f"{found} ({describe(stored)}); name the score, as in --score {model}:{example}"
-        raise FileError(Place(source.name), problem + (source.first.advice or hint))
+        raise FileError(Place(source.name), problem + hint)
 
     def _is_surely_score(self, source: Source, position: int) -> bool:
         """Not a list, nor whole numbers under a name of the test set's, which may be its labels."""
@@ -116,6 +128,16 @@ def _is_joined(source: Source, ids: Sequence[str], by_position: bool) -> bool:
         # Its ids can only be a named range or in its path, for its one column is the score.
         return bool(ids) and has_ids and all(source.find(each) > 1 for each in ids)
     return bool(ids) and (has_ids or not by_position)
+
+
+def _require_ids(source: Source, ids: Sequence[str]) -> None:
+    for each in ids:
+        if not source.has(each):
+            problem = (
+                f"has no column {shown(each)} to join on ({describe(source.names)}); save it with "
+                "the ids, or pass --by-position if its rows are in the order of the labels"
+            )
+            raise FileError(Place(source.name), problem + source.first.advice)
 
 
 def _may_be_score(kind: pa.DataType, name: str, names: Sequence[str]) -> bool:
