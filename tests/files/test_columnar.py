@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyarrow import parquet
+from pyarrow import orc, parquet
 
 from ctrmetrics.files import Column, FileError, Place, Source
 
@@ -170,3 +170,11 @@ def test_paths_that_cannot_be_right(tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(FileError, match="Delta table"):
         scores(tmp_path)
+
+
+def test_orc_files_laid_end_to_end(tmp_path):
+    path = tmp_path / "t.orc"
+    orc.write_table(TABLE, path)
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(FileError, match="several files laid end to end"):
+        Source(path)

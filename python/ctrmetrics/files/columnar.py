@@ -1,5 +1,6 @@
 """What the formats whose columns have types share: batches of arrays, turned into their kinds."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -66,7 +67,7 @@ class ColumnarFile(Reader):
 
     def _refuse_several(self, file: pa.NativeFile, data_end: int, seam: bytes) -> None:
         """In files laid end to end, the last one's footer would lead to the first one's rows."""
-        if seam in file.read_at(min(_FOOTER_BYTES, file.size() - data_end), data_end):
+        if re.search(seam, file.read_at(min(_FOOTER_BYTES, file.size() - data_end), data_end)):
             problem = "is several files laid end to end; name each of them instead"
             raise FileError(Place(self.stream.name), problem)
 

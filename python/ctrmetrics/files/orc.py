@@ -7,6 +7,9 @@ from ctrmetrics.files.reader import Selection
 from ctrmetrics.files.streams import Stream
 from ctrmetrics.files.threads import in_order
 
+# The last field of one file's postscript, that postscript's length, and the next file's start.
+_SEAM = rb"(?s)\x82\xf4\x03\x03ORC.ORC"
+
 
 class OrcFile(ColumnarFile):
     """One ORC file, read a stripe at a time."""
@@ -19,6 +22,7 @@ class OrcFile(ColumnarFile):
             opened = orc.ORCFile(file)
             self._stripes = opened.nstripes
             self._use(opened.schema)
+            self._refuse_several(file, min(opened.content_length, file.size()), _SEAM)
 
     def _read(self, selection: Selection, whole: bool) -> Iterator[Stored]:
         from pyarrow import orc
