@@ -12,6 +12,10 @@ LABELS = "--labels-from l --label y"
     [
         (lines("{y}\t{p}\t1,0,0,1"), "--label 1 --score 2"),
         (lines("{y},{p},1|2|3|4|5"), "--label 1 --score 2"),
+        (lines('{{"a": {row}}}\t{y}\t{p}'), "--label 2 --score 3"),
+        (lines('{{"a": {row}}};{y};{p}'), "--label 2 --score 3"),
+        (lines("[[{row}]]\t{y}\t{p}"), "--label 2 --score 3"),
+        (lines('{{"a": "[x];y", "y": {y}, "p": {p}}}'), NAMES),
         (lines("{y}, {row}, {p}"), "--label 1 --score 3"),
         (lines("1,0,0,1\t{y}\t{p}"), "--label 2 --score 3 --delimiter tab"),
         (COMMAS, f"{LABELS} --score predictions:1 --decimal ,"),

@@ -137,3 +137,12 @@ def test_a_pair_in_parts_says_that_its_order_is_in_doubt(report_of):
 def test_half_of_a_decimal_comma_is_not_offered_as_the_score(run):
     write({"t": TEST, "m": lines("{p}").replace(".", ",")})
     assert "--score" not in refusal(run("eval", ONE))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [str(P), *(pd.DataFrame({"p": P}).to_json(orient=way) for way in ("columns", "split"))],
+)
+def test_plain_json_is_named(run, content):
+    write({"t": TEST, "m.json": content})
+    assert "JSON Lines" in refusal(run("eval t --label y --model m=m.json"))

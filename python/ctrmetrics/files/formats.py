@@ -61,6 +61,8 @@ _WIDE_TEXT = {
 
 _JSON_OBJECT = re.compile(rb'\s*\{\s*["}]')
 _JSON_ARRAY = re.compile(rb"\s*\[\s*[{[]")
+# JSON that is only the first cell of a row.
+_JSON_CELL = re.compile(rb"[^\n]*[]}]([\t\x01][^\s,\]}]|[;|][^]}\n]*\n)")
 
 
 def open_file(stream: Stream, options: TextOptions) -> Reader:
@@ -93,11 +95,13 @@ def _open_text(stream: Stream, options: TextOptions) -> Reader:
                 f"pass --encoding {encoding}, or save it as CSV UTF-8"
             )
             raise FileError(Place(stream.name), problem)
-    if _JSON_ARRAY.match(stream.head):
+    is_array = _JSON_ARRAY.match(stream.head) or (stream.suffix, stream.head[:1]) == (".json", b"[")
+    if is_array and not _JSON_CELL.match(stream.start):
         problem = "is one JSON array; save it as JSON Lines, with one object on each line"
         raise FileError(Place(stream.name), problem)
     start = first_lines(stream, options)
-    if _JSON_OBJECT.match(start) or (stream.suffix in (".jsonl", ".ndjson") and start.strip()):
+    is_object = _JSON_OBJECT.match(start) and not _JSON_CELL.match(start)
+    if is_object or (stream.suffix in (".jsonl", ".ndjson") and start.strip()):
         return JsonLinesFile(stream, options, start)
     if not options.separator and holds_examples(start, options):
         return ExampleFile(stream, options)

@@ -32,10 +32,9 @@ from ctrmetrics.files.nested import VECTOR, extract, is_vector, type_at
 from ctrmetrics.files.reader import Selected, Selection, TextOptions
 from ctrmetrics.files.streams import Stream
 
-_NOT_AN_OBJECT = (
-    "is not one whole JSON object, as each line of JSON Lines is "
-    "(pandas writes them with orient='records', lines=True)"
-)
+_FROM_PANDAS = "(pandas writes them with orient='records', lines=True)"
+_NOT_AN_OBJECT = f"is not one whole JSON object, as each line of JSON Lines is {_FROM_PANDAS}"
+_ONE_OBJECT = f"; it is one JSON object, and JSON Lines has one for each row {_FROM_PANDAS}"
 _LINE = re.compile(rb"[^\n]+")
 
 
@@ -52,6 +51,8 @@ class JsonLinesFile(LineFile):
         self._sample = list(filter(None, map(_object_in, lines)))
         if not self._sample:
             raise FileError(Place(stream.name, line=1), _NOT_AN_OBJECT)
+        if b"\n" not in start.strip():
+            self.advice = _ONE_OBJECT
         keys = _keys(self._sample)
         self.names = (*keys, *(name for name in options.first_names if not named(name, keys)))
 
