@@ -3,8 +3,12 @@
 import re
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+"
-# A secret key may hold a slash, so a password runs from the colon to the next @.
-_USER = r"[^\s/:@?]*(?::[^\s@]*)?(?:@[^\s/@?]*)*"
+# A secret key may hold a slash, so a password runs from the colon to the next @. In HDFS that colon
+# starts a port, and the @ is a folder's.
+_USER = r"(?:(?<!hdfs://)[^\s/:@?]*(?::[^\s@]*)?|[^\s/@?]*)(?:@[^\s/@?]*)*"
+
+# pathlib leaves one of a URI's two slashes. One letter before them is a drive.
+_START = r"(?<=[A-Za-z0-9]{2})://?(?!/)"
 
 URI = re.compile(
     rf"(?P<scheme>{_SCHEME})://(?:(?P<user>{_USER})@)?"
@@ -21,5 +25,5 @@ def without_credentials(text: str) -> str:
     >>> without_credentials("cannot read 's3://key:se/cret@bucket/day 1.csv?token=t' today")
     "cannot read 's3://bucket/day 1.csv' today"
     """
-    text = re.sub(rf"://{_USER}@", "://", text)
-    return re.sub(r"(://[^?\n]*)\?[^\s']+", r"\1", text)
+    text = re.sub(rf"({_START}){_USER}@", r"\1", text)
+    return re.sub(r"(:/[^?\n]*)\?[^\s']+", r"\1", text)

@@ -1,6 +1,7 @@
 """URIs, against an S3 server on loopback."""
 
 import logging
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from moto.server import ThreadedMotoServer
 from pyarrow import fs, parquet
 from saving import AUC, CSV, NAMES, P, Y, refusal, rows_and_auc, write
 
+from ctrmetrics._uris import URI, without_credentials
 from ctrmetrics.files import Column, Source
 
 KEY, SECRET = "AKIADUMMY", "12/dummy+secret"
@@ -72,6 +74,9 @@ def test_no_credential_is_shown(run, upload, tmp_path):
         f"{uri('y.csv')}&token=hidden {NAMES}": "cannot be opened",
         f"{uri('y.csv').replace('s3', 'nos3')} {NAMES}": "cannot be opened",
         f"y.csv --label y --model {uri('p.npy')}": "NAME=FILE",
+        f"y.csv --label y --model m:{uri('p.npy')}": "NAME=FILE",
+        f"y.csv --label y --score {uri('p.npy').replace('@', 'x' * 40 + '@')}": "has no column",
+        f"{Path(uri('y.csv')).as_posix()} {NAMES}": "s3:/private/y.csv: is a URI that lacks",
         f"y.csv {NAMES} --html {uri('page.html')}": "not a URI",
         f"y.csv {NAMES} --level {uri('x')}": "Invalid value",
     }
@@ -121,3 +126,9 @@ def test_a_file_uri_is_a_path(run, report_of, tmp_path):
     for uri in (folder, f"{folder}/*.csv", folder.replace("file://", "file:")):
         assert rows_and_auc(report_of(uri, NAMES)) == (4, AUC)
     assert "also an input" in refusal(run("eval", folder, NAMES, ["--html", "a b/p.csv"]))
+
+
+def test_a_port_is_no_password():
+    uri = "hdfs://namenode:8020/user/ann@CORP/p.csv"
+    assert URI.fullmatch(uri)["host"] == "namenode:8020"
+    assert without_credentials(uri) == uri

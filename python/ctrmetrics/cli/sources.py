@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ctrmetrics._uris import URI
-
 if TYPE_CHECKING:
     from ctrmetrics.files import ModelFiles, Pair, Source
 
@@ -94,7 +92,7 @@ def _gathered(name: str, kind: type, *options: Decorator) -> Decorator:
 
 def _models(_context: object, _option: object, given: Sequence[str]) -> tuple[tuple[str, str], ...]:
     models = tuple((name, path) for name, _, path in (each.partition("=") for each in given))
-    if not all(name and path and not URI.match(name) for name, path in models):
+    if not all(name and path and "://" not in name for name, path in models):
         raise click.BadParameter("it takes NAME=FILE, as in lgb=lgb.csv")
     return models
 

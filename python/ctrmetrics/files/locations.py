@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from ctrmetrics._uris import without_credentials
+
 # Enough of a cell to recognise it, and little enough to keep a message short.
 SHOWN_CHARACTERS = 60
 
@@ -99,6 +101,8 @@ def place_among(batches: Sequence[Rows]) -> Callable[[str, int], Place]:
 def shown(value: object) -> str:
     """A cell as a message quotes it."""
     text = repr(value.decode(errors="replace") if isinstance(value, bytes) else value)
+    # Once it is cut short, a password no longer looks like one.
+    text = without_credentials(text)
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}..."
 
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 # Told from a file of that name by identity.
 STANDARD_INPUT = Path("-")
 
+_LOST_A_SLASH = re.compile(r"[a-z][a-z0-9]+:/(?!/)")
+
 _DENIED = re.compile(r"ACCESS_DENIED|PERMISSION_DENIED|Permission denied|\b403\b")
 
 
@@ -131,6 +133,9 @@ def as_paths(given: Iterable[str]) -> list[AnyPath]:
         # Hadoop writes file:/data for file:///data.
         if uri := URI.fullmatch(re.sub(r"^file:/(?!/)", "file:///", text)):
             paths.append(_from_uri(uri, stores))
+        elif _LOST_A_SLASH.match(text) and not os.path.exists(text):
+            problem = "is a URI that lacks a slash; pass it as text, since pathlib drops one"
+            raise FileError(Place(without_credentials(text)), problem)
         elif text:
             paths.append(STANDARD_INPUT if text == "-" else Path(text))
         else:
