@@ -26,4 +26,4 @@ def without_credentials(text: str) -> str:
     "cannot read 's3://bucket/day 1.csv' today"
     """
     text = re.sub(rf"({_START}){_USER}@", r"\1", text)
-    return re.sub(r"(:/[^?\n]*)\?[^\s']+", r"\1", text)
+    return re.sub(rf"({_START}[^?\n]*)\?[^\s']+", r"\1", text)

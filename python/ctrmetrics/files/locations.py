@@ -9,6 +9,8 @@ from ctrmetrics._uris import without_credentials
 
 # Enough of a cell to recognise it, and little enough to keep a message short.
 SHOWN_CHARACTERS = 60
+# Room for the longest login in a URI.
+_URI_CHARACTERS = 4096
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ def shown(value: object) -> str:
     """A cell as a message quotes it."""
     text = repr(value.decode(errors="replace") if isinstance(value, bytes) else value)
     # Once it is cut short, a password no longer looks like one.
-    text = without_credentials(text)
+    text = without_credentials(text[:_URI_CHARACTERS])
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}..."
 
 

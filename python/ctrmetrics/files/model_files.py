@@ -24,8 +24,8 @@ class ModelFiles(Combined):
     models : mapping of str to Source
     ids : sequence of str, optional
         Columns that together identify a row. Without them, and for a file of one column, rows
-        pair by position. That is refused if a shared column shows the orders to differ, or if either
-        source comes in several parts and no shared id vouches for their order.
+        pair by position. That is refused if a shared column shows the orders to differ, or if
+        either source comes in several parts and no shared id vouches for their order.
     by_position : bool, default False
         Pair every file that lacks the ids by position, and refuse no order.
 
