@@ -106,7 +106,7 @@ reading_options = _gathered(
         "header",
         is_flag=True,
         callback=lambda _context, _option, given: not given,
-        help="The first line is data, whatever it looks like.",
+        help="The first line is data, unless it holds the column names given.",
     ),
     single("--delimiter", metavar="CHAR", help="What separates cells: a character, or tab."),
     single("--decimal", metavar="MARK", help="The decimal mark: . or ,"),
