@@ -28,6 +28,7 @@ def as_r_writes(frame, path):
 SAVERS = {
     "csv": pd.DataFrame.to_csv,
     "parquet": pd.DataFrame.to_parquet,
+    "feather": pd.DataFrame.to_feather,
     "parquet with its index": lambda frame, path: frame.to_parquet(path, index=True),
 }
 
@@ -97,3 +98,34 @@ def test_by_position_overrides_ids_that_disagree(run, report_of):
     write({"l": "id,y\n" + lines("{row},{y}"), "p": "id,p\n" + lines("{row}0,{p}")})
     assert "--id id, or pass --by-position" in refusal(run(PAIR))
     assert rows_and_auc(report_of(PAIR.removeprefix("eval"), "--by-position")) == (4, AUC)
+
+
+@pytest.mark.parametrize("save", SAVERS.values())
+def test_an_index_that_is_only_reversed(run, report_of, frame, save):
+    save(frame[["y"]], "l")
+    save(frame[["p"]][::-1], "p")
+    assert "--id index" in refusal(run(MODEL))
+    found = rows_and_auc(report_of(MODEL.removeprefix("eval"), "--id index"))
+    assert found == pytest.approx((500, roc_auc_score(frame.y, frame.p)))
+
+
+@pytest.mark.parametrize(
+    ("shared", "options"),
+    [("y", "--impressions n"), ("n", "--impressions n"), ("n", "--count n"), ("n", "--weight n")],
+)
+def test_clicks_and_counts_show_an_order(run, frame, shared, options):
+    frame = frame.assign(n=np.arange(500) % 7 + 1)
+    frame[["y", "n"]].to_csv("l", index=False)
+    frame[[shared, "p"]][::-1].to_csv("p", index=False)
+    assert "another order" in refusal(run(MODEL, "--score m:p", options))
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("spelling", [None, "%Y-%m-%dT%H:%M:%S.%f%z"])
+def test_a_time_meets_its_text(run, report_of, frame, zone, spelling):
+    frame = frame.assign(at=pd.date_range("2026-01-01", periods=500, freq="s", tz=zone, unit="ms"))
+    frame[["y", "at"]].to_parquet("l", index=False)
+    frame[["at", "p"]][::-1].to_csv("p", index=False, date_format=spelling)
+    assert "another order" in refusal(run(MODEL))
+    found = rows_and_auc(report_of(MODEL.removeprefix("eval"), "--id at"))
+    assert found == pytest.approx((500, roc_auc_score(frame.y, frame.p)))

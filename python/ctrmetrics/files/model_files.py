@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 from pyarrow import types
 
-from ctrmetrics.files.combined import Combined
+from ctrmetrics.files.arrays import is_list
+from ctrmetrics.files.combined import LABELS, Combined
 from ctrmetrics.files.locations import FileError, Place, shown
 from ctrmetrics.files.names import candidates, describe, is_id_like
-from ctrmetrics.files.position import shared_ids
+from ctrmetrics.files.position import doubt_of_order
 from ctrmetrics.files.source import Source
-
-_LABELS = "labels"
 
 
 class ModelFiles(Combined):
@@ -25,8 +24,8 @@ class ModelFiles(Combined):
     models : mapping of str to Source
     ids : sequence of str, optional
         Columns that together identify a row. Without them, and for a file of one column, rows
-        pair by position. That is refused if a shared column shows the orders to differ, or if the
-        labels come in several parts and no shared id vouches for their order.
+        pair by position. That is refused if a shared column shows the orders to differ, or if
+        either source comes in several parts and no shared id vouches for their order.
     by_position : bool, default False
         Pair every file that lacks the ids by position, and refuse no order.
 
@@ -53,23 +52,24 @@ class ModelFiles(Combined):
         by_position: bool = False,
     ) -> None:
         for name in models:
-            if not name or ":" in name or name in (_LABELS, "name", "position"):
+            if not name or ":" in name or name in (LABELS, "name", "position"):
                 problem = "it would be misread in MODEL:COLUMN"
                 raise ValueError(f"a model cannot be called {name!r}, since {problem}")
         joined = [name for name, each in models.items() if _is_joined(each, ids, by_position)]
-        super().__init__({_LABELS: labels, **models}, ids, joined, not by_position)
-        self._id_names = ids
         for each in ids:
             labels.find(each)
+        for name in joined:
+            _require_ids(models[name], ids)
+        super().__init__({LABELS: labels, **models}, ids, joined, not by_position)
+        self._id_names = ids
 
         positional = {name: each for name, each in models.items() if name not in joined}
-        for source in positional.values() if len(labels.parts) > 1 and not by_position else ():
-            if not shared_ids(labels, source):
+        for source in () if by_position else positional.values():
+            if doubt := doubt_of_order(labels, source):
                 raise FileError(
                     Place(source.name),
-                    f"can pair only by position, but the labels come in {len(labels.parts)} parts, "
-                    "which its writer may have read in another order; save it with ids and join "
-                    "with --id, or pass --by-position if it follows the natural order of the parts",
+                    f"can pair only by position, but {doubt}; save it with ids and join with --id, "
+                    "or pass --by-position if the rows follow the natural order of the parts",
                 )
         self.notes = tuple(
             f"The rows of {name} ({source.name}) were paired with the labels by position."
@@ -95,20 +95,29 @@ class ModelFiles(Combined):
             found = (
                 f"has {len(numbers)} columns of numbers" if numbers else "has no column of scores"
             )
+        if source.first.advice:
+            # Naming a column would pick one half of 0,163.
+            raise FileError(Place(source.name), found + source.first.advice)
         floats = [position for position in numbers if types.is_floating(source.type_of(position))]
         example = _spelling(source, (floats or numbers)[-1]) if numbers else "COLUMN"
-        hint = "; of predict_proba's two, the second is the click's" if len(floats) == 2 else ""
+        hint = ""
+        if len(floats) == 2:
+            hint = "; of predict_proba's two, the second is the click's"
+        elif len(numbers) == 1 and is_list(source.type_of(numbers[0])):
+            hint = f", or {model}:{stored[numbers[0] - 1]} if the labels are lists too"
+        elif len(numbers) > 1 and not self._id_names:
+            hint = "; if another is an id, also join with --id"
         problem = f"{found} ({describe(stored)}); name the score, as in --score {model}:{example}"
-        raise FileError(Place(source.name), problem + (source.first.advice or hint))
+        raise FileError(Place(source.name), problem + hint)
 
     def _is_surely_score(self, source: Source, position: int) -> bool:
         """Not a list, nor whole numbers under a name of the test set's, which may be its labels."""
         kind, name = source.type_of(position), source.names[position - 1]
-        is_copy = not types.is_floating(kind) and bool(name) and self._sources[_LABELS].has(name)
+        is_copy = not types.is_floating(kind) and bool(name) and self._sources[LABELS].has(name)
         return not (types.is_nested(kind) or is_copy)
 
     def _choose(self, holders: list[str], column: str) -> str:
-        if holders[0] != _LABELS and len(holders) > 1:
+        if holders[0] != LABELS and len(holders) > 1:
             raise self._ambiguous(holders, column)
         return holders[0]
 
@@ -119,6 +128,16 @@ def _is_joined(source: Source, ids: Sequence[str], by_position: bool) -> bool:
         # Its ids can only be a named range or in its path, for its one column is the score.
         return bool(ids) and has_ids and all(source.find(each) > 1 for each in ids)
     return bool(ids) and (has_ids or not by_position)
+
+
+def _require_ids(source: Source, ids: Sequence[str]) -> None:
+    for each in ids:
+        if not source.has(each):
+            problem = (
+                f"has no column {shown(each)} to join on ({describe(source.names)}); save it with "
+                "the ids, or pass --by-position if its rows are in the order of the labels"
+            )
+            raise FileError(Place(source.name), problem + source.first.advice)
 
 
 def _may_be_score(kind: pa.DataType, name: str, names: Sequence[str]) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ctrmetrics.files.combined import Combined, Shares
-from ctrmetrics.files.position import shared_ids
+from ctrmetrics.files.combined import LABELS, Combined, Shares
+from ctrmetrics.files.position import doubt_of_order, shared_ids
 from ctrmetrics.files.source import Columns, Source
 
 
@@ -34,10 +34,12 @@ class Pair(Combined):
     ) -> None:
         if ids and by_position:
             raise ValueError("two files pair either by --id or --by-position, not by both")
-        sources = {"predictions": predictions, "labels": labels}
-        super().__init__(sources, ids, ["labels"] if ids else [], not by_position)
+        sources = {"predictions": predictions, LABELS: labels}
+        super().__init__(sources, ids, [LABELS] if ids else [], not by_position)
         agreed = ids or [f"name:{name}" for name in shared_ids(predictions, labels)]
         self._agreed = [] if by_position else [self._positions(each) for each in agreed]
+        if not (ids or by_position) and (doubt := doubt_of_order(labels, predictions)):
+            self.notes = (f"The rows were paired by position, but {doubt}.",)
 
     def _positions(self, column: str) -> list[int]:
         return [source.find(column) for source in self._sources.values()]
