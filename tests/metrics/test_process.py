@@ -250,7 +250,7 @@ WITHOUT_EXTENSION = "import sys; sys.modules['ctrmetrics._core'] = None; "
 
 
 def python(program, **settings):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("CTRMETRICS_")}
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("CTRMETRICS_", "OMP_"))}
     settings = {f"CTRMETRICS_{name}": value for name, value in settings.items()}
     command = [sys.executable, "-W", "always", "-c", program]
     return subprocess.run(command, env=inherited | settings, capture_output=True, text=True)
@@ -304,6 +304,28 @@ def test_thread_count_from_the_environment():
 def test_default_thread_count_is_the_cores_that_the_process_may_use():
     pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
     assert python(pin + REPORT).stdout == "rust 1 1.0\n"
+
+
+def threads_under_openmp(value, **settings):
+    done = python(f"import os; os.environ['OMP_NUM_THREADS'] = {value!r}; {REPORT}", **settings)
+    return int(done.stdout.split()[1])
+
+
+@needs_rust
+@pytest.mark.parametrize(("value", "threads"), [("1", 1), (" 5 ", 5), ("7,2", 7)])
+def test_thread_count_follows_openmp(value, threads):
+    assert threads_under_openmp(value) == threads
+
+
+@needs_rust
+def test_own_thread_count_wins_over_openmp():
+    assert threads_under_openmp("1", NUM_THREADS="3") == 3
+
+
+@needs_rust
+def test_useless_openmp_count_is_ignored():
+    found = {threads_under_openmp(value) for value in ("", "0", "-2", "many", ",2", "99999999")}
+    assert found == {int(python(REPORT).stdout.split()[1])}
 
 
 @pytest.mark.parametrize(

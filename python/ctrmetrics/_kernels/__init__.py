@@ -96,3 +96,8 @@ if _threads := os.environ.get("CTRMETRICS_NUM_THREADS"):
         raise ValueError(
             f"CTRMETRICS_NUM_THREADS must be from 1 to {_MAX_THREADS}, not {_threads!r}"
         ) from None
+else:
+    # joblib and torchrun set this for their workers. A list has a count for each level of nesting.
+    # It belongs to other libraries too, so a value that is of no use here is no error.
+    with suppress(ValueError):
+        set_num_threads(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]))
