@@ -72,6 +72,7 @@ def as_column(values: Any, argument: str) -> Any:
     if isinstance(values, str | bytes | Mapping | Set | Iterator) or values is None:
         raise TypeError(f"{argument} must be an array or a list, not {type(values).__name__}")
     if library is None and not isinstance(values, Sequence | np.ndarray):
+        _refuse_lazy(values, argument)
         pandas: Any = sys.modules.get("pandas")
         # Another thread may be half-way through importing it.
         if hasattr(pandas, "api") and isinstance(values, pandas.api.extensions.ExtensionArray):
@@ -89,6 +90,22 @@ def as_column(values: Any, argument: str) -> Any:
     if not isinstance(values.dtype, np.dtype) and hasattr(values.array, "_pa_array"):
         return _from_arrow(values.array.__arrow_array__(), argument)
     return values
+
+
+def _refuse_lazy(values: Any, argument: str) -> None:
+    polars = sys.modules.get("polars")
+    if isinstance(values, getattr(polars, "Expr", ())):
+        raise TypeError(
+            f"{argument} is a Polars expression, which holds no values. Pass columns, as in "
+            'auc(frame["click"], frame["p"]); or in select or agg, use pl.map_groups(["click", '
+            '"p"], lambda columns: auc(*columns), return_dtype=pl.Float64, returns_scalar=True)'
+        )
+    if isinstance(values, getattr(polars, "LazyFrame", ())):
+        raise TypeError(
+            f"{argument} is a Polars LazyFrame, which holds no values yet. Pass columns of "
+            'frame = lazy.collect(), as in auc(frame["click"], frame["p"]); or use '
+            'evaluate_table(lazy, label="click", scores="p")'
+        )
 
 
 def _from_arrow(values: Any, argument: str) -> Any:
