@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
-.PHONY: example test lint format bench clean
+.PHONY: example test test-libraries lint format bench clean
 .NOTPARALLEL:
 
 example: .venv/with-numpy
@@ -14,6 +14,9 @@ test: .venv/with-test
 	cargo test --locked
 	$(BIN)/pytest --quiet --doctest-modules python
 	$(BIN)/pytest $(ARGS)
+
+# After this, `make test` skips no test for want of a library.
+test-libraries: .venv/with-test-all
 
 lint: .venv/with-lint
 	$(BIN)/ruff check
@@ -41,6 +44,7 @@ $(BIN)/python:
 
 # A stamp for each set of extras. mypy reads the optional libraries, so lint needs them too.
 .venv/with-test: EXTRAS := [test]
+.venv/with-test-all: EXTRAS := [test-all]
 .venv/with-lint: EXTRAS := [test,lint]
 .venv/with-bench: EXTRAS := [bench]
 .venv/with-%: $(SOURCES) | $(BIN)/python

@@ -1,6 +1,8 @@
 """The package's own surface."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,3 +21,9 @@ def test_type_checkers_see_the_names_that_exist():
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="roc_auc_score"):
         _ = ctrmetrics.roc_auc_score
+
+
+def test_integrations_load_no_library_until_an_adapter_is_imported():
+    program = "import sys, ctrmetrics.integrations; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"lightgbm", "sklearn", "torch", "xgboost"} & {*loaded}
