@@ -37,7 +37,8 @@ DEVICES = [
 
 @pytest.fixture(autouse=True)
 def small_buffer(monkeypatch):
-    monkeypatch.setattr(_tensors, "MAX_ROWS", 500)
+    monkeypatch.setattr(_tensors, "_MAX_ROWS", 1000)
+    monkeypatch.setattr(_tensors, "_MAX_HOST_ROWS", 500)
 
 
 def feed(metrics, preds=P, target=Y, device="cpu", **columns):
@@ -186,7 +187,7 @@ def test_update_reads_no_value_until_the_buffer_is_full():
     """A tensor on the meta device has no values, so reading one raises."""
     metrics = CTRMetrics(NAMES, tasks=["click", "buy"])
     preds, ids = torch.empty(50, 2, device="meta"), torch.empty(50, dtype=int, device="meta")
-    for _ in range(10):
+    for _ in range(20):
         metrics.update(preds, preds, groups=ids, queries=ids, weight=preds)
     with pytest.raises(NotImplementedError, match="meta"):
         metrics.update(preds, preds, groups=ids, queries=ids, weight=preds)

@@ -9,9 +9,11 @@ from ctrmetrics._inputs.containers import to_numpy
 from ctrmetrics._kernels import Array
 
 # The device is waited for once in so many rows. Each takes about 12 bytes a task, and 8 for an id.
-MAX_ROWS = 1 << 20
+_MAX_ROWS = 1 << 20
+# On the host there is nothing to wait for, and a buffer that stays in cache is quicker.
+_MAX_HOST_ROWS = 1 << 18
 # Each tensor takes about 500 bytes however small it is, so small batches are moved sooner.
-MAX_BATCHES = 1024
+_MAX_BATCHES = 1024
 
 _ID_TYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
@@ -54,7 +56,7 @@ class Buffer:
     def __init__(self) -> None:
         self._batches: list[dict[str, Any]] = []
         self._layout: object = None
-        self.rows = 0
+        self._room = 0
 
     def __bool__(self) -> bool:
         return bool(self._batches)
@@ -62,11 +64,13 @@ class Buffer:
     def offer(self, batch: dict[str, Any], rows: int) -> bool:
         """Take a batch, unless the buffer is full or holds batches of another kind."""
         layout = [(key, each.ndim, each.dtype, each.device) for key, each in batch.items()]
-        is_full = self.rows >= MAX_ROWS or len(self._batches) >= MAX_BATCHES
-        if self._batches and (is_full or layout != self._layout):
+        if not self._batches:
+            is_on_host = all(each.is_cpu for each in batch.values())
+            self._layout, self._room = layout, _MAX_HOST_ROWS if is_on_host else _MAX_ROWS
+        elif self._room <= 0 or len(self._batches) >= _MAX_BATCHES or layout != self._layout:
             return False
         self._batches.append(batch)
-        self._layout, self.rows = layout, self.rows + rows
+        self._room -= rows
         return True
 
     def on_host(self) -> dict[str, Array]:

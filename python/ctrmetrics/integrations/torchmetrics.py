@@ -80,6 +80,13 @@ class CTRMetrics(Metric):
         self._entries = torch.nn.ModuleList(_Entry(self, key) for key in self._keys)
         self.reset()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Each update sets these two, and Module's checks on them cost more than copying the batch.
+        if name in ("_computed", "_update_count"):
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, value)
+
     @property
     def higher_is_better(self) -> bool | None:
         """``None`` unless all the metrics go one way."""
