@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -14,17 +15,28 @@ from markdown_it import MarkdownIt
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+# Only the test-all extra brings these.
+LIBRARIES = ("catboost", "lightgbm", "lightning", "torch", "torchmetrics", "xgboost")
+ABSENT = {name for name in LIBRARIES if not find_spec(name)}
 
 
 def tokens(page):
     return MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
 
 
+def blocks(page):
+    return [token for token in tokens(page) if token.type == "fence" and token.info == "python"]
+
+
+def absent_imports(block):
+    return ABSENT & {*re.findall(r"^(?:import|from) (\w+)", block.content, re.MULTILINE)}
+
+
 def program(page):
     """The page's Python blocks, each on its own lines, so that a traceback points into the page."""
     lines = []
-    for token in tokens(page):
-        if token.type == "fence" and token.info == "python":
+    for token in blocks(page):
+        if not absent_imports(token):
             lines += [""] * (token.map[0] + 1 - len(lines)) + token.content.splitlines()
     return "\n".join(lines)
 
@@ -57,12 +69,14 @@ def run(script, *arguments, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if program(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p)], ids=lambda page: page.name)
 def test_code_of_a_page_runs(page, tmp_path):
     script = tmp_path / page.name
     script.write_text(program(page), "utf-8")
     (tmp_path / "empty").mkdir()
     run(script, folder=tmp_path / "empty")
+    if absent := sorted({name for block in blocks(page) for name in absent_imports(block)}):
+        pytest.skip(f"the other blocks ran, but not those that need {', '.join(absent)}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
