@@ -41,11 +41,13 @@ def coverage_and_power(scenario, errors, runs):
     """By metric, how often the interval covers the true difference, and how often it is found."""
     population, test_sets = population_and_test_sets(scenario, runs, errors)
     truth, covered, found = compared(population, is_population=True), Counter(), Counter()
-    for pair in map(compared, test_sets):
+    pairs = [pair for pair in map(compared, test_sets) if pair[METRICS[0]].verdict]
+    for pair in pairs:
         for name in METRICS:
             covered[name] += pair[name].low <= truth[name].delta <= pair[name].high
             found[name] += pair[name].verdict == "better"
-    return [{name: counts[name] / runs for name in METRICS} for counts in (covered, found)]
+    shares = (covered, len(pairs)), (found, runs)  # a withheld interval neither covers nor misses
+    return [{name: counts[name] / of for name in METRICS} for counts, of in shares]
 
 
 def better_on_few_rows(scenario, expected_clicks, runs):

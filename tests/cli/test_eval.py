@@ -29,7 +29,8 @@ def test_every_option_reaches_the_library(report_of, log):
         weighting="clicks",
         level=0.9,
     )
-    assert leaves(found) == pytest.approx(leaves(expected.to_dict()))
+    unnamed = {"provenance": None}  # only the command knows of files and columns
+    assert leaves(found | unnamed) == pytest.approx(leaves(expected.to_dict() | unnamed))
 
 
 def leaves(value, path=()):
@@ -195,7 +196,7 @@ def test_markdown_and_html_are_the_reports_own(run, log):
 
 
 def test_an_interrupted_page_leaves_the_old_one(run, log, monkeypatch):
-    def interrupt(report):
+    def interrupt(report, title):
         raise KeyboardInterrupt
 
     Path("page.html").write_text("old")

@@ -13,7 +13,7 @@ from ctrmetrics import auc
 
 @pytest.mark.parametrize("mode", ["", "--streaming"])
 @pytest.mark.parametrize("scores", ["--score p", "--score p --score q", "--score q --score p"])
-@pytest.mark.parametrize(("y", "cause"), [(0, "there are no clicks"), (1, "every row is a click")])
+@pytest.mark.parametrize(("y", "cause"), [(0, "there are no positives"), (1, "every row is a positive")])
 def test_a_missing_class_is_named_once(run, mode, scores, y, cause):
     Path("t").write_text(f"y,p,q,h\n{y},0.2,0.3,a\n{y},0.4,0.1,b\n")
     assert " ".join(run("eval t --label y --by h", scores, mode).out.split()).count(cause) == 1
@@ -23,7 +23,7 @@ def test_a_missing_class_is_named_once(run, mode, scores, y, cause):
 def test_a_slice_without_clicks_is_explained_once(run, mode):
     Path("t").write_text("y,p,q,h\n0,.2,.3,a\n0,.4,.1,b\n1,.5,.6,b\n")
     text = " ".join(run("eval t --label y --score p --score q --by h", mode).out.split())
-    assert text.count("there are no clicks") == 1
+    assert text.count("there are no positives") == 1
 
 
 def test_a_streamed_difference_is_not_claimed_beyond_its_bounds(run):

@@ -35,7 +35,7 @@ def first_lines(report):
 def test_the_headline_says_by_how_much_a_better_model_is_off(log, factor, side):
     new = log["truth"] * factor
     report, percent = report_on(log, new), round(100 * abs(new.sum() / log["y"].sum() - 1))
-    said = f"predicts {percent}% too {side} clicks"
+    said = f"predicts {percent}% too {side} positives"
     assert f"new is better than old on AUC and log loss, but {said}." in first_lines(report)
     assert report.to_dict()["models"]["new"]["note_codes"] == ["miscalibrated"]
     assert said in first_lines(cm.evaluate(log["y"], new))

@@ -81,6 +81,7 @@ def test_a_slice_is_the_report_of_its_rows_but_for_the_adjustment(users, contain
         )
         adjusted = re.compile(
             "/comparisons/.*/(p_value|verdict|low|high|level|detectable|note)|/concerns|.*by_chance"
+            "|/models/.*/note"  # a slice that is off has a concern instead
         )
         found, expected = (
             {k: v for k, v in flat(each).items() if not adjusted.match(k)} for each in (part, alone)
@@ -205,7 +206,8 @@ def test_each_model_is_ordered_once_for_all_the_slices(monkeypatch):
 
         monkeypatch.setattr(_kernels.active(), name, counted)
     evaluate(LOG.y, {**MODELS, "third": LOG.new**2}, groups=LOG.users, by=LOG.users % 50)
-    assert calls == {"rank_slices": 3 * 2, "rank_groups": 3 * 2, "group_rows": 1}
+    # Each model for all rows and for the slices, and the best two again for the lead.
+    assert calls == {"rank_slices": 3 * 2 + 2, "rank_groups": 3 * 2, "group_rows": 1}
 
 
 @pytest.mark.parametrize(

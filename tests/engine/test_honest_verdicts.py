@@ -21,7 +21,7 @@ def separated(clicks, others=500):
 
 def test_one_click_has_no_variance():
     y, perfect, constant = separated(1)
-    note = "the noise cannot be estimated: there is one click"
+    note = "the noise cannot be estimated: there is one positive"
     assert auc_interval(y, perfect) == Interval(1.0, notes=(note,))
     pair = compare(y, perfect, constant)
     assert pair.auc.delta == 0.5
@@ -34,7 +34,7 @@ def test_without_clicks_the_lower_prediction_does_not_win():
     pair = compare(y, low, high)
     assert pair.auc is pair.rela_impr is pair.log_loss.verdict is None
     assert pair.log_loss.delta == pytest.approx(math.log(0.7 / 0.99))
-    assert "AUC is undefined: there are no clicks" in pair.notes
+    assert "AUC is undefined: there are no positives" in pair.notes
     with pytest.raises(UndefinedMetricError, match="no clicks"):
         auc_interval(y, low)
 
@@ -66,7 +66,7 @@ def test_one_heavy_click_counts_as_one():
     weights[np.argmax(log.y * (log.new - log.old))] = 1e6
     pair = compare(log.y, log.new, log.old, sample_weight=weights)
     assert pair.auc.verdict is pair.log_loss.verdict is None
-    assert "one row has most of the clicks" in pair.notes[0]
+    assert "one row has most of the positives" in pair.notes[0]
 
 
 @pytest.mark.parametrize("clicks", [2, 4, 8, 25])
@@ -158,7 +158,7 @@ def test_all_clicks_in_one_group_are_one_click():
     log = textbook.make_log()
     found = auc_interval(log.y & (log.users == 7), log.new, groups=log.users)
     assert found.stderr is None
-    assert "one group has every click" in found.notes[0]
+    assert "one group has every positive" in found.notes[0]
 
 
 @pytest.mark.parametrize("logit", [-math.inf, -1e200])

@@ -38,4 +38,4 @@ def test_the_same_bits_on_any_threads_and_close_to_the_reference(case, machines)
     for machine in machines():
         found = report(*case)
         assert found == first.setdefault(machine.split(",")[0], found), machine
-        assert found == close_to(expected, of_floors=1e-3)
+        assert found == close_to(expected, of_floors=1e-2)  # a tiny p-value magnifies them

@@ -98,11 +98,12 @@ def fieller(aucs, covariance, z):
 
 
 def flat(result, path=""):
-    """The leaves of ``to_dict()`` by path."""
+    """The leaves of ``to_dict()`` by path, but for those that say how the report was asked for."""
     result = result.to_dict() if hasattr(result, "to_dict") else result
     if not isinstance(result, dict | list):
         return {path: result}
     items = result.items() if isinstance(result, dict) else enumerate(result)
+    items = [(key, item) for key, item in items if key != "provenance"]
     return {k: v for key, item in items for k, v in flat(item, f"{path}/{key}").items()}
 
 

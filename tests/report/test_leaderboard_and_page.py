@@ -122,8 +122,10 @@ OVERLAPS = """() => {
         .filter(([, b]) => shared(a, b, "left", "right") > 1 && shared(a, b, "top", "bottom") > 4)
         .map(([second]) => [first, second]));
 }"""
+# What is too wide. Only the table with a column for each model may scroll, in its own box.
 OVERFLOWS = """() => [document.documentElement, ...document.querySelectorAll(".scroll")]
     .filter(each => each.scrollWidth > each.clientWidth + 1)
+    .filter(each => !(each.matches(".scroll") && /^metric\\s/im.test(each.innerText)))
     .map(each => each.innerText.slice(0, 80))"""
 
 

@@ -134,7 +134,7 @@ def test_a_slice_names_the_metric_on_which_it_is_worse():
 def test_weighted_counts_say_so():
     said = prose(Report({"m": Metrics(9, 0.25, weight=12.5)}))
     assert "9 rows" in said
-    assert "0.25 clicks by weight" in said
+    assert "0.25 positives by weight" in said
 
 
 def test_many_models_all_show():

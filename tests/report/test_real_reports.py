@@ -17,9 +17,9 @@ DAYS = np.array(["2024-03-01"] * 3 + ["2024-03-02"], dtype="datetime64[D]")
     ("y", "scores", "options", "reason"),
     [
         ([], {"old": [], "new": []}, {}, "no rows"),
-        ([0, 0, 0, 0], SCORES, {}, "no clicks"),
+        ([0, 0, 0, 0], SCORES, {}, "no positives"),
         ([1, 0, 1, 0], SCORES, {}, "only ranked"),
-        ([1, 0, 1, 0], SCORES, {"groups": [1, 2, 1, 2]}, "one group has every click"),
+        ([1, 0, 1, 0], SCORES, {"groups": [1, 2, 1, 2]}, "one group has every positive"),
         ([1, 0, 1, 0], SCORES, {"by": {"day": DAYS}}, "day = 2024-03-02"),
         ([1, 0, 1, 0], SCORES["old"], {"by": [b"a", b"a", b"a", b"\xff"]}, "xff: "),
         ([1, 0, 1, 0], SCORES, {"sample_weight": [0.5, 1, 2, 1]}, "by weight"),
@@ -41,5 +41,5 @@ def test_ipinyou(real_data):
     clicked, _, score = np.loadtxt(real_data / "ipinyou_predictions.txt", unpack=True)
     report = evaluate(clicked, {"pctr": score})
     assert str(report).startswith("pctr has an AUC of 0.604, and predicts 16% too many")
-    assert "It predicts 1.16 times the clicks" in str(report)
+    assert "It predicts 1.16 times the positives" in str(report)
     assert report.to_html().count("<img") == 4

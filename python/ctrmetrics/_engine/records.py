@@ -132,7 +132,7 @@ class Records:
 
     def _missing_class(self, index: int) -> str | None:
         others, clicks = self.found.measured.sizes.weights[index].tolist()
-        return missing_class(clicks, others)
+        return missing_class(clicks, others, "positive")  # a report's label may be a conversion
 
     def _undefined(self, metric: Metric, index: int) -> Note:
         reason = self._missing_class(index)

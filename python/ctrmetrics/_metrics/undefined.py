@@ -5,13 +5,13 @@ from ctrmetrics.errors import UndefinedMetricError
 NO_ROWS = "there are no rows"
 
 
-def missing_class(positives: float, negatives: float) -> str | None:
+def missing_class(positives: float, negatives: float, noun: str = "click") -> str | None:
     """Why a metric that needs both classes is undefined, or ``None`` when it is defined."""
     if positives and negatives:
         return None
     if positives:
-        return "every row is positive"
-    return "there are no positives" if negatives else NO_ROWS
+        return f"every row is a {noun}"
+    return f"there are no {noun}s" if negatives else NO_ROWS
 
 
 def undefined(metric: str, reason: str | None, if_undefined: float | None) -> float:

@@ -71,10 +71,10 @@ def _compared(report: Report, name: str, overviews: dict[str, Overview]) -> Find
     found = differences(report, report.comparisons[name])
     details = [
         _sizes(found, report.level),
-        _calibration(report, str(report.baseline)),
         _verdicts_in_slices(overviews),
         _concerns(report, name, overviews),
         search_sentence(report, name),
+        _calibration(report, str(report.baseline)),
         _detectable(found),
         _noise(report, name) if overall_verdict(found) else _certain_change(report, name),
     ]

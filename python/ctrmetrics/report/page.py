@@ -77,7 +77,7 @@ def render(report: Report, title: str | None) -> str:
     contents, colours = outline(report), dict(zip(names, PALETTE, strict=False))
     with matplotlib.style.context(["default", _STYLE]):
         plots = {
-            f"Over {label(each.by)}": _time_plots(each, colours)
+            f"Over time ({label(each.by)})": _time_plots(each, colours)
             for each in contents.timelines[:_MOST_TIMELINES]
         }
         plots["Curves"] = _plots(_only(report, names, names))

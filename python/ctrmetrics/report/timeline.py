@@ -149,4 +149,4 @@ def sparklines(timeline: Timeline, model: str) -> Table:
     ]
     each = "one period" if merged == 1 else f"the mean of {merged:,} periods"
     notes = [f"From {span}. A bar is {each}, and a dot a gap."]
-    return Table(f"Over {label(timeline.by)}: {label(model)}", columns, rows, notes)
+    return Table(f"Over time ({label(timeline.by)}): {label(model)}", columns, rows, notes)
