@@ -13,7 +13,9 @@ from ctrmetrics import auc
 
 @pytest.mark.parametrize("mode", ["", "--streaming"])
 @pytest.mark.parametrize("scores", ["--score p", "--score p --score q", "--score q --score p"])
-@pytest.mark.parametrize(("y", "cause"), [(0, "there are no positives"), (1, "every row is a positive")])
+@pytest.mark.parametrize(
+    ("y", "cause"), [(0, "there are no positives"), (1, "every row is a positive")]
+)
 def test_a_missing_class_is_named_once(run, mode, scores, y, cause):
     Path("t").write_text(f"y,p,q,h\n{y},0.2,0.3,a\n{y},0.4,0.1,b\n")
     assert " ".join(run("eval t --label y --by h", scores, mode).out.split()).count(cause) == 1

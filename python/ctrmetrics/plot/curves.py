@@ -94,7 +94,7 @@ def calibration(
     >>> from ctrmetrics import calibration_curve, plot
     >>> curve = calibration_curve([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8], bins=2)
     >>> plot.calibration(curve).get_xlabel()
-    'Predicted click rate'
+    'Predicted rate'
     """
     series, ax = start(source, CalibrationCurve, ax)
     for each in series:
