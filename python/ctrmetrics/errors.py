@@ -38,8 +38,12 @@ class UnstableMetricWarning(UserWarning):
     """The metric has a value, but noise in its input can change it many times over."""
 
 
-class Fault(Exception):
+class Fault(RuntimeError):
     """A kernel's unworded report of a bad value. Its ``args`` are the column, the kind and the row.
 
-    Users never see it: `ctrmetrics._inputs` turns it into an `InputError`.
+    `ctrmetrics._inputs` turns it into an `InputError`. One that a later pass finds in checked rows
+    reaches the user, and has only one cause.
     """
+
+    def __str__(self) -> str:
+        return "an array changed while it was being read"

@@ -18,8 +18,9 @@ use crate::workers::{Workers, ranges};
 
 /// Each task has its own table of the values, which this many rows pay for.
 const NUMBERING_ROWS: usize = 16 * CHUNK;
-/// Likewise, the rows for each of a task's cursors.
+/// Likewise, the rows for each of a task's cursors, and for each of its guesses at a code.
 const ROWS_PER_CURSOR: usize = 8;
+const ROWS_PER_SLOT: usize = 16;
 /// The columns take turns, each with so many rows that its lines in the cache are used again.
 const PLACES_AT_ONCE: usize = 8 * BLOCK;
 
@@ -58,8 +59,8 @@ impl<T: Copy + Eq + Hash> Dictionary<T> {
 pub fn number_integers(workers: &Workers, ids: Column) -> Result<Numbering> {
     let level = workers.level;
     let read = |rows: Range<usize>, out: &mut [i64]| _ = ids.read_keys(level, rows.start, out);
-    // Hours, days and the codes of categories differ in their last byte.
-    number(workers, ids.len(), read, |id| Some(id as u8))
+    // Hours, campaigns and the codes of categories differ in their last bits.
+    number(workers, ids.len(), read, |id| Some(id as usize))
 }
 
 pub fn number_text(workers: &Workers, text: &Text) -> Result<Numbering> {
@@ -72,20 +73,25 @@ fn number<T: Copy + Default + Eq + Hash + Send>(
     workers: &Workers,
     rows: usize,
     read: impl Fn(Range<usize>, &mut [T]) + Sync,
-    slot: impl Fn(T) -> Option<u8> + Sync,
+    slot: impl Fn(T) -> Option<usize> + Sync,
 ) -> Result<Numbering> {
     u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to group"))?;
     let (mut codes, size) = (zeroed::<u32>(rows)?, NUMBERING_ROWS.min(rows / 4).max(CHUNK));
     let found =
         workers.map(codes.chunks_mut(size).zip(ranges(0..rows, size)), |(codes, task)| {
             let (mut own, mut values) = (Dictionary::new(), [T::default(); BLOCK]);
-            let mut recent = [None; 1 << u8::BITS];
+            let slots = (task.len() / ROWS_PER_SLOT).next_power_of_two();
+            let mut recent = zeroed::<u32>(slots)?;
             for (codes, block) in codes.chunks_mut(BLOCK).zip(ranges(task, BLOCK)) {
                 read(block.clone(), &mut values[..block.len()]);
                 for ((code, &value), row) in codes.iter_mut().zip(&values).zip(block) {
-                    *code = match slot(value).map(|slot| &mut recent[usize::from(slot)]) {
-                        Some(&mut Some((known, code))) if known == value => code,
-                        Some(entry) => entry.insert((value, own.code(value, row as u32)?)).1,
+                    *code = match slot(value).map(|slot| &mut recent[slot & (slots - 1)]) {
+                        Some(guess) => {
+                            if own.entries.get(*guess as usize).is_none_or(|at| at.0 != value) {
+                                *guess = own.code(value, row as u32)?;
+                            }
+                            *guess
+                        }
                         None => own.code(value, row as u32)?,
                     };
                 }

@@ -1,5 +1,6 @@
 //! Calibration across the values of a field, from pairs of different clusters within each value.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use fearless_simd::dispatch;
@@ -21,6 +22,7 @@ pub type FieldSums = [f64; 6];
 const ROWS_PER_VALUE: usize = 32;
 /// With a smaller share of its squared predicted clicks in pairs, a value has only one cluster.
 const LEAST_PAIRS: f64 = 1e-9;
+const LANES: usize = 8;
 const BAD_CODE: Error = Error::Misuse("a code is out of range");
 
 #[derive(Clone, Copy)]
@@ -151,7 +153,56 @@ impl Value {
         let pairs = self.predicted_pairs - 2.0 * predicted * weight;
         let square = (self.residual_pairs - 2.0 * residual * (self.residual - residual)) / pairs;
         let has_pairs = pairs > LEAST_PAIRS * self.predicted * self.predicted;
-        if has_pairs { [weight, weight * (square - mean)] } else { [0.0; 2] }
+        let kept = |part: f64| f64::from_bits(select_unpredictable(has_pairs, part.to_bits(), 0));
+        [kept(weight), kept(weight * (square - mean))]
+    }
+}
+
+/// For each cluster of a block: how leaving it out changes the weight and the sum, and the share
+/// of its row that it is.
+struct Changes {
+    weights: [f64; BLOCK + LANES],
+    sums: [f64; BLOCK + LANES],
+    shares: [f64; BLOCK + LANES],
+}
+
+impl Changes {
+    /// Where each impression is a cluster. No row depends on another, so this is vectorised.
+    #[inline(always)]
+    fn of_rows(
+        &mut self,
+        block: &Decoded,
+        len: usize,
+        values: &[(Value, [f64; 2])],
+        mean: f64,
+    ) -> Option<()> {
+        let last = values.len().checked_sub(1)?;
+        let len = len.min(BLOCK);
+        for row in 0..len {
+            let (value, whole) = values[last.min(block.codes[row] as usize)];
+            let (predicted, share) = (block.weights[row] * block.predicted[row], block.shares[row]);
+            let left =
+                value.without([(block.clicks[row] - predicted) * share, predicted * share], mean);
+            (self.weights[row], self.sums[row]) = (left[0] - whole[0], left[1] - whole[1]);
+            self.shares[row] = share;
+        }
+        (block.codes[..len].iter().fold(0, |a, &b| b.max(a)) as usize <= last).then_some(())
+    }
+
+    /// The sums of the squares and the fourth powers of the first `count` clusters' moves.
+    #[inline(always)]
+    fn powers(&mut self, count: usize, total: f64) -> [f64; 2] {
+        let count = count.min(BLOCK);
+        for at in 0..count {
+            let square = (self.sums[at] / (total + self.weights[at])).powi(2);
+            self.sums[at] = square / self.shares[at];
+            self.weights[at] = self.sums[at] * square;
+        }
+        [&self.sums[..count], &self.weights[..count]].map(|powers| {
+            let ((chunks, rest), mut lanes) = (powers.as_chunks::<LANES>(), [0.0; LANES]);
+            chunks.iter().for_each(|chunk| add_to(&mut lanes, chunk));
+            lanes.iter().chain(rest).sum()
+        })
     }
 }
 
@@ -173,39 +224,30 @@ pub fn field_jackknife(
     let parts = field.map(workers, |reader, task| {
         let mut cells = zeroed::<Cell<4>>(field.groups.map_or(0, |_| field.values))?;
         let (mut powers, mut so_far) = ([0.0; 2], Cell::<2>::default());
-        // For each row that ends a cluster: its change in weight and in the sum, and its repeats.
-        let mut ended = [[0.0; 3]; BLOCK + 1];
+        let [weights, sums, shares] = [[1.0; BLOCK + LANES]; 3];
+        let (mut changes, level) = (Changes { weights, sums, shares }, reader.level);
         field.for_each_block(reader, task, |rows, block| {
             let mut count = 0;
-            for (row, at) in (0..BLOCK).zip(rows) {
-                let (code, predicted) =
-                    (block.codes[row] as usize, block.weights[row] * block.predicted[row]);
-                let (own, (value, whole)) =
-                    ([block.clicks[row] - predicted, predicted], values.get(code)?);
-                let change = |sums| {
-                    let left = value.without(sums, mean);
-                    [left[0] - whole[0], left[1] - whole[1]]
-                };
-                if let Some(groups) = field.groups {
-                    let cell = cells.get_mut(code)?;
+            if let Some(groups) = field.groups {
+                for (row, at) in (0..BLOCK).zip(rows) {
+                    let (code, predicted) =
+                        (block.codes[row] as usize, block.weights[row] * block.predicted[row]);
+                    let ((value, whole), cell) = (values.get(code)?, cells.get_mut(code)?);
                     let (before, earlier) =
                         (claim(cell, groups[at]), claim(&mut so_far, groups[at]));
-                    let sums = [before[0] + own[0], before[1] + own[1]];
-                    let moved = change(sums);
+                    let sums = [before[0] + (block.clicks[row] - predicted), before[1] + predicted];
+                    let left = value.without(sums, mean);
+                    let moved = [left[0] - whole[0], left[1] - whole[1]];
                     cell.1 = [sums[0], sums[1], moved[0], moved[1]];
                     so_far.1 = [0, 1].map(|at| earlier[at] + (moved[at] - before[2 + at]));
-                    ended[count] = [so_far.1[0], so_far.1[1], 1.0];
+                    [changes.weights[count], changes.sums[count]] = so_far.1;
                     count += usize::from(groups.get(at + 1) != Some(&groups[at]));
-                } else {
-                    let [weight, sum] = change(own.map(|part| part * block.shares[row]));
-                    (ended[count], count) = ([weight, sum, block.shares[row]], count + 1);
                 }
+            } else {
+                count = rows.len();
+                dispatch!(level, _ => changes.of_rows(block, count, &values, mean))?;
             }
-            for &[weight, sum, share] in &ended[..count] {
-                let square = (sum / (total + weight)).powi(2);
-                let repeated = if share == 1.0 { square } else { square / share };
-                powers = [powers[0] + repeated, powers[1] + repeated * square];
-            }
+            add_to(&mut powers, &dispatch!(level, _ => changes.powers(count, total)));
             Some(())
         })?;
         Ok(powers)
