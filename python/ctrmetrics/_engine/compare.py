@@ -57,7 +57,7 @@ def compare(
     metrics : sequence of str, optional
         The metrics to test instead, such as ``["brier_score"]``.
     weighting : {"impressions", "clicks", "uniform"}
-        As for `gauc`.
+        What a group's weight in GAUC is: its rows, its clicks, or 1.
     level : float
         The confidence level of the intervals and verdicts.
     logits : bool, or a pair for model and base
@@ -120,7 +120,16 @@ def auc_interval(
     clusters: ArrayLike | None = None,
     level: float = 0.95,
 ) -> Interval:
-    """The AUC with its standard error and confidence interval. The arguments are `compare`'s.
+    """The AUC with its standard error and confidence interval.
+
+    Parameters
+    ----------
+    y_score : array-like
+        One model's scores. Only their order matters.
+    level : float
+        The confidence level of the interval.
+
+    The other arguments are those of `compare`.
 
     Returns
     -------

@@ -57,7 +57,7 @@ def evaluate(
     by : array-like, a mapping of name to array-like, or a data frame, optional
         Columns to slice on. A lone array keeps its name if it is a Series, or is ``"slice"``.
         The rows whose value is missing are the slice ``None``.
-    search : like ``by``, optional
+    search : array-like, a mapping of name to array-like, or a data frame, optional
         Columns in whose values, and pairs of them, to look for slices that got worse.
     baseline : str, optional
         The model that the others are compared with: by default, the first.
@@ -65,8 +65,8 @@ def evaluate(
         The models that are training runs of one recipe, which takes their place. Its verdicts
         allow for the noise between them.
     metrics : sequence of str, optional
-        Names such as ``"auc"`` and ``"ndcg@10"``. Only these are computed, and
-        each is tested if it has a paired test.
+        Names such as ``"auc"`` and ``"ndcg@10"``. Only these are computed, and each is tested
+        if it has a paired test.
     require : sequence of str
         Conditions such as ``"auc:not-worse"``. A failure raises nothing: read ``report.passed``.
     intervals : bool

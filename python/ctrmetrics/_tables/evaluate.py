@@ -56,28 +56,44 @@ def evaluate_table(
         A path, URI or glob, or a list of them; a pandas or Polars frame, lazy too; a DuckDB
         relation; a pyarrow dataset; anything with ``__arrow_c_stream__``; a mapping of name to
         column; or an object of `ctrmetrics.files`, which has the options for reading and joining.
-    label, group, query, weight, count, impressions : str
-        The columns for `evaluate`'s ``y_true``, ``groups``, ``queries``, ``sample_weight``,
-        ``counts`` and ``impressions``. If the labels and scores are lists, each row is a query.
+    label : str
+        The column of clicks: booleans, 0/1 or -1/+1. If the labels and scores are lists, each row
+        is a query.
     scores : str, a list of str, or a mapping of model name to column
+        Each model's column. Without a mapping, a model has the name of its column.
+    group : str, optional
+        The column of users. It adds GAUC, and every variance is then clustered by group.
+    query : str, optional
+        The column of ranked lists within a group, for top-k metrics. By default, the group.
+    cluster : str, optional
+        The column of days or ads, or of another source of noise that rows share.
     by : str, or a list of str and of tuples of str
         Columns to slice on. Those in a tuple are crossed, under a key like ``"country+device"``.
-    cluster : str, optional
-        The column for `evaluate`'s ``clusters``.
     search : str, or a list of str
         Columns to search in, which needs the rows in memory.
     time, every : str, optional
         A column of times to slice on, and the period: ``"15m"``, ``"1h"``, by default ``"1d"``.
+    weight : str, optional
+        The column of sampling weights. A weight of 2 is not two rows.
+    count : str, optional
+        The column that says how many identical impressions each row stands for.
+    impressions : str, optional
+        The column of each row's impressions. The ``label`` is then the clicks among them.
     where : str, optional
         A true/false column. The other rows are absent, so their cells may be empty.
     streaming : bool
         Use fixed memory. The rows go to a temporary file, unless ``intervals`` is ``False``.
     baseline : str, optional
-        A model, or a column that is not among the ``scores``.
+        The model that the others are compared with: by default, the first. It may be a column
+        that is not among the ``scores``.
     progress : callable, optional
         For files, called with each further number of bytes that has been read.
 
     The other arguments are those of `evaluate`.
+
+    Returns
+    -------
+    Report
 
     Examples
     --------

@@ -59,6 +59,11 @@ class Column:
         not count, so among numbers ``NA`` is missing too, and a label may be any number.
     lists : bool
         Whether each cell is a list of such numbers or labels.
+
+    Examples
+    --------
+    >>> Column("click", "label"), Column(3, "id", optional=True)
+    (Column(name='click', kind='label', ...), Column(name=3, kind='id', optional=True, ...))
     """
 
     name: str | int

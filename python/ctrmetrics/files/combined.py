@@ -60,7 +60,13 @@ class Combined(ABC):
         return tuple(names[side][position - 1] for side, position in self._columns)
 
     def find(self, column: str | int) -> int:
-        """The position in `names`, from 1, of the column with this name or position."""
+        """The position in `names`, from 1, of the column with this name or position.
+
+        Parameters
+        ----------
+        column : str or int
+            A name, ``SIDE:NAME`` for that of one side, or a position counted from 1.
+        """
         if isinstance(column, int):
             if 1 <= column <= len(self._columns):
                 return column
@@ -78,16 +84,36 @@ class Combined(ABC):
         raise FileError(Place(self.name), f"{nobody} has a column {shown(column)} ({details})")
 
     def side_of(self, position: int) -> str:
-        """The name of the side that has the column at this position."""
+        """The name of the side that has the column at this position.
+
+        Parameters
+        ----------
+        position : int
+            What `find` gave for the column.
+        """
         return self._columns[position - 1][0]
 
     def type_of(self, position: int) -> pa.DataType:
-        """The type of the column at this position, as its side knows it."""
+        """The type of the column at this position, as its side knows it.
+
+        Parameters
+        ----------
+        position : int
+            What `find` gave for the column.
+        """
         side, own = self._columns[position - 1]
         return self._sources[side].type_of(own)
 
     def read(self, columns: Columns, progress: Progress | None = None) -> Rows:
-        """Every row of these columns, in the order of the first source."""
+        """Every row of these columns, in the order of the first source.
+
+        Parameters
+        ----------
+        columns : mapping of str to Column
+            What to read, under the keys that the table will have.
+        progress : callable, optional
+            Called with each further number of bytes that has been read.
+        """
         shares = self._share_out(columns)
         joined = {side: shares.pop(side) for side in self._joined if side in shares}
         keys = self._join_keys(self._first) if joined else {}
@@ -110,7 +136,15 @@ class Combined(ABC):
         return side_by_side({key: owners[key] for key in columns})
 
     def batches(self, columns: Columns, progress: Progress | None = None) -> Iterator[Rows]:
-        """The rows of `read`, a few megabytes at a time. They can only be paired by position."""
+        """The rows of `read`, a few megabytes at a time. They can only be paired by position.
+
+        Parameters
+        ----------
+        columns : mapping of str to Column
+            What to read, under the keys that the table will have.
+        progress : callable, optional
+            Called with each further number of bytes that has been read.
+        """
         if self._joined:
             raise ValueError("a join by id needs all the rows at once, so it cannot be streamed")
         batches = self._paired(self._share_out(columns), progress, False)

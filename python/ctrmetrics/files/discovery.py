@@ -59,7 +59,18 @@ def partition_values(part: AnyPath) -> dict[str, str]:
 
 
 def natural_order(text: str) -> tuple[tuple[str | int, ...], str]:
-    """A sort key that puts ``part-2`` before ``part-10``."""
+    """A sort key that puts ``part-2`` before ``part-10``.
+
+    Parameters
+    ----------
+    text : str
+        A name, whose runs of digits compare as numbers.
+
+    Examples
+    --------
+    >>> sorted(["part-10", "part-2"], key=natural_order)
+    ['part-2', 'part-10']
+    """
     pieces = re.split(r"([0-9]+)", text)
     return tuple(int(piece) if index % 2 else piece for index, piece in enumerate(pieces)), text
 

@@ -17,7 +17,21 @@ _URI_CHARACTERS = 4096
 class Place:
     """A file and, as far as they are known, a line of text or a row of a table, and a column.
 
-    Lines and rows count from 1. A column without a name is known by its position.
+    Attributes
+    ----------
+    file : str
+        Its path, or its URI without credentials.
+    line : int or None
+        In a text file, counted from 1.
+    row : int or None
+        In a typed format such as Parquet, counted from 1.
+    column : str or int or None
+        Its name or, if it has none, its position counted from 1.
+
+    Examples
+    --------
+    >>> print(Place("day1.csv", line=7, column="score"))
+    day1.csv, line 7, column 'score'
     """
 
     file: str
@@ -32,7 +46,20 @@ class Place:
 
 
 class FileError(ValueError):
-    """A file is missing, damaged or ambiguous, or lacks what was asked of it."""
+    """A file is missing, damaged or ambiguous, or lacks what was asked of it.
+
+    Parameters
+    ----------
+    place : Place
+        Where the fault is. It is an attribute too.
+    problem : str
+        What is wrong there. It is an attribute too.
+
+    Examples
+    --------
+    >>> print(FileError(Place("day1.csv", line=7, column="score"), "is empty"))
+    day1.csv, line 7, column 'score': is empty
+    """
 
     def __init__(self, place: Place, problem: str) -> None:
         super().__init__(place, problem)
@@ -61,6 +88,16 @@ class Rows:
         The columns, under the keys that they were asked for with.
     place : callable
         ``place(key, row)`` is the `Place` that a cell of the table came from.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from ctrmetrics.files import Column, Source
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "day1.csv").write_text("click\\n1\\n0\\n")
+    ...     rows = Source(folder).read({"y": Column("click", "label")})
+    >>> len(rows), rows.table.to_pydict(), rows.place("y", 1).line
+    (2, {'y': [1, 0]}, 3)
     """
 
     table: pa.Table
@@ -70,12 +107,24 @@ class Rows:
         return len(self.table)
 
     def slice(self, start: int, stop: int) -> "Rows":
-        """The rows from ``start`` up to ``stop``, without a copy."""
+        """A range of the rows, without a copy.
+
+        Parameters
+        ----------
+        start, stop : int
+            The first row, counted from 0, and the one after the last.
+        """
         place = self.place
         return Rows(self.table[start:stop], lambda key, row: place(key, start + row))
 
     def without(self, keys: Iterable[str]) -> "Rows":
-        """The rows without these columns."""
+        """The rows without some columns.
+
+        Parameters
+        ----------
+        keys : iterable of str
+            The columns to drop.
+        """
         return Rows(self.table.drop_columns(list(keys)), self.place)
 
 

@@ -21,7 +21,9 @@ class ModelFiles(Combined):
     Parameters
     ----------
     labels : Source
+        The test set: its labels, and any groups, weights and slices.
     models : mapping of str to Source
+        Each model's predictions, by its name.
     ids : sequence of str, optional
         Columns that together identify a row. Without them, and for a file of one column, rows
         pair by position. That is refused if a shared column shows the orders to differ, or if
@@ -77,7 +79,13 @@ class ModelFiles(Combined):
         )
 
     def score_of(self, model: str) -> int:
-        """The position of a model's score: the only number in its file, ids and index aside."""
+        """The position of a model's score: the only number in its file, ids and index aside.
+
+        Parameters
+        ----------
+        model : str
+            One of the names in ``models``.
+        """
         source = self._sources[model]
         stored = source.first.names
         aside = {source.index_position(), *map(source.find, filter(source.has, self._id_names))}

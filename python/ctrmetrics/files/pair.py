@@ -16,12 +16,27 @@ class Pair(Combined):
 
     Parameters
     ----------
-    predictions, labels : Source
+    predictions : Source
+        The scores. Its order is that of the rows.
+    labels : Source
+        The test set. It must hold the same rows.
     ids : sequence of str, optional
         Columns of both that together identify a row. Without them rows pair by position, which
         is refused if a column that both have shows them to be in different orders.
     by_position : bool, default False
         Pair by position whatever those columns show.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from ctrmetrics import evaluate_table
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     scores, test = pathlib.Path(folder, "p.csv"), pathlib.Path(folder, "test.csv")
+    ...     _ = scores.write_text("id,p\\nb,0.2\\na,0.9\\n")
+    ...     _ = test.write_text("id,click\\na,1\\nb,0\\n")
+    ...     pair = Pair(Source(scores), Source(test), ["id"])
+    ...     evaluate_table(pair, label="click", scores="p")["p"].auc
+    1.0
     """
 
     def __init__(

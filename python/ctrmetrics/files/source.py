@@ -128,14 +128,24 @@ class Source:
         return self.first.row_index
 
     def has(self, column: str | int) -> bool:
-        """Whether this names any column, or several."""
+        """Whether this names any column, or several.
+
+        Parameters
+        ----------
+        column : str or int
+            A name, or a position counted from 1.
+        """
         return bool(self._candidates(column) or self._derived(column))
 
     def find(self, column: str | int) -> int:
         """The position in `names`, from 1, of the column with this name or position.
 
-        Failing a column of that name, ``x.f`` is a struct's field, ``x[1]`` is an element counted
-        from 0, and ``index`` is pandas' index or R's row names.
+        Parameters
+        ----------
+        column : str or int
+            A name, or a position counted from 1. Failing a column of that name, ``x.f`` is a
+            struct's field, ``x[1]`` is an element counted from 0, and ``index`` is pandas' index
+            or R's row names.
         """
         if not self._candidates(column) and (derived := self._derived(column)):
             return self._position_of(*derived)
@@ -143,7 +153,13 @@ class Source:
         return find_column(column, names, self.first.stream.name, self.first.advice) + 1
 
     def type_of(self, position: int) -> pa.DataType:
-        """The type of a column in the first part. In text, it is what the first rows suggest."""
+        """The type of a column in the first part. In text, it is what the first rows suggest.
+
+        Parameters
+        ----------
+        position : int
+            What `find` gave for the column.
+        """
         at, steps = self._columns[position - 1]
         if at == _ROW_INDEX:
             return pa.int64()
@@ -156,7 +172,15 @@ class Source:
         return self._position_of(_column_of(index), ())
 
     def read(self, columns: Columns, progress: Progress | None = None) -> Rows:
-        """Every row of these columns, each under its key. A source without rows is an error."""
+        """Every row of these columns, each under its key. A source without rows is an error.
+
+        Parameters
+        ----------
+        columns : mapping of str to Column
+            What to read, under the keys that the table will have.
+        progress : callable, optional
+            Called with each further number of bytes that has been read.
+        """
         return end_to_end(self.batches(columns, progress, whole=True), columns, self.name)
 
     def batches(
@@ -164,7 +188,14 @@ class Source:
     ) -> Iterator[Rows]:
         """The rows of `read`, a few megabytes at a time. Types may differ between batches.
 
-        ``whole`` says that the caller will keep them all, so that memory may be spent on speed.
+        Parameters
+        ----------
+        columns : mapping of str to Column
+            What to read, under the keys that the table will have.
+        progress : callable, optional
+            Called with each further number of bytes that has been read.
+        whole : bool, default False
+            The caller will keep all the batches, so memory may be spent on speed.
         """
         wanted = {key: self._selected(column) for key, column in columns.items()}
         found_rows = False

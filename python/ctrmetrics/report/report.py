@@ -103,7 +103,7 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """Whether every check holds."""
+        """Whether every condition of ``require`` holds. With none, it is true."""
         return all(check.passed for check in self.checks)
 
     def __getitem__(self, name: str) -> Metrics:
@@ -124,25 +124,74 @@ class Report:
         return f"no model is named {name!r}: the models are {', '.join(map(repr, self.models))}"
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the curves, as strict JSON: no NaN, no infinity, and text keys only."""
+        """Everything but the curves, as strict JSON: no NaN, no infinity, and text keys only.
+
+        Examples
+        --------
+        >>> from ctrmetrics import evaluate
+        >>> report = evaluate([1, 0, 1, 0], {"new": [0.9, 0.2, 0.4, 0.5]})
+        >>> report.to_dict()["models"]["new"]["auc"]
+        0.75
+        """
         return export.to_dict(self)
 
     def to_records(self) -> list[dict[str, Any]]:
-        """One flat row for each model, overall and then in every slice, for a DataFrame."""
+        """One flat row for each model, overall and then in every slice, for a DataFrame.
+
+        Examples
+        --------
+        >>> from ctrmetrics import evaluate
+        >>> report = evaluate([1, 0, 1, 0], {"new": [0.9, 0.2, 0.4, 0.5]})
+        >>> [(row["model"], row["auc"]) for row in report.to_records()]
+        [('new', 0.75)]
+        """
         return export.to_records(self)
 
     def to_text(self, *, width: int = 80) -> str:
-        """What ``print`` shows, fitted to ``width`` columns. A wider table shows more of them."""
+        """The report as ``print`` shows it.
+
+        Parameters
+        ----------
+        width : int
+            The most characters in a line, from 40 up. With more, tables show more columns.
+
+        Examples
+        --------
+        >>> from ctrmetrics import evaluate
+        >>> report = evaluate([1, 0, 1, 0], {"new": [0.9, 0.2, 0.4, 0.5]})
+        >>> print(report.to_text(width=60))
+        new has an AUC of 0.8...
+        """
         return terminal.render(outline(self), width)
 
     def to_markdown(self) -> str:
-        """The printed report as GitHub-flavoured Markdown."""
+        """The printed report as GitHub-flavoured Markdown.
+
+        Examples
+        --------
+        >>> from ctrmetrics import evaluate
+        >>> report = evaluate([1, 0, 1, 0], {"new": [0.9, 0.2, 0.4, 0.5]})
+        >>> print(report.to_markdown())
+        **new has an AUC of 0.8...
+        """
         return markdown.render(outline(self))
 
     def to_html(self, *, title: str | None = None) -> str:
         """A web page with the tables and plots, which loads nothing. Needs the ``plot`` extra.
 
         Save it as UTF-8.
+
+        Parameters
+        ----------
+        title : str, optional
+            The page's title and heading.
+
+        Examples
+        --------
+        >>> from ctrmetrics import evaluate
+        >>> report = evaluate([1, 0, 1, 0], {"new": [0.9, 0.2, 0.4, 0.5]})
+        >>> "<title>Launch review</title>" in report.to_html(title="Launch review")
+        True
         """
         with needs_extra("plot", "Report.to_html"):
             from ctrmetrics.report import page

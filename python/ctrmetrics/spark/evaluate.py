@@ -38,10 +38,23 @@ def evaluate(
     logits: bool | Mapping[str, bool] = False,
     keep_rate: float | Mapping[str, float | None] | None = None,
 ) -> Report:
-    """The report that `ctrmetrics.evaluate_table` gives when it streams. The arguments are its own.
+    """The report that `ctrmetrics.evaluate_table` gives when it streams.
 
     The rows are read once, packed and cached on the executors' disks until the call ends. With a
     ``group``, they are counted and sampled before that, and shuffled once.
+
+    Parameters
+    ----------
+    df : pyspark.sql.DataFrame
+        The rows. Columns are named as in ``df.columns``.
+    search : str, or a list of str
+        Refused, because a search needs all the rows in memory.
+
+    The other arguments are those of `ctrmetrics.evaluate_table`.
+
+    Returns
+    -------
+    Report
 
     Examples
     --------

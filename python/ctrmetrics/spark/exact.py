@@ -36,6 +36,10 @@ def auc(
     if_undefined : float, optional
         Returned, in place of `UndefinedMetricError`, unless both classes are present.
 
+    Returns
+    -------
+    float
+
     Examples
     --------
     >>> rows = [(0, 0.1), (0, 0.4), (1, 0.35), (1, 0.8)]
@@ -67,8 +71,14 @@ def gauc(
         The name of the column of users or queries: numbers, text, bytes, dates or timestamps.
     weighting : {"impressions", "clicks", "uniform"}
         What a group's weight is, as in `ctrmetrics.gauc`.
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, if no group has both classes.
 
-    The other arguments are those of `auc`.
+    The other arguments are those of `ctrmetrics.spark.auc`.
+
+    Returns
+    -------
+    float
 
     Examples
     --------

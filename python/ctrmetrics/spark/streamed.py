@@ -35,10 +35,16 @@ def metrics(
 
     Parameters
     ----------
+    df : pyspark.sql.DataFrame
+        It is read once.
     logits : bool
         The scores are log odds. Otherwise they must lie in [0, 1].
 
-    The other arguments are those of `auc`.
+    The other arguments are those of `ctrmetrics.spark.auc`.
+
+    Returns
+    -------
+    Metrics
 
     Examples
     --------
