@@ -129,3 +129,26 @@ def test_a_single_pass_gives_the_value_alone(log, monkeypatch):
     found = cm.evaluate_table(table, **options, streaming=True).field_calibration["campaign"]["old"]
     expected = cm.field_calibration(log["y"], log["old"], table["campaign"])
     assert (found.mean_square, found.error.low) == (pytest.approx(expected.mean_square), None)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("intervals", [False, True])
+def test_uneven_weights_raise_the_error_by_chance(backend, monkeypatch, intervals, streaming):
+    monkeypatch.setattr("ctrmetrics._engine.packing.SAMPLE_ROWS", 3000)
+    monkeypatch.setattr("ctrmetrics._tables.frames.SAMPLE_ROWS", 3000)
+    rows, rate = 20_000, 0.25
+    weights = np.where(np.arange(rows) < 2000, 9.0, 1.0)
+    table = {"y": np.arange(rows) % 4 == 0, "p": np.full(rows, rate), "w": weights}
+    report = cm.evaluate_table(
+        table, label="y", scores="p", weight="w", intervals=intervals, streaming=streaming
+    )
+    # One bin, whose weighted share of clicks is all but normal.
+    stderr = np.sqrt(rate * (1 - rate) * (weights**2).sum()) / weights.sum()
+    expected = np.sqrt(2 / np.pi) * stderr
+    assert report["p"].calibration_error_by_chance == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_recipe_with_a_run_that_only_ranks_has_no_error_by_chance(log):
+    scores = {"first": log["old"], "second": log["old"] + 1}
+    report = cm.evaluate(log["y"], scores, runs={"both": list(scores)})
+    assert report["both"].calibration_error_by_chance is None

@@ -19,11 +19,13 @@ def with_calibration(metrics: Metrics, name: str, whole: Measured) -> Metrics:
     if phrase := miscalibration(metrics):
         metrics = replace(metrics, notes=(*metrics.notes, Note("miscalibrated", f"it {phrase}")))
     curve = whole.curves[name].calibration if name in whole.curves else None
-    if curve is None:
+    # A recipe has its first run's curve, even if another run only ranks.
+    if curve is None or metrics.calibration_error is None:
         return metrics
-    # The weight of a click, which stands for this many in the count that chance moves.
+    # ``unit`` is the weight of one effective click, which turns a bin's weight into a count.
     clicks = whole.clusters.effective_clicks if whole.clusters else whole.sizes.impressions[:, 1]
     unit = metrics.positives / clicks[0] if metrics.positives else curve.rows.sum() / metrics.rows
+    unit = whole.click_weight or unit
     gaps = list(map(_mean_gap, np.maximum(curve.rows / unit, 1), curve.predicted))
     return replace(metrics, calibration_error_by_chance=float(np.average(gaps, weights=curve.rows)))
 

@@ -74,6 +74,13 @@ def variance_of_cells(
     return kernel(rows, sizes.weights, clusters.counts, (None, None), [term])[0]
 
 
+def click_weights(rows: Clustered) -> list[tuple[float, float]]:
+    """If one slice has clicks: their total weight, and that over Kish's effective number."""
+    totals = count_rows(rows)[:, :2].copy()
+    sums = _kernels.active().cluster_sizes(rows._replace(groups=None), totals)
+    return [(totals[0, 1], totals[0, 1] / _effective(sums)[0, 1])] if totals[0, 1] else []
+
+
 def count_rows(rows: Clustered) -> Floats:
     """The columns of `SliceSizes`, side by side."""
     survey = _kernels.active().survey

@@ -7,7 +7,7 @@ import numpy as np
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine import recipes
-from ctrmetrics._engine.clusters import ClusterSizes, count_rows, rows_of_cells
+from ctrmetrics._engine.clusters import ClusterSizes, click_weights, count_rows, rows_of_cells
 from ctrmetrics._engine.measured import Measured
 from ctrmetrics._engine.ranks import Ranker, pivots
 from ctrmetrics._engine.ranks.exact import ExactRanker, Wanted
@@ -147,6 +147,9 @@ class Estimation:
             self.count(sample, sums)
         elif self._needs_clusters:
             self._size_clusters(cut, sums)
+        # With intervals, the clusters' sizes give the same figure.
+        if self.request.is_weighted and not (self.slicing or self.request.intervals):
+            sums.add((self.slicing, "click weights"), click_weights(cut.batch.rows))
         for name in self.runs:
             model = self.model_rows(cut, name)
             if ranker := self._rankers.get(name):
@@ -182,6 +185,9 @@ class Estimation:
         elif self._needs_clusters:
             self._finish_clusters(sums)
         measured = self.measured
+        if by_sample := sums.get((self.slicing, "click weights")):
+            totals, weights = np.transpose(by_sample)
+            measured.click_weight = float(weights @ (totals / totals.sum()))
         for name in self.runs:
             ranking = None
             if ranker := self._rankers.get(name):

@@ -30,6 +30,8 @@ class Measured:
 
     sizes: SliceSizes
     clusters: ClusterSizes | None = None
+    #: The weight of one effective click, for weighted rows without intervals.
+    click_weight: float | None = None
     estimates: dict[tuple[str, str], Estimate] = field(default_factory=dict)
     #: Of the model's own value, and of its difference from the baseline's.
     noise: dict[tuple[str, str], Noise] = field(default_factory=dict)
