@@ -175,3 +175,22 @@ def test_the_kernels_on_any_machine(machines):
 
     (found,) = {sums(_core).tobytes() for _ in machines()}
     np.testing.assert_allclose(np.frombuffer(found), sums(reference), 1e-10)
+
+
+def test_a_found_slice_counts_large_counts_exactly(log):
+    table = damaged(log, log["os"] == "ios").assign(n=2**24 + 1)
+    first = searched(table, search="os", count="n", group="user").found[0]
+    assert (first.where, first.rows) == ({"os": "ios"}, (log["os"] == "ios").sum() * (2**24 + 1))
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "name"),
+    [
+        (1_700_000_000, 1, "at from 1700000000 to 1700000199"),
+        (52.52, 1e-7, "at from 52.52 to 52.5200199"),
+    ],
+)
+def test_a_narrow_range_is_named_with_the_digits_that_tell_its_ends_apart(log, start, step, name):
+    steps = np.arange(ROWS) % 2000
+    table = damaged(log, steps < 200).assign(at=start + step * steps)
+    assert f"where {name}" in text_of(searched(table, search="at"))

@@ -15,6 +15,8 @@ _WIDEST = 6
 # Past this many digits on either side of the point, an exponent is easier to read.
 _MOST_DIGITS = 8
 _SMALLEST_P = 0.001
+# The least significant digits in the ends of a range.
+_SPAN_DIGITS = 6
 # A streamed AUC is good to about 1e-4; one more digit shows how far apart its bounds are.
 _BOUND_STEP = Decimal("0.00001")
 
@@ -84,6 +86,18 @@ def bounds(certain: tuple[float, float] | None) -> tuple[str, str]:
     low, high = (Decimal(str(end)) for end in certain)
     low, high = low.quantize(_BOUND_STEP, ROUND_FLOOR), high.quantize(_BOUND_STEP, ROUND_CEILING)
     return str(low), str(high)
+
+
+def span(low: float, high: float) -> str:
+    """A range of values. One that is narrow for its size, as of epoch seconds, gets more digits."""
+    size, significant = max(abs(low), abs(high)), _SPAN_DIGITS
+    if 0 < high - low < math.inf:
+        significant = max(significant, _places(high - low, 3) - _places(size, 0))
+    ends = (
+        f"{end}" if isinstance(end, int) and size < 2**53 else f"{end:.{significant}g}"
+        for end in (low, high)
+    )
+    return " to ".join(ends)
 
 
 def p_value(p: float | None) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ctrmetrics._kernels import Array
 from ctrmetrics._text import label
-from ctrmetrics.report.digits import listed
+from ctrmetrics.report.digits import listed, span
 from ctrmetrics.report.verdicts import differences
 from ctrmetrics.results import Comparison, FoundSlice
 
@@ -66,7 +66,7 @@ def slice_name(by: str, value: object) -> str:
 
 def found_name(found: FoundSlice) -> str:
     return " and ".join(
-        f"{label(by)} from {value[0]:.6g} to {value[1]:.6g}"
+        f"{label(by)} from {span(*value)}"
         if isinstance(value, tuple) and all(isinstance(end, int | float) for end in value)
         else slice_name(by, value)
         for by, value in found.where.items()

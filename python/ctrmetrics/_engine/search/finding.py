@@ -118,7 +118,7 @@ class _Search:
         rest = abs(rest) if self._harms.is_two_sided else max(rest, 0)
         total = rest + sum(harm for *_, harm in listed)
         for where, rows, p_value, harm in listed:
-            size, delta = int(self._harms.terms[rows, 0].sum(dtype=float)), self._harms.delta(rows)
+            size, delta = self._harms.impressions(rows), self._harms.delta(rows)
             found = FoundSlice(model, where, size, delta, p_value, harm / total, self._harms.metric)
             yield Discovery(found, rows)
 

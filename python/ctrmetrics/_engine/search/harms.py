@@ -26,11 +26,16 @@ class Harms(NamedTuple):
     #: Those of the ``crossed_sums`` kernel, with weights whose mean is 1.
     terms: Array
     weights: Array | None
+    #: Each row's impressions. Those in ``terms`` are float32, which rounds a large count.
+    counts: Array | None
 
     @property
     def is_two_sided(self) -> bool:
         """A lone model does harm by predicting too many clicks, or too few."""
         return self.metric == "ctr"
+
+    def impressions(self, rows: Array) -> int:
+        return len(rows) if self.counts is None else int(self.counts[rows].sum())
 
     def delta(self, rows: Array) -> float:
         harm = self.terms[rows, 1].sum(dtype=np.float64)
@@ -63,7 +68,7 @@ def harms_of(
             harm, variance = harm * weights[rows], variance * weights[rows] ** 2 / count
         for at, column in enumerate((count, harm, variance, chance * count)):
             terms[rows, at] = column
-    return Harms(metric, terms, weights)
+    return Harms(metric, terms, weights, counts)
 
 
 def _probabilities(sample: Sample, request: Request, name: str, rows: slice) -> list[Floats]:
