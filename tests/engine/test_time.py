@@ -165,3 +165,20 @@ def test_real_bookings_by_the_week(real_data, capsys):
     )
     expected = {f"{week:%F}": f"{count:,}" for week, count in weeks.value_counts().items()}
     assert {week.strip(): count.strip() for week, count in rows} == expected
+
+
+@pytest.mark.parametrize(
+    "starts",
+    [
+        pd.date_range("2024-01-01", periods=30, freq="MS"),
+        pd.date_range("2024-03-20", periods=30, freq="D", tz="Europe/Berlin"),
+        pd.date_range("2024-03-30 12:00", periods=30, freq="h", tz="Europe/Berlin"),
+    ],
+)
+@pytest.mark.parametrize("missing", [0, 1])
+def test_periods_of_uneven_length_have_a_gap_only_where_one_is_missing(starts, missing):
+    times = pd.Series(starts.delete([20] * missing).repeat(2))
+    clicks = np.arange(len(times)) % 2
+    text = cm.evaluate(clicks, clicks / 2, by=times, metrics="auc").to_text(width=120)
+    (bars,) = [line.split()[-1] for line in text.splitlines() if line.startswith("rows ")]
+    assert bars == "▁" * 20 + ("·" if missing else "▁") + "▁" * 9

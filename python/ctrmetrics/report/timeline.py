@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ctrmetrics._kernels import Array
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.report.table import Column, Table, row
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 # More periods than this are more than any plot shows, and each takes time to look up.
 MOST_PERIODS = 10_000
 _BARS, _GAP, _WIDTH = "▁▂▃▄▅▆▇█", "·", 40
-# Periods further apart than this many steps have a gap between them. Months differ by less.
-_GAP_STEPS = 1.5
 
 
 class Series(NamedTuple):
@@ -43,15 +42,18 @@ class Timeline:
     rows: Floats
 
     @property
-    def steps(self) -> Floats:
-        """Where each period lies, counted in the shortest step between two."""
-        seconds = np.array([(each - self.starts[0]).total_seconds() for each in self.starts])
-        return np.asarray(seconds / np.diff(seconds).min())
+    def steps(self) -> Array:
+        """Where each period lies, counted in the shortest step between two.
+
+        Each step is rounded by itself, or months of uneven length would drift into a gap.
+        """
+        seconds = np.diff([(each - self.starts[0]).total_seconds() for each in self.starts])
+        return np.cumsum([0, *np.rint(seconds / seconds.min())], dtype=np.int64)
 
     @property
-    def gaps(self) -> Any:
+    def gaps(self) -> Array:
         """The positions of the periods that have a gap before them."""
-        return np.flatnonzero(np.diff(self.steps) > _GAP_STEPS) + 1
+        return np.flatnonzero(np.diff(self.steps) > 1) + 1
 
 
 def _moment(value: object) -> dt.datetime:
@@ -110,7 +112,9 @@ def _timeline(report: Report, by: str, moments: Mapping[Any, dt.datetime]) -> Ti
         each._replace(lines={n: own for n, own in each.lines.items() if not np.isnan(own[0]).all()})
         for each in series
     ]
-    zone = next(iter(moments.values())).tzinfo
+    # One offset for all, or the hour that repeats in autumn would start twice.
+    offset = next(iter(moments.values())).utcoffset()
+    zone = None if offset is None else dt.timezone(offset)
     starts = [
         (each.astimezone(zone) if zone else each).replace(tzinfo=None) for each in moments.values()
     ]
@@ -120,7 +124,7 @@ def _timeline(report: Report, by: str, moments: Mapping[Any, dt.datetime]) -> Ti
 
 def sparklines(timeline: Timeline, model: str) -> Table:
     """One model's series, each from its lowest value to its highest."""
-    steps = np.rint(timeline.steps).astype(np.int64)
+    steps = timeline.steps
     merged = int(steps[-1] // _WIDTH + 1)
     places = steps // merged
     named = [(each.title, each.lines[model][0]) for each in timeline.series if model in each.lines]
