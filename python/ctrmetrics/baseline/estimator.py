@@ -74,14 +74,18 @@ class LogisticRegression:
     coef_ : ndarray of shape (1, n_coefficients)
         In the order of the columns, and within a field in the order of its values.
     intercept_ : ndarray of shape (1,)
+        The logit's constant term.
     feature_names_ : ndarray of shape (n_coefficients,)
         ``"price"`` for a number, ``"site=news"`` for a field's value.
     stderr_, intercept_stderr_ : ndarray or None
         The standard errors of ``coef_`` and ``intercept_``, with weights counted as repeats of
         rows. ``None`` under a penalty.
     n_iter_ : int
+        The Newton steps taken on all the rows.
     converged_ : bool
+        Whether they reached the optimum.
     objective_ : float
+        The penalised loss at the last step.
     classes_ : ndarray of shape (2,)
         The labels of a non-click and of a click.
 
@@ -114,8 +118,9 @@ class LogisticRegression:
         Parameters
         ----------
         X : matrix, data frame or mapping of name to column
+            The features: numbers, and fields of text or categories.
         y : array-like
-            Booleans, 0/1 or -1/+1.
+            The labels: booleans, 0/1 or -1/+1.
         sample_weight : array-like, optional
             Zero equals deleting the row, and an integer equals repeating it.
         progress : callable, optional
@@ -147,7 +152,10 @@ class LogisticRegression:
         return self
 
     def decision_function(self, X: Any) -> Array:
-        """Each row's logit. A data frame's columns are found by name, and others are ignored."""
+        """Each row's logit. A data frame's columns are found by name, and others are ignored.
+
+        The arguments are those of `fit`.
+        """
         model, columns = self._fitted(), Columns(X)
         logits = model.encoding.design(columns).margins(model.coefficients)
         if not np.isfinite(logits).all():
@@ -156,13 +164,16 @@ class LogisticRegression:
         return logits
 
     def predict_proba(self, X: Any) -> Array:
-        """The probabilities of a non-click and of a click, in two columns."""
+        """The probabilities of a non-click and of a click, in two columns.
+
+        The arguments are those of `fit`.
+        """
         logits = self.decision_function(X)
         probabilities = _kernels.active().probabilities
         return np.column_stack([probabilities(each, True, None) for each in (-logits, logits)])
 
     def predict(self, X: Any) -> Array:
-        """The likelier of ``classes_`` for each row."""
+        """The likelier of ``classes_`` for each row. The arguments are those of `fit`."""
         is_click = self.decision_function(X) > 0
         return np.asarray(self.classes_[is_click.astype(np.intp)])
 
@@ -170,7 +181,8 @@ class LogisticRegression:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, as for every scikit-learn classifier.
 
-        It says little about rare clicks: give model selection ``scoring="neg_log_loss"``.
+        It says little about rare clicks: give model selection ``scoring="neg_log_loss"``. The
+        arguments are those of `fit`.
         """
         labels, weights = _read_labels(Columns(X), y, sample_weight)
         return float(np.average((self.decision_function(X) > 0) == (labels > 0), weights=weights))
@@ -206,11 +218,23 @@ class LogisticRegression:
         return np.fromiter(names, object, len(names))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments."""
+        """The constructor's arguments.
+
+        Parameters
+        ----------
+        deep : bool
+            Ignored, as the model holds no other estimator.
+        """
         return {name: getattr(self, name) for name in _DEFAULTS}
 
     def set_params(self, **params: Any) -> "LogisticRegression":
-        """Change the constructor's arguments, and return the model."""
+        """Change the constructor's arguments, and return the model.
+
+        Parameters
+        ----------
+        **params
+            New values, by name.
+        """
         for name in params.keys() - _DEFAULTS.keys():
             raise ValueError(f"{name!r} is not a parameter; they are {', '.join(_DEFAULTS)}")
         vars(self).update(params)
