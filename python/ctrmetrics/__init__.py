@@ -34,7 +34,17 @@ _SUBPACKAGES = ("baseline", "datasets", "files", "plot", "spark")
 __all__ = sorted(_MODULE_OF)
 
 
+def _installed_version() -> str:
+    """The wheel takes its version from Cargo.toml. A bare source tree has none."""
+    from importlib import metadata  # slow to import
+
+    return next((each.version for each in metadata.distributions(name=__name__)), "0+unknown")
+
+
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        globals()[name] = version = _installed_version()
+        return version
     if name in _SUBPACKAGES:
         return _import_module(f".{name}", __name__)
     if name not in _MODULE_OF:
@@ -44,4 +54,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, "__version__"})

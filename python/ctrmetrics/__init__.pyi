@@ -50,3 +50,5 @@ from .results import TopKByQuery as TopKByQuery
 from .streaming import StreamingAUC as StreamingAUC
 from .streaming import StreamingMetrics as StreamingMetrics
 from .streaming import approx_auc as approx_auc
+
+__version__: str
