@@ -17,6 +17,13 @@ class InputError(ValueError):
         The first bad row, counted from 0.
     problem : str
         What is wrong, in words that follow the value's name: ``"is NaN"``.
+
+    Examples
+    --------
+    >>> from ctrmetrics import auc
+    >>> auc([0, 1], [0.1, None])
+    Traceback (most recent call last):
+    ctrmetrics.errors.InputError: y_score[1] is ...
     """
 
     def __init__(self, argument: str, kind: str, row: int, problem: str) -> None:
@@ -31,11 +38,30 @@ class InputError(ValueError):
 
 
 class UndefinedMetricError(ValueError):
-    """The metric has no value on these rows: there are none, or a class that it needs is absent."""
+    """The metric has no value on these rows: there are none, or a class that it needs is absent.
+
+    Examples
+    --------
+    >>> from ctrmetrics import auc
+    >>> auc([0, 0], [0.1, 0.2])
+    Traceback (most recent call last):
+    ctrmetrics.errors.UndefinedMetricError: AUC is undefined: ...
+    """
 
 
 class UnstableMetricWarning(UserWarning):
-    """The metric has a value, but noise in its input can change it many times over."""
+    """The metric has a value, but noise in its input can change it many times over.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from ctrmetrics import rela_impr
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     warnings.simplefilter("always")
+    ...     gain = rela_impr(0.6, 0.505)
+    >>> caught[0].category.__name__
+    'UnstableMetricWarning'
+    """
 
 
 class Fault(RuntimeError):

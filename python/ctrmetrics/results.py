@@ -19,7 +19,23 @@ Named = TypeVar("Named", bound="_ByName")
 
 
 class Note(str):
-    """A remark for people, which reads ``effect: cause``, with a ``code`` for programs."""
+    """A remark for people, which reads ``effect: cause``, with a ``code`` for programs.
+
+    Attributes
+    ----------
+    code : str
+        The kind of remark, such as ``"undefined"``. Match on this, and not on the text.
+    effect : str
+        What the reader should know.
+    cause : str or None
+        Why it is so.
+
+    Examples
+    --------
+    >>> note = Note("undefined", "AUC is undefined", "there are no clicks")
+    >>> note, note.code
+    ('AUC is undefined: there are no clicks', 'undefined')
+    """
 
     code: str
     effect: str
@@ -43,7 +59,22 @@ def notes_as_json(notes: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 class RocCurve(NamedTuple):
-    """False and true positive rates of calling a click from each threshold up."""
+    """False and true positive rates of calling a click from each threshold up.
+
+    Attributes
+    ----------
+    fpr, tpr : ndarray
+        The shares of the non-clicks and of the clicks that score at least the threshold.
+    thresholds : ndarray
+        Falling, from infinity.
+
+    Examples
+    --------
+    >>> from ctrmetrics import roc_curve
+    >>> fpr, tpr, thresholds = roc_curve([0, 1], [0.2, 0.7])
+    >>> thresholds
+    array([inf, 0.7, 0.2])
+    """
 
     fpr: Floats
     tpr: Floats
@@ -51,7 +82,23 @@ class RocCurve(NamedTuple):
 
 
 class PrCurve(NamedTuple):
-    """Precision and recall of calling a click from each threshold up."""
+    """Precision and recall of calling a click from each threshold up.
+
+    Attributes
+    ----------
+    precision : ndarray
+        The click rate of the rows that score at least the threshold.
+    recall : ndarray
+        Their share of all the clicks.
+    thresholds : ndarray
+        Falling.
+
+    Examples
+    --------
+    >>> from ctrmetrics import pr_curve
+    >>> pr_curve([0, 1], [0.2, 0.7]).precision
+    array([1. , 0.5])
+    """
 
     precision: Floats
     recall: Floats
@@ -59,7 +106,21 @@ class PrCurve(NamedTuple):
 
 
 class CalibrationCurve(NamedTuple):
-    """Mean prediction, click rate and size of each bin, from the lowest predictions up."""
+    """One entry for each bin, from the lowest predictions up.
+
+    Attributes
+    ----------
+    predicted, observed : ndarray
+        The mean prediction, and the click rate.
+    rows : ndarray
+        The number of rows, or the sum of their weights.
+
+    Examples
+    --------
+    >>> from ctrmetrics import calibration_curve
+    >>> calibration_curve([0, 0, 1, 0], [0.1, 0.1, 0.5, 0.5], bins=2).predicted
+    array([0.1, 0.5])
+    """
 
     predicted: Floats
     observed: Floats
@@ -96,7 +157,23 @@ def _as_one_type(ids: list[Any]) -> list[Any]:
 
 @dataclass(frozen=True, eq=False)
 class GroupAUC(_Columns):
-    """One entry for each group, in the order of their ids. ``auc`` is NaN with one class."""
+    """One entry for each group, in the order of their ids.
+
+    Attributes
+    ----------
+    groups : ndarray
+        The ids.
+    auc : ndarray
+        NaN for a group with one class.
+    rows, positives : ndarray
+        The numbers of rows and of clicks, or the sums of their weights.
+
+    Examples
+    --------
+    >>> from ctrmetrics import auc_by_group
+    >>> auc_by_group([1, 0, 0], [0.9, 0.8, 0.1], [7, 7, 9]).to_dict()["rows"]
+    array([2, 1])
+    """
 
     groups: NDArray[Any]
     auc: Floats
@@ -106,7 +183,23 @@ class GroupAUC(_Columns):
 
 @dataclass(frozen=True, eq=False)
 class TopKByQuery(_Columns):
-    """One entry for each query, in the order of their ids. Without a click, the metrics are NaN."""
+    """One entry for each query, in the order of their ids.
+
+    Attributes
+    ----------
+    queries : ndarray
+        The ids.
+    rows, positives : ndarray
+        The numbers of rows and of clicks.
+    ndcg, mrr, precision, recall, hit_rate, map : ndarray
+        The metric at the cut-off. It is NaN for a query without a click.
+
+    Examples
+    --------
+    >>> from ctrmetrics import top_k_by_query
+    >>> top_k_by_query([0, 1, 0], [0.9, 0.8, 0.1], [7, 7, 9], k=2).recall
+    array([ 1., nan])
+    """
 
     queries: NDArray[Any]
     rows: NDArray[np.int64]
@@ -120,7 +213,23 @@ class TopKByQuery(_Columns):
 
 
 class LossParts(NamedTuple):
-    """The log loss is ``miscalibration - discrimination + uncertainty``."""
+    """The log loss is ``miscalibration - discrimination + uncertainty``.
+
+    Attributes
+    ----------
+    miscalibration : float
+        What recalibrating removes.
+    discrimination : float
+        What the ranking then gains over a constant.
+    uncertainty : float
+        The loss of that constant, which is the same for every model.
+
+    Examples
+    --------
+    >>> from ctrmetrics import log_loss_parts
+    >>> log_loss_parts([0, 1], [0.4, 0.6]).miscalibration
+    0.510825...
+    """
 
     miscalibration: float
     discrimination: float
@@ -208,13 +317,36 @@ class _ByName(_Record):
         return getattr(self, name)
 
     def get(self, name: str) -> Any:
-        """``self[name]``, or ``None`` for a metric that was not computed."""
+        """``self[name]``, or ``None`` for a metric that was not computed.
+
+        Parameters
+        ----------
+        name : str
+            Such as ``"auc"`` or ``"ndcg@10"``.
+        """
         return getattr(self, name) if name in self.__dataclass_fields__ else self.others.get(name)
 
 
 @dataclass(frozen=True)
 class Interval(_Record):
-    """An estimate with its standard error and confidence interval."""
+    """An estimate with its standard error and confidence interval.
+
+    Attributes
+    ----------
+    value : float
+        The estimate.
+    stderr, low, high : float or None
+        Its standard error, and the interval's ends. ``None`` where the noise is not known.
+    notes : tuple of Note
+        Why the interval is withheld or widened.
+
+    Examples
+    --------
+    >>> from ctrmetrics import auc_interval
+    >>> found = auc_interval([0, 0, 1, 1] * 50, [0.1, 0.4, 0.35, 0.8] * 50)
+    >>> found.low < found.value < found.high
+    True
+    """
 
     value: float
     stderr: float | None = None
@@ -225,10 +357,25 @@ class Interval(_Record):
 
 @dataclass(frozen=True, eq=False)
 class FieldCalibration(_Columns):
-    """How far off the click rate typically is, and each value's rates and weight of rows.
+    """How far off the click rate typically is, across the values of a field.
 
-    ``error`` is the root of ``mean_square``, or 0 where noise takes that below 0. In a report, both
-    are ``None`` if no value has two users.
+    Attributes
+    ----------
+    error : Interval or None
+        The root of ``mean_square``, or 0 where noise takes that below 0. 0.17 means by 17%.
+    mean_square : float or None
+        The mean squared relative error, without the noise. In a report, it and ``error`` are
+        ``None`` if no value has two users.
+    values : ndarray
+        The field's values.
+    predicted, observed, rows : ndarray
+        Each value's mean prediction, click rate and weight of rows.
+
+    Examples
+    --------
+    >>> from ctrmetrics import field_calibration
+    >>> field_calibration([1, 0, 0, 0], [0.25] * 4, [7, 7, 9, 9]).observed
+    array([0.5, 0. ])
     """
 
     error: Interval | None
@@ -241,11 +388,29 @@ class FieldCalibration(_Columns):
 
 @dataclass(frozen=True)
 class Difference(_Record):
-    """One metric of two models on the same rows. ``delta`` is model minus base.
+    """One metric of two models on the same rows.
 
-    ``low`` and ``high`` bound ``delta`` at the confidence ``level``, which is raised to allow for
-    the other tests of its family, as ``p_value`` is. ``verdict`` is in the metric's own direction.
-    ``detectable`` is the gain that this test set would find 80% of the time.
+    Attributes
+    ----------
+    model, base, delta : float
+        The two values, and model minus base.
+    stderr, low, high : float or None
+        The standard error of ``delta``, and its interval. ``None`` where the noise is not known.
+    p_value : float or None
+        Two-sided, and adjusted for the other tests of its family.
+    verdict : {"better", "worse", "inconclusive"} or None
+        In the metric's own direction: a lower loss is better.
+    level : float or None
+        The interval's confidence level, which is raised to allow for that family too.
+    detectable : float or None
+        The gain that this test set would find 80% of the time.
+
+    Examples
+    --------
+    >>> from ctrmetrics import compare
+    >>> found = compare([0, 1] * 50, [0.2, 0.8] * 50, [0.5, 0.5] * 50).auc
+    >>> found.delta, found.verdict
+    (0.5, 'better')
     """
 
     model: float
@@ -262,6 +427,11 @@ class Difference(_Record):
     def data_needed(self, gain: float) -> float | None:
         """How many times as many users, or independent rows, find ``gain`` 80% of the time.
 
+        Parameters
+        ----------
+        gain : float
+            A difference in this metric, above 0.
+
         Examples
         --------
         >>> Difference(0.75, 0.749, 0.001, detectable=0.002).data_needed(0.001)
@@ -276,7 +446,22 @@ class Difference(_Record):
 class Comparison(_ByName):
     """A model against its base. ``comparison[name]`` is any metric's `Difference`.
 
-    RelaImpr is in percent.
+    Attributes
+    ----------
+    auc, gauc, log_loss, brier_score : Difference or None
+        ``None`` if the metric was not computed, or is undefined.
+    rela_impr, gauc_rela_impr : Interval or None
+        RelaImpr in percent, if the base is above 0.5.
+    notes : tuple of Note
+        Why a value is ``None``, or an interval was widened.
+    others : mapping
+        The metrics that have no attribute of their own, such as ``"ndcg@10"``.
+
+    Examples
+    --------
+    >>> from ctrmetrics import compare
+    >>> compare([0, 1] * 50, [0.2, 0.8] * 50, [0.5, 0.5] * 50)["log_loss"].verdict
+    'better'
     """
 
     auc: Difference | None = None
@@ -293,10 +478,41 @@ class Comparison(_ByName):
 class Metrics(_ByName):
     """One model's metrics. ``metrics[name]`` is the value of any of them.
 
-    ``rows`` counts the impressions that have weight, and ``weight`` adds up their weights.
-    ``positives`` and ``ctr`` are by weight. ``auc_bounds`` comes from streaming alone. It is
-    certain, and is no confidence interval. ``calibration_error_by_chance`` is what a model scores
-    whose predictions are the true rates. A slice has none.
+    Attributes
+    ----------
+    rows : int
+        The impressions that have weight.
+    weight : float or None
+        The sum of their weights.
+    positives, ctr : float
+        The clicks and the click rate, by weight.
+    auc, gauc, average_precision : float or None
+        As the function of that name gives it. ``None`` if it was not computed, or is undefined.
+    log_loss, normalized_entropy, brier_score, calibration_ratio, calibration_error : float or None
+        As the function of that name gives it. ``None`` too for scores that only rank.
+    auc_interval, calibration_ratio_interval : Interval or None
+        That metric with its confidence interval.
+    auc_bounds : (float, float) or None
+        From streaming alone. They certainly hold the exact AUC, and are no confidence interval.
+    gauc_groups : int or None
+        The groups with both classes.
+    gauc_coverage : float or None
+        Their share of the rows.
+    effective_groups : float or None
+        Kish's effective number of groups, which sets the intervals' degrees of freedom.
+    calibration_error_by_chance : float or None
+        What a model scores whose predictions are the true rates. A slice has none.
+    notes : tuple of Note
+        Why a value is ``None``, and what else a reader should know.
+    others : mapping
+        The values that have no attribute of their own, such as ``"ndcg@10"``.
+
+    Examples
+    --------
+    >>> from ctrmetrics import evaluate
+    >>> metrics = evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])["model"]
+    >>> metrics.rows, metrics["auc"]
+    (4, 0.75)
     """
 
     rows: int
@@ -324,7 +540,26 @@ class Metrics(_ByName):
 
 @dataclass(frozen=True)
 class Check(_Record):
-    """Whether one model meets one condition, and why."""
+    """Whether one model meets one condition, and why.
+
+    Attributes
+    ----------
+    condition : str
+        One of those in ``require``.
+    model : str
+        The model's name.
+    passed : bool
+        False too if the value or the verdict is undefined.
+    reason : str
+        The evidence, in words.
+
+    Examples
+    --------
+    >>> from ctrmetrics import evaluate
+    >>> (check,) = evaluate([0, 1, 0], [0.1, 0.2, 0.3], require="auc>=0.7").checks
+    >>> check.model, check.passed
+    ('model', False)
+    """
 
     condition: str
     model: str
@@ -336,11 +571,32 @@ class Check(_Record):
 class FoundSlice(_Record):
     """A slice in which a search found a model worse than the baseline, or alone off the mark.
 
-    ``where`` maps a column to a value, or to ``(low, high)`` with both ends included. ``delta`` is
-    by ``metric``: the slice's difference in ``log_loss``, its part in the overall difference in
-    ``auc``, or for ``ctr`` its predicted rate minus the observed one. ``p_value`` allows for all
-    the slices that were tested. It and the ``share`` of the total harm leave out the rows of the
-    slices listed before.
+    Attributes
+    ----------
+    model : str
+        The model's name.
+    where : mapping
+        From a column to a value, or to ``(low, high)`` with both ends included.
+    rows : int
+        The slice's size.
+    delta : float
+        By ``metric``: the slice's difference in ``log_loss``, its part in the overall difference in
+        ``auc``, or for ``ctr`` its predicted rate minus the observed one.
+    p_value : float
+        It allows for all the slices that were tested, and leaves out the rows of those listed
+        before.
+    share : float
+        Its share of the total harm, without those rows too.
+    metric : {"log_loss", "auc", "ctr"}
+        What the search went by.
+
+    Examples
+    --------
+    >>> from ctrmetrics import evaluate
+    >>> scores = {"old": [0.2, 0.8] * 200, "new": [0.2, 0.8] * 100 + [0.6, 0.4] * 100}
+    >>> report = evaluate([0, 1] * 200, scores, search={"os": ["ios"] * 200 + ["web"] * 200})
+    >>> report.found[0].where
+    {'os': 'web'}
     """
 
     model: str

@@ -49,13 +49,24 @@ def active() -> Kernels:
 
 
 def backend() -> str:
-    """Name the kernels in use: ``"rust"`` or ``"numpy"``."""
+    """Name the kernels in use: ``"rust"`` or ``"numpy"``.
+
+    Examples
+    --------
+    >>> backend() in ("rust", "numpy")
+    True
+    """
     return _active.get()[0]
 
 
 @contextmanager
 def use_backend(name: str) -> Iterator[None]:
-    """Run this thread's calls on the ``"rust"`` or ``"numpy"`` kernels.
+    """Run this thread's calls on other kernels, inside a ``with`` block.
+
+    Parameters
+    ----------
+    name : {"rust", "numpy"}
+        The compiled kernels, or their slower definition in plain numpy.
 
     Examples
     --------
@@ -71,7 +82,14 @@ def use_backend(name: str) -> Iterator[None]:
 
 
 def get_num_threads() -> int:
-    """The number of threads that a large call uses. The numpy backend always uses one."""
+    """The number of threads that a large call uses. The numpy backend always uses one.
+
+    Examples
+    --------
+    >>> with use_backend("numpy"):
+    ...     get_num_threads()
+    1
+    """
     if backend() != "rust":
         return 1
     import ctrmetrics._core
@@ -80,7 +98,21 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Use ``n`` threads from now on, in the whole process. Results do not depend on it."""
+    """Use ``n`` threads from now on, in the whole process. Results do not depend on it.
+
+    Parameters
+    ----------
+    n : int
+        From 1 to 4,096. The calling thread is one of them.
+
+    Examples
+    --------
+    >>> before = get_num_threads()
+    >>> set_num_threads(1)
+    >>> get_num_threads()
+    1
+    >>> set_num_threads(before)
+    """
     if not 1 <= operator.index(n) <= _MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {_MAX_THREADS}, not {n}")
     with suppress(ImportError):  # without the extension there are no threads to set

@@ -56,6 +56,11 @@ def calibration_curve(
     Equal predictions stay in one bin, so ties can make the bins uneven and fewer. The other
     arguments are those of `log_loss`.
 
+    Parameters
+    ----------
+    bins : int
+        How many bins to cut, from 1 to a million.
+
     Examples
     --------
     >>> calibration_curve([0, 0, 1, 0], [0.1, 0.2, 0.5, 0.7], bins=2).observed
@@ -78,6 +83,13 @@ def calibration_error(
     if_undefined: float | None = None,
 ) -> float:
     """The mean gap between prediction and click rate over the rows of `calibration_curve`'s bins.
+
+    The other arguments are those of `calibration_curve`.
+
+    Parameters
+    ----------
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, when there are no rows.
 
     Examples
     --------

@@ -72,8 +72,12 @@ def roc_curve(
 ) -> RocCurve:
     """The ROC curve: (0, 0) at threshold infinity, then one point for each distinct score.
 
-    ``max_points`` keeps at most that many of the points, evenly spaced along the curve and with
-    both ends. The other arguments are those of `auc`.
+    The other arguments are those of `auc`.
+
+    Parameters
+    ----------
+    max_points : int, optional
+        Keep at most this many of the points, evenly spaced along the curve and with both ends.
 
     Examples
     --------

@@ -84,16 +84,16 @@ def log_loss(
     eps: float = EPS,
     if_undefined: float | None = None,
 ) -> float:
-    """The mean negative log probability of what happened, in nats.
+    """The mean negative log probability of what happened, in nats. One class is enough.
 
     Parameters
     ----------
     y_true : array-like
-        Booleans, 0/1 or -1/+1. One class is enough.
+        The labels: booleans, 0/1 or -1/+1.
     y_prob : array-like
         Click probabilities, in [0, 1].
     sample_weight : array-like, optional
-        Finite and at least 0.
+        A weight for each row, finite and at least 0. A row of weight 0 is absent.
     logits : bool
         ``y_prob`` holds log odds. They are never clipped.
     eps : float
@@ -124,7 +124,15 @@ def normalized_entropy(
 ) -> float:
     """Log loss over the entropy of the click rate. Below 1 beats predicting that rate for all.
 
-    ``base_rate`` replaces the observed click rate. The other arguments are those of `log_loss`.
+    The other arguments are those of `log_loss`.
+
+    Parameters
+    ----------
+    base_rate : float, optional
+        Replaces the observed click rate, for example with the training set's.
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, unless both classes are present. With a
+        ``base_rate``, one is enough.
 
     Examples
     --------
@@ -170,7 +178,12 @@ def calibration_ratio(
     logits: bool = False,
     if_undefined: float | None = None,
 ) -> float:
-    """Predicted clicks over observed clicks. The arguments are those of `log_loss`.
+    """Predicted clicks over observed clicks. The other arguments are those of `log_loss`.
+
+    Parameters
+    ----------
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, when there is no click.
 
     Examples
     --------
@@ -189,8 +202,16 @@ def correct_downsampling(
 ) -> Floats:
     """Undo the bias of training on all clicks and a share ``keep_rate`` of the non-clicks.
 
-    Returns the probabilities ``p / (p + (1 - p) / keep_rate)``, also when ``logits`` says that
-    ``y_prob`` holds log odds. ``keep_rate`` is one rate in (0, 1], or one for each row.
+    Returns the probabilities ``p / (p + (1 - p) / keep_rate)``.
+
+    Parameters
+    ----------
+    y_prob : array-like
+        The model's click probabilities, in [0, 1].
+    keep_rate : float or array-like
+        One rate in (0, 1], or one for each row.
+    logits : bool
+        ``y_prob`` holds log odds. The result is probabilities all the same.
 
     Examples
     --------

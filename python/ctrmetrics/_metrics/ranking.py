@@ -57,11 +57,11 @@ def auc(
     Parameters
     ----------
     y_true : array-like
-        Booleans, 0/1 or -1/+1.
+        The labels: booleans, 0/1 or -1/+1.
     y_score : array-like
         Any real numbers, higher for a likelier click.
     sample_weight : array-like, optional
-        Finite and at least 0.
+        A weight for each row, finite and at least 0. A row of weight 0 is absent.
     max_fpr : float, optional
         Take the area up to this false positive rate, standardised after McClish: 0.5 is chance.
     if_undefined : float, optional
@@ -101,7 +101,12 @@ def average_precision(
 ) -> float:
     """The mean, over clicks, of the precision among the rows that score at least as high.
 
-    The arguments are those of `auc`. It is undefined without a click.
+    The other arguments are those of `auc`.
+
+    Parameters
+    ----------
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, when there is no click.
 
     Examples
     --------
@@ -120,7 +125,15 @@ def rela_impr(
     """A model's gain over its base, in percent of the base's gain over chance.
 
     It is ``((auc_model - 0.5) / (auc_base - 0.5) - 1) * 100``: a float, or an array for arrays.
-    A base of 0.5 or less is undefined, and one under 0.51 gives an `UnstableMetricWarning`.
+
+    Parameters
+    ----------
+    auc_model : float or array-like
+        The model's AUC or GAUC.
+    auc_base : float or array-like
+        That of its base. One under 0.51 gives an `UnstableMetricWarning`.
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, where the base is 0.5 or less.
 
     Examples
     --------

@@ -33,6 +33,7 @@ def load_avazu(path: PathLike, *, progress: Progress | None = None, **reading: A
     Parameters
     ----------
     path : path
+        The file as it was published, compressed or not.
     progress : callable, optional
         Told how many more bytes of the file have been read.
     **reading

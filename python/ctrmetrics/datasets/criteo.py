@@ -27,6 +27,7 @@ def load_criteo(path: PathLike, *, progress: Progress | None = None, **reading: 
     Parameters
     ----------
     path : path
+        The file as it was published, compressed or not.
     progress : callable, optional
         Told how many more bytes of the file have been read.
     **reading

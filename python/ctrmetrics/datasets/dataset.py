@@ -25,10 +25,16 @@ class Dataset:
     groups : pyarrow.DictionaryArray or None
         Each row's user.
     time : ndarray of datetime64 or None
+        Each row's time.
     usual_split : str
         What `split` goes by unless it is told otherwise.
     row_numbers : ndarray
         Each row's position among the rows of the file, from 0.
+
+    Examples
+    --------
+    >>> Dataset(pa.table({"ad": ["a", "b"]}), np.array([1, 0]), None, None, "order").row_numbers
+    array([0, 1])
     """
 
     features: pa.Table
@@ -102,11 +108,20 @@ class Split:
     Attributes
     ----------
     train, test : Dataset
+        The rows to train on, and those to test on.
     by : str
+        The kind of split, as `Dataset.split` takes it.
     boundary : datetime64, int or None
         The first time (by time) or row number (by order) of the test part.
     seed : int or None
         That of a random split.
+
+    Examples
+    --------
+    >>> data = Dataset(pa.table({"ad": list("abaab")}), np.ones(5), None, None, "order")
+    >>> train, test = split = data.split()
+    >>> len(train), len(test), split.boundary
+    (4, 1, 4)
     """
 
     train: Dataset

@@ -31,6 +31,7 @@ def load_movielens(
     Parameters
     ----------
     path : path
+        The file as it was published, compressed or not.
     threshold : float, default 3
         A rating above this is a click.
     progress : callable, optional

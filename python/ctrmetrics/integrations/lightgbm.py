@@ -65,8 +65,8 @@ def metric(
         set's own query groups.
     logits : bool, optional
         Whether the scores are log odds. By default the objective tells: a custom one's are.
-    weighting : str
-        As in `ctrmetrics.gauc`.
+    weighting : {"impressions", "clicks", "uniform"}
+        What a group counts for, as in `ctrmetrics.gauc`.
 
     Examples
     --------

@@ -27,8 +27,8 @@ def scorer(name: str, *, weighting: Weighting = "impressions") -> Any:
     ----------
     name : str
         Such as ``"auc"``, ``"gauc"``, ``"log_loss"`` or ``"ndcg@10"``.
-    weighting : str
-        As in `ctrmetrics.gauc`.
+    weighting : {"impressions", "clicks", "uniform"}
+        What a group counts for, as in `ctrmetrics.gauc`.
 
     Examples
     --------

@@ -34,8 +34,8 @@ class CTRMetrics(Metric):
         ``preds`` are log odds.
     tasks : sequence of str, optional
         A name for each column of ``preds`` and ``target``. The keys are then like ``"click/auc"``.
-    weighting : str
-        As in `ctrmetrics.gauc`.
+    weighting : {"impressions", "clicks", "uniform"}
+        What a group counts for, as in `ctrmetrics.gauc`.
     prefix : str
         Goes before each key, as in ``"val/"``.
     **options
@@ -98,8 +98,14 @@ class CTRMetrics(Metric):
     ) -> None:
         """Add a batch. Its values are checked later, when the buffer leaves the device.
 
-        ``groups`` and ``queries`` hold an integer for each row. ``weight`` has one value for each
-        row, or with tasks a column for each: 0 leaves the row out of that task.
+        Parameters
+        ----------
+        preds, target : tensor
+            The scores and the labels, with a column for each task.
+        groups, queries : tensor, optional
+            An integer id for each row, which means the same on every rank.
+        weight : tensor, optional
+            One value for each row, or a column for each task. 0 leaves the row out of that task.
         """
         batch, rows = self._batch(preds, target, groups, queries, weight)
         while not self._buffer.offer(batch, rows):
@@ -108,7 +114,10 @@ class CTRMetrics(Metric):
     def forward(
         self, preds: Any, target: Any, groups: Any = None, queries: Any = None, weight: Any = None
     ) -> Any:
-        """`update`, and give the values of this batch alone. It waits for the device."""
+        """`update`, and give the values of this batch alone. It waits for the device.
+
+        The arguments are those of `update`.
+        """
         alone, buffer = Tasks(self._settings, self._tasks), Buffer()
         buffer.offer(*self._batch(preds, target, groups, queries, weight))
         alone.add(buffer.on_host())
@@ -140,7 +149,13 @@ class CTRMetrics(Metric):
         self._of_all_ranks: Tasks | None = None
 
     def merge_state(self, incoming_state: "CTRMetrics") -> None:
-        """Add the rows of another ``CTRMetrics`` with the same settings."""
+        """Add the rows of another ``CTRMetrics``.
+
+        Parameters
+        ----------
+        incoming_state : CTRMetrics
+            One with the same settings.
+        """
         if not isinstance(incoming_state, CTRMetrics):
             raise TypeError(f"cannot merge {type(incoming_state).__name__} into CTRMetrics")
         incoming_state._flush()
@@ -155,7 +170,19 @@ class CTRMetrics(Metric):
         should_sync: bool = True,
         distributed_available: Callable[[], bool] | None = None,
     ) -> None:
-        """Gather the states of all ranks, as `compute` does by itself."""
+        """Gather the states of all ranks, as `compute` does by itself.
+
+        Parameters
+        ----------
+        dist_sync_fn : callable, optional
+            Gathers a tensor from every rank, in place of torchmetrics' own function.
+        process_group : ProcessGroup, optional
+            The ranks to gather from. By default, those that the metric was made with.
+        should_sync : bool
+            If false, nothing is gathered.
+        distributed_available : callable, optional
+            Says whether there are ranks to gather from.
+        """
         super().sync(dist_sync_fn, process_group, should_sync, distributed_available)
         if should_sync and self._is_synced:
             try:
@@ -166,7 +193,13 @@ class CTRMetrics(Metric):
                 raise
 
     def unsync(self, should_unsync: bool = True) -> None:
-        """Go back to this rank's own rows."""
+        """Go back to this rank's own rows.
+
+        Parameters
+        ----------
+        should_unsync : bool
+            If false, nothing changes.
+        """
         super().unsync(should_unsync)
         if should_unsync:
             self._of_all_ranks = None

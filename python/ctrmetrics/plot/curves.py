@@ -22,6 +22,7 @@ def roc(source: Report | RocCurve | Mapping[str, RocCurve], *, ax: Axes | None =
     Parameters
     ----------
     source : Report, RocCurve or mapping of str to RocCurve
+        The curves: a report's, a lone one, or one for each model's name.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default, a new figure.
 
@@ -49,6 +50,7 @@ def pr(source: Report | PrCurve | Mapping[str, PrCurve], *, ax: Axes | None = No
     Parameters
     ----------
     source : Report, PrCurve or mapping of str to PrCurve
+        The curves: a report's, a lone one, or one for each model's name.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default, a new figure.
 
@@ -86,6 +88,7 @@ def calibration(
     Parameters
     ----------
     source : Report, CalibrationCurve or mapping of str to CalibrationCurve
+        The curves: a report's, a lone one, or one for each model's name.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default, a new figure.
 

@@ -106,9 +106,14 @@ class Accumulator(ABC):
             self._sketch = type(self._sketch)()
 
     def merge(self: Self, other: Self) -> Self:
-        """Add the rows of ``other``, which stays as it is, and return this accumulator.
+        """Add the rows of ``other``, and return this accumulator.
 
         The result is that of one accumulator that saw the batches of both.
+
+        Parameters
+        ----------
+        other : StreamingAUC or StreamingMetrics
+            One of the same class and settings. It stays as it is.
         """
         if not isinstance(other, Accumulator):
             raise TypeError(f"cannot merge {type(other).__name__} into {type(self).__name__}")
@@ -146,6 +151,11 @@ class Accumulator(ABC):
         """The ROC curve, as `ctrmetrics.roc_curve` gives it, with one point for each bucket.
 
         Each point lies on the exact curve. Its threshold is the lowest score of its bucket.
+
+        Parameters
+        ----------
+        max_points : int, optional
+            Keep at most this many of the points, evenly spaced along the curve and with both ends.
         """
         resolution_for(max_points)  # refuses a bad value
         histogram = self._histogram()
@@ -162,6 +172,11 @@ class Accumulator(ABC):
     @classmethod
     def from_bytes(cls: type[Self], data: bytes | bytearray | memoryview) -> Self:
         """Restore what `to_bytes` saved.
+
+        Parameters
+        ----------
+        data : bytes-like
+            A state that this release or an earlier one saved.
 
         Raises
         ------

@@ -22,9 +22,9 @@ def approx_auc(
 ) -> float:
     """The AUC, certainly within 1e-4 of `auc` and usually within 1e-7, in one pass.
 
-    It takes the arguments of `auc`, and counts the rows into a `StreamingAUC`. It returns the exact
-    AUC where that is quicker, and where the buckets cannot keep the promise, as when many rows
-    share a default score.
+    It counts the rows into a `StreamingAUC`. It returns the exact AUC where that is quicker, and
+    where the buckets cannot keep the promise, as when many rows share a default score. The
+    arguments are those of `auc`.
 
     Examples
     --------

@@ -46,8 +46,10 @@ class StreamingAUC(Accumulator):
     def compute(self, *, if_undefined: float | None = None) -> float:
         """The AUC of the rows so far: the middle of `bounds`.
 
-        ``if_undefined`` is returned, in place of `UndefinedMetricError`, unless both classes are
-        present.
+        Parameters
+        ----------
+        if_undefined : float, optional
+            Returned, in place of `UndefinedMetricError`, unless both classes are present.
         """
         pairs = self._pairs()
         return undefined("AUC", pairs.undefined, if_undefined) if pairs.undefined else pairs.auc

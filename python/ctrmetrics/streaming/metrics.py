@@ -69,9 +69,10 @@ class StreamingMetrics(Accumulator):
     def update(
         self, y_true: ArrayLike, y_prob: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> None:
-        """Add a batch, which may be empty or hold one class. The arguments are as in `log_loss`.
+        """Add a batch, which may be empty or hold one class.
 
-        A bad row raises and adds nothing. After Ctrl-C the batch is wholly in or wholly out.
+        A bad row raises and adds nothing. After Ctrl-C the batch is wholly in or wholly out. The
+        arguments are those of `log_loss`.
         """
         rows = read_rows(y_true, y_prob, sample_weight, "y_prob")
         sums = tuple(rows.run(_kernels.active().probability_sums, self._logits, EPS).tolist()[2:])
