@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(shell find src -name '*.rs')
 
-.PHONY: example test test-libraries lint format bench clean
+.PHONY: example test test-libraries lint format docs bench clean
 .NOTPARALLEL:
 
 example: .venv/with-numpy
@@ -32,12 +32,16 @@ format: .venv/with-lint
 	$(BIN)/ruff format
 	cargo fmt
 
+# To read the site, with its search: .venv/bin/mkdocs serve
+docs: .venv/with-docs
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build
+
 bench: .venv/with-bench
 	$(BIN)/pytest --quiet benches/headline --benchmark-columns min,median,rounds \
 		--chart docs/images/auc.svg $(ARGS)
 
 clean:
-	rm -rf .venv target dist python/ctrmetrics/_core.*.so
+	rm -rf .venv target dist site python/ctrmetrics/_core.*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -46,6 +50,7 @@ $(BIN)/python:
 .venv/with-test: EXTRAS := [test]
 .venv/with-test-all: EXTRAS := [test-all]
 .venv/with-lint: EXTRAS := [test,lint]
+.venv/with-docs: EXTRAS := [docs]
 .venv/with-bench: EXTRAS := [bench]
 .venv/with-%: $(SOURCES) | $(BIN)/python
 	@echo "Building ctrmetrics$(EXTRAS) into .venv; the first build takes a few minutes."

@@ -13,7 +13,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 # Only the test-all extra brings these.
 LIBRARIES = ("catboost", "lightgbm", "lightning", "torch", "torchmetrics", "xgboost")
@@ -79,7 +79,7 @@ def test_code_of_a_page_runs(page, tmp_path):
         pytest.skip(f"the other blocks ran, but not those that need {', '.join(absent)}")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_relative_links_lead_somewhere(page):
     for link in map(urlsplit, links(page)):
         if not link.scheme:
