@@ -21,10 +21,12 @@ VERDICTS = ("better", "not-worse")
 SIZES = ("rows", "weight", "positives", "ctr")
 
 _CONDITION = re.compile(
-    r"(?:(?P<model>.+)\.)?(?P<slices>(?i:slices)\s*:\s*)?(?P<key>[^\W\d][\w@]*)\s*"
+    r"(?:(?P<model>.+)\.)?(?P<slices>(?ai:slices)\s*:\s*)?(?P<key>[^\W\d][\w@]*)\s*"
     r"(?:(?P<operator>[<>]=?)(?P<limit>[^<>:]+)|:\s*(?P<verdict>[\w-]+)\s*(?:=(?P<margin>[^<>:]+))?)",
     re.DOTALL,
 )
+# Python's `float` takes more, and would read the slip 0_5 as 5.
+_NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 class Subject(NamedTuple):
@@ -124,12 +126,9 @@ def _can_judge_slices(subject: Subject) -> bool:
 
 
 def _number(digits: str, text: str) -> float:
-    try:
-        number = float(digits)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise ValueError(f"{digits.strip()!r} in {text!r} is not a number")
+    digits = digits.strip()
+    if not _NUMBER.fullmatch(digits) or not math.isfinite(number := float(digits)):
+        raise ValueError(f"{digits!r} in {text!r} is not a number")
     return number
 
 

@@ -35,9 +35,11 @@ _QUARTER = 900
 _EPOCH_SECONDS = (315_532_800, 4_102_444_800)
 # Python's dates, less a margin for periods and offsets.
 _KNOWN_SECONDS = (-61_000_000_000, 253_402_214_400)
+_LONGEST_DAYS = 3660
+# Only seconds have a fraction, and only a time of day has a zone: the 05 of 2026-01-01-05 is none.
 _ISO = re.compile(
-    r"\s*(\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d){0,2})?)(?:[.,]\d+)? ?"
-    r"(?:(Z|UTC)|([-+]\d\d):?(\d\d)?)?\s*",
+    r"\s*(\d{4}-\d\d-\d\d)(?:([T ]\d\d(?::\d\d){0,2})(?:(?<=:..:..)[.,]\d+)?"
+    r"(?: ?(?:(Z|UTC)|([-+](?:[01]\d|2[0-3]))(?::?([0-5]\d))?))?)?\s*",
     re.ASCII,
 )
 _FORMS = "a timestamp, a date, ISO 8601 text, or epoch seconds or milliseconds"
@@ -45,10 +47,13 @@ _FORMS = "a timestamp, a date, ISO 8601 text, or epoch seconds or milliseconds"
 
 def parse_period(text: str) -> int:
     """The seconds in ``15m``, ``1h`` or the like."""
-    found = re.fullmatch(r"([0-9]{1,5}) ?([a-z]+)", text.strip()) if isinstance(text, str) else None
-    if not found or not 0 < (seconds := int(found[1]) * _SECONDS.get(found[2], 0)) <= 3660 * _DAY:
+    found = re.fullmatch(r"([0-9]+) ?([a-z]+)", text.strip()) if isinstance(text, str) else None
+    # Unlike `int`, `float` takes any number of digits.
+    if not found or found[2] not in _SECONDS or not (count := float(found[1])):
         raise ValueError(f"every must be a period such as 30s, 15m, 1h, 1d or 1w, not {text!r}")
-    return seconds
+    if (seconds := count * _SECONDS[found[2]]) > _LONGEST_DAYS * _DAY:
+        raise ValueError(f"every must be a period of at most {_LONGEST_DAYS}d, not {text!r:.60}")
+    return int(seconds)
 
 
 class _Times(NamedTuple):
@@ -134,7 +139,8 @@ def _from_epochs(numbers: Array, argument: str) -> _Times:
         _refuse(np.ones(1, bool), argument, f"is a {numbers.dtype}, which rounds times by minutes")
     low, high = _EPOCH_SECONDS
     floats = numbers.astype(np.float64)
-    seconds = np.where(floats >= 1000.0 * low, floats // 1000, floats)
+    with np.errstate(invalid="ignore"):
+        seconds = np.where(floats >= 1000.0 * low, floats // 1000, floats)
     is_bad = ~((seconds >= low) & (seconds < high))
     if not is_bad.any():
         is_bad = _spell_dates(floats)
@@ -160,9 +166,16 @@ def _spell_dates(numbers: Array) -> Array:
     return np.zeros(1, bool)
 
 
+def _may_be_number(value: Any) -> bool:
+    """Python's `float` also takes underscores, and the digits of any script."""
+    if isinstance(value, str):
+        return value.isascii() and "_" not in value
+    return isinstance(value, int | float | Decimal)
+
+
 def _from_values(values: list[Any], argument: str) -> _Times:
-    if all(isinstance(each, str | int | float | Decimal) for each in values):
-        with suppress(ValueError):
+    if all(map(_may_be_number, values)):
+        with suppress(ValueError, OverflowError):
             values = np.array(values, np.float64)  # type: ignore[assignment]
     if isinstance(values, np.ndarray):
         is_whole = np.abs(values).max() < 2**53 and not (values % 1).any()
@@ -170,9 +183,10 @@ def _from_values(values: list[Any], argument: str) -> _Times:
     local, offsets = [], []
     for row, value in enumerate(values):
         text = value.isoformat() if isinstance(value, dt.date) else str(value)
-        clock, utc, hours, minutes = found.groups() if (found := _ISO.fullmatch(text)) else [""] * 4
+        found = _ISO.fullmatch(text)
+        day, clock, utc, hours, minutes = found.groups() if found else [""] * 5
         try:
-            local.append((dt.datetime.fromisoformat(clock) - _EPOCH).total_seconds())
+            local.append((dt.datetime.fromisoformat(day + (clock or "")) - _EPOCH).total_seconds())
         except ValueError:
             raise InputError(argument, "time", row, f"is {value!r:.60}, not {_FORMS}") from None
         ahead = hours and int(hours) * _HOUR + int(hours[0] + (minutes or "0")) * 60

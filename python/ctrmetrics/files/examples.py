@@ -23,22 +23,26 @@ from ctrmetrics.files.reader import Selection, TextOptions
 
 _NAME = "label"
 
-_NUMBER = rb"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_EXAMPLE = re.compile(rb"^[ \t]*([^\s#][^\r\n]*)", re.MULTILINE)
+# A line may be megabytes long, so no pattern here can match the same bytes in two ways.
+_NUMBER = rb"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_FILLED_LINE = re.compile(rb"\S[^\r\n]*")
 
 # index:value, or field:index:value, or qid:7; then perhaps a comment.
-_LIBSVM = re.compile(rb"%b([ \t]+(qid|[0-9]+(:[0-9]+)?):[^\s:]+)*\s*(#.*)?" % _NUMBER)
+_LIBSVM = re.compile(rb"%b([ \t]+(qid|[0-9]+(:[0-9]+)?):[^\s:#]+)*\s*(#.*)?" % _NUMBER)
 
 # An importance and a tag may stand between the label and the first bar.
 _WABBIT = re.compile(rb"%b[ \t][^|,;]*\|.*" % _NUMBER)
 # What a table with bars between its cells never has, and what it nearly always has.
-_NAMESPACE_OR_VALUE = re.compile(rb"[ \t]\|\w|^[^|]*[ \t][^\s|]+\||\|.*[A-Za-z_]\w*:%b" % _NUMBER)
+_NAMESPACE_OR_VALUE = re.compile(
+    rb"[ \t]\|\w|^[^|]*[ \t][^\s|]+\||^[^|]*\|.*\b[0-9]*[A-Za-z_]\w*:%b" % _NUMBER
+)
 _BARE_NUMBER = re.compile(rb"\|\s*%b\s*(\||$)" % _NUMBER)
 
 
 def holds_examples(start: bytes, options: TextOptions) -> bool:
     """Whether these first lines are examples, rather than a table."""
-    lines = [found[1] for found in islice(_EXAMPLE.finditer(start), SAMPLE_ROWS)]
+    filled = (found[0] for found in _FILLED_LINE.finditer(start))
+    lines = list(islice((line for line in filled if not line.startswith(b"#")), SAMPLE_ROWS))
     if not lines:
         return False
     if all(map(_LIBSVM.fullmatch, lines)):
@@ -66,8 +70,8 @@ class ExampleFile(LineFile):
         def parse(block: bytes) -> Parsed:
             starts = np.flatnonzero(line_ends(block)[:-1]) + 1
             every_line = from_offsets(np.r_[0, starts, len(block)].astype(np.int32), block)
-            # A blank line or a comment does not match, and is null.
-            found = pc.extract_regex(every_line, r"^[ \t]*(?P<label>[^\s#][^\s|#]*)")
+            # A blank line or a comment does not match, and is null. RE2's \s leaves out \v.
+            found = pc.extract_regex(every_line, r"^[\s\v]*(?P<label>[^\s\v#][^\s\v|#]*)")
             numbers = np.flatnonzero(to_numpy(found.is_valid().cast(pa.uint8()), np.uint8))
             labels = found.flatten()[0].take(from_numpy(numbers))
             lines = line_numbers(numbers)

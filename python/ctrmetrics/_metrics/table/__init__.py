@@ -12,6 +12,9 @@ from types import ModuleType
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics._metrics.top_k import check_cutoff
 
+# Any whole number this long is exact as a float64.
+_CUTOFF_DIGITS = 15
+
 
 def _modules() -> list[ModuleType]:
     return [import_module(f"{__name__}.{each.name}") for each in iter_modules(__path__)]
@@ -43,5 +46,8 @@ def find_metric(name: str) -> Metric:
         raise ValueError(f"{name!r} is not a metric; choose from {known}")
     if not (digits.isascii() and digits.isdigit()):
         raise ValueError(f"{name!r} needs a whole number for its cut-off, as in {kind}@10")
+    digits = digits.lstrip("0") or "0"
+    if len(digits) > _CUTOFF_DIGITS:
+        raise ValueError(f"the cut-off of {name!r:.60} is too large")
     check_cutoff(int(digits))
     return at_cutoff()[kind](int(digits))
