@@ -136,7 +136,7 @@ class Curves:
     calibration: CalibrationCurve | None
 
 
-class _Columns:
+class _ArrayFields:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def to_dict(self) -> dict[str, Any]:
@@ -156,7 +156,7 @@ def _as_one_type(ids: list[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class GroupAUC(_Columns):
+class GroupAUC(_ArrayFields):
     """One entry for each group, in the order of their ids.
 
     Attributes
@@ -182,7 +182,7 @@ class GroupAUC(_Columns):
 
 
 @dataclass(frozen=True, eq=False)
-class TopKByQuery(_Columns):
+class TopKByQuery(_ArrayFields):
     """One entry for each query, in the order of their ids.
 
     Attributes
@@ -356,7 +356,7 @@ class Interval(_Record):
 
 
 @dataclass(frozen=True, eq=False)
-class FieldCalibration(_Columns):
+class FieldCalibration(_ArrayFields):
     """How far off the click rate typically is, across the values of a field.
 
     Attributes

@@ -9,9 +9,11 @@ from ctrmetrics._kernels.interface import Array, Steps
 from ctrmetrics._metrics.batch import ModelRows, Scale
 from ctrmetrics.results import Floats
 
-# Each bin has at least so many clicks, and there are at most so many bins.
-_LEAST_CLICKS, _MOST_BINS = 10, 20
-# A model's own probabilities stand unless a bin is off by this factor and so many standard errors.
+# The fewest effective clicks in a bin. With fewer, its rate is mostly noise.
+_MIN_CLICKS = 10
+_MAX_BINS = 20
+# A model's own probabilities stand unless a bin's rate is off by more than the factor _SLACK, after
+# allowing for this many standard errors of the rate's logarithm.
 _SLACK, _STANDARD_ERRORS = 1.2, 2
 
 
@@ -25,14 +27,14 @@ class ClickRates(NamedTuple):
     @classmethod
     def of(cls, steps: Steps, effective_clicks: float, scale: Scale | None) -> "ClickRates | None":
         """``None`` if the model's probabilities agree with them, or the clicks are too few."""
-        thresholds, clicks, others = steps
-        if (bins := min(int(effective_clicks / _LEAST_CLICKS), _MOST_BINS)) < 2:
+        thresholds, clicks, negatives = steps
+        if (bins := min(int(effective_clicks / _MIN_CLICKS), _MAX_BINS)) < 2:
             return None
         # A little less, so that rounding decides no edge.
         ends = np.searchsorted(clicks, clicks[-1] * (np.arange(1, bins) / bins - 1e-9))
         ends = np.append(np.unique(ends[clicks[ends] < clicks[-1]]), len(clicks) - 1)
         in_bins = np.diff(clicks[ends], prepend=0)
-        rates = in_bins / np.diff((clicks + others)[ends], prepend=0)
+        rates = in_bins / np.diff((clicks + negatives)[ends], prepend=0)
         if scale:
             bounds = scale.corrected(thresholds[np.append(0, ends)])
             p = _kernels.active().probabilities(bounds, scale.logits, None)

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctrmetrics._inputs import read_rows, skips_absent_rows
+from ctrmetrics._kernels.interface import Steps
 from ctrmetrics._metrics.ranking import rank
 from ctrmetrics._metrics.undefined import missing_class
 from ctrmetrics.errors import UndefinedMetricError
 from ctrmetrics.results import Floats, PrCurve, RocCurve
-
-Steps = tuple[Floats, Floats, Floats]
 
 # The kernel's rough thinning leaves this many steps to choose from for each point that is kept.
 _OVERSAMPLING = 4
@@ -45,7 +44,7 @@ def _rates_from_zero(counts: Floats) -> Floats:
 
 
 def roc_from_steps(steps: Steps, max_points: int | None) -> RocCurve:
-    """Build the curve from the `Ranking.steps` of rows with both classes."""
+    """Build the curve from the `RankOutput.steps` of rows with both classes."""
     thresholds, true, false = steps
     fpr, tpr = _rates_from_zero(false), _rates_from_zero(true)
     kept = _evenly_along(fpr, tpr, max_points)
@@ -53,7 +52,7 @@ def roc_from_steps(steps: Steps, max_points: int | None) -> RocCurve:
 
 
 def pr_from_steps(steps: Steps, max_points: int | None) -> PrCurve:
-    """Build the curve from the `Ranking.steps` of rows with a click."""
+    """Build the curve from the `RankOutput.steps` of rows with a click."""
     thresholds, true, false = steps
     precision = true + false
     np.divide(true, precision, out=precision)

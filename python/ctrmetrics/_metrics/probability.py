@@ -54,7 +54,7 @@ class ProbabilitySums(NamedTuple):
 
 
 def entropy(rate: Any) -> Any:
-    """It is symmetric, and the rarer class's rate is the one that has all its digits."""
+    """The binary entropy, in nats. Pass the rarer class's rate, which has all its digits."""
     return -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
 
 

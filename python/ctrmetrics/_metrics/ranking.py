@@ -18,7 +18,7 @@ _STABLE_BASE = 0.51
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
+class RankOutput:
     """What one ordering of the rows gave. Each optional field answers one option of `rank`."""
 
     positives: float
@@ -36,9 +36,9 @@ class Ranking:
     pools: Floats | None = None
 
 
-def rank(rows: Rows, **wanted: Any) -> Ranking:
+def rank(rows: Rows, **wanted: Any) -> RankOutput:
     """Order the rows once, for everything that is ``wanted``."""
-    return Ranking(**rows.run(_kernels.active().rank, **wanted))
+    return RankOutput(**rows.run(_kernels.active().rank, **wanted))
 
 
 @skips_absent_rows

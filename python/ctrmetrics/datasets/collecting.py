@@ -23,19 +23,21 @@ _SLICE_ROWS = 1 << 20
 def collect(tables: Iterable[pa.Table], fields: Sequence[str]) -> tuple[pa.Table, dict[str, Array]]:
     """The ``fields`` as a table of categoricals, and the other columns as arrays of numbers."""
     coded: dict[str, list[tuple[Array, pa.Array]]] = {name: [] for name in fields}
-    others: dict[str, list[Array]] = {}
+    numeric: dict[str, list[Array]] = {}
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         for batches in gathered(tables, len, _SLICE_ROWS):
             encoded = pool.map(partial(_encode, batches), fields)
             for name, part in zip(fields, encoded, strict=True):
                 coded[name].append(part)
             for name in set(batches[0].column_names) - set(fields):
-                others.setdefault(name, []).extend(as_numbers(each[name], name) for each in batches)
+                numeric.setdefault(name, []).extend(
+                    as_numbers(each[name], name) for each in batches
+                )
             batches.clear()
         columns = list(pool.map(lambda name: _unify(coded.pop(name)), fields))
     # Arrow's allocator would keep the text's memory from the fit, which does not use it.
     pa.default_memory_pool().release_unused()
-    numbers = {name: np.concatenate(parts) for name, parts in others.items()}
+    numbers = {name: np.concatenate(parts) for name, parts in numeric.items()}
     return pa.Table.from_arrays(columns, list(fields)), numbers
 
 

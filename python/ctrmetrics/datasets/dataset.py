@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctrmetrics._kernels import Array
-from ctrmetrics.datasets.splits import Boundary, Request, choose_test_rows
+from ctrmetrics.datasets.splits import Boundary, SplitRequest, choose_test_rows
 from ctrmetrics.files.arrays import from_numpy
 
 
@@ -79,7 +79,7 @@ class Dataset:
         [3, 4]
         """
         by = self.usual_split if by is None else by
-        request = Request(len(self), self.time, self.groups, test_size, seed)
+        request = SplitRequest(len(self), self.time, self.groups, test_size, seed)
         is_test, boundary = choose_test_rows(request, by)
         test = self._where(is_test)
         if by == "order":

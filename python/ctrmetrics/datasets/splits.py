@@ -17,7 +17,7 @@ class Impossible(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class SplitRequest:
     """What a split may go by, and the share of the rows to test on."""
 
     rows: int
@@ -35,7 +35,7 @@ class Request:
         return self.time
 
 
-def _by_time(request: Request) -> tuple[Array, Boundary]:
+def _by_time(request: SplitRequest) -> tuple[Array, Boundary]:
     """Cut at the change of time that comes nearest to the share asked for."""
     time, wanted = request.known_time(), request.test_rows()
     at_cut = np.partition(time.view(np.int64), -wanted)[-wanted].view(time.dtype)
@@ -46,7 +46,7 @@ def _by_time(request: Request) -> tuple[Array, Boundary]:
     return is_test, time[is_test].min()
 
 
-def _by_user_time(request: Request) -> tuple[Array, Boundary]:
+def _by_user_time(request: SplitRequest) -> tuple[Array, Boundary]:
     """Each user keeps a row to train on, and rows that tie with a training row stay with it."""
     time = request.known_time()
     if request.groups is None:
@@ -61,20 +61,20 @@ def _by_user_time(request: Request) -> tuple[Array, Boundary]:
     return is_test, None
 
 
-def _by_order(request: Request) -> tuple[Array, Boundary]:
+def _by_order(request: SplitRequest) -> tuple[Array, Boundary]:
     is_test = np.zeros(request.rows, bool)
     is_test[-request.test_rows() :] = True
     return is_test, request.rows - request.test_rows()
 
 
-def _at_random(request: Request) -> tuple[Array, Boundary]:
+def _at_random(request: SplitRequest) -> tuple[Array, Boundary]:
     is_test, _ = _by_order(request)
     # Only this generator promises the same draws in every version of numpy.
     np.random.RandomState(request.seed).shuffle(is_test)
     return is_test, None
 
 
-_METHODS: dict[str, Callable[[Request], tuple[Array, Boundary]]] = {
+_METHODS: dict[str, Callable[[SplitRequest], tuple[Array, Boundary]]] = {
     "time": _by_time,
     "user-time": _by_user_time,
     "order": _by_order,
@@ -82,7 +82,7 @@ _METHODS: dict[str, Callable[[Request], tuple[Array, Boundary]]] = {
 }
 
 
-def choose_test_rows(request: Request, by: str) -> tuple[Array, Boundary]:
+def choose_test_rows(request: SplitRequest, by: str) -> tuple[Array, Boundary]:
     if by not in _METHODS:
         raise ValueError(f"by must be one of {', '.join(map(repr, _METHODS))}, not {by!r}")
     if not 0 < request.test_size < 1:
@@ -96,7 +96,7 @@ def choose_test_rows(request: Request, by: str) -> tuple[Array, Boundary]:
         raise ValueError(f"cannot split by {by!r}: {reason}; these work: {working}") from None
 
 
-def _works(request: Request, by: str) -> bool:
+def _works(request: SplitRequest, by: str) -> bool:
     try:
         _METHODS[by](request)
     except Impossible:

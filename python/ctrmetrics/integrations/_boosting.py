@@ -11,7 +11,7 @@ from ctrmetrics._inputs import as_flag
 from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.grouped import Weighting, check_weighting
 from ctrmetrics.integrations._given_ids import cannot_tell_apart, codes_by_rows
-from ctrmetrics.integrations._validation import Columns, ValidationSet
+from ctrmetrics.integrations._validation import DataSetColumns, ValidationSet
 from ctrmetrics.integrations._values import directed_metric, id_keys
 
 
@@ -63,7 +63,7 @@ class BoostingMetric(ABC):
         return known
 
     def _measure(
-        self, scores: Any, columns: Columns, data: Any, booster: Any, logits: bool
+        self, scores: Any, columns: DataSetColumns, data: Any, booster: Any, logits: bool
     ) -> float:
         """``data`` and ``booster`` are ``None`` unless the library itself makes the call."""
         data, booster = (self if each is None else each for each in (data, booster))
@@ -84,7 +84,7 @@ class BoostingMetric(ABC):
                 raise cannot_tell_apart(next(iter(self._ids)))
         self._owners[len(labels)] = labels, ref(data), ref(booster)
 
-    def _ids_of(self, columns: Columns, data: Any) -> dict[str, Any]:
+    def _ids_of(self, columns: DataSetColumns, data: Any) -> dict[str, Any]:
         ids = {key: self._given(key, len(columns.labels), data) for key in self._ids}
         if not (keys := id_keys(self._metric)) or keys[-1] in ids:
             return ids

@@ -17,7 +17,7 @@ from ctrmetrics.integrations import _values
 from ctrmetrics.integrations._values import SCORES
 from ctrmetrics.streaming import StreamingAUC
 
-Values = list[float | UndefinedMetricError]
+MetricValues = list[float | UndefinedMetricError]
 
 
 class Settings(NamedTuple):
@@ -50,7 +50,7 @@ class Epoch(ABC):
         """Add an epoch of the same settings, which stays as it is."""
 
     @abstractmethod
-    def values(self) -> Values: ...
+    def values(self) -> MetricValues: ...
 
 
 class _Summary(Epoch):
@@ -78,7 +78,7 @@ class _Summary(Epoch):
         self._sums.merge(other._sums)
 
     @np.errstate(all="ignore")
-    def values(self) -> Values:
+    def values(self) -> MetricValues:
         metrics, counts, ranking = self.settings.metrics, self._sums["counts"], None
         if counts.any() and (wanted := _values.wanted_ranks(metrics)):
             scale = Scale(self.settings.logits, 1.0)
@@ -106,7 +106,7 @@ class _KeptRows(Epoch):
     def merge(self, other: "_KeptRows") -> None:
         self._parts += other._parts
 
-    def values(self) -> Values:
+    def values(self) -> MetricValues:
         metrics, (_, logits, weighting), parts = self.settings.metrics, self.settings, self._parts
         if not parts:
             return [_values.estimate(each, None, np.zeros((1, 6)), None) for each in metrics]

@@ -7,7 +7,7 @@ from ctrmetrics._engine.survey import Survey
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 from ctrmetrics.integrations import _values
-from ctrmetrics.integrations._epoch import Settings, Values
+from ctrmetrics.integrations._epoch import MetricValues, Settings
 from ctrmetrics.integrations._values import SCORES
 
 #: What torchmetrics calls each column.
@@ -49,7 +49,7 @@ class Tasks:
         for ours, theirs in zip(self._epochs, other._epochs, strict=True):
             ours.merge(theirs)
 
-    def values(self) -> Values:
+    def values(self) -> MetricValues:
         """Each metric of the first task, and then of the next."""
         return [value for epoch in self._epochs for value in epoch.values()]
 

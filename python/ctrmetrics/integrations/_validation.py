@@ -12,7 +12,7 @@ from ctrmetrics._metrics.metric import Metric
 from ctrmetrics.integrations._values import SCORES, arrange, exact_value, model_rows, read
 
 
-class Columns(NamedTuple):
+class DataSetColumns(NamedTuple):
     """What a library's data set holds beside its features."""
 
     labels: Array
@@ -20,15 +20,17 @@ class Columns(NamedTuple):
     #: The rows in each query, whose rows are together.
     query_sizes: Array | None
 
-    def equals(self, other: "Columns") -> bool:
+    def equals(self, other: "DataSetColumns") -> bool:
         pairs: Any = zip(self, other, strict=True)
         return all(np.array_equal(ours, theirs) for ours, theirs in pairs)
 
 
 class ValidationSet:
-    def __init__(self, columns: Columns, ids: dict[str, Any]) -> None:
+    def __init__(self, columns: DataSetColumns, ids: dict[str, Any]) -> None:
         #: Copies, as the library may change or free its own.
-        self.columns = Columns._make(None if each is None else each.copy() for each in columns)
+        self.columns = DataSetColumns._make(
+            None if each is None else each.copy() for each in columns
+        )
         labels, weights, _ = self.columns
         # With row numbers for scores, the arranged scores tell where each row came from.
         numbers = np.arange(len(labels), dtype=np.uint32)

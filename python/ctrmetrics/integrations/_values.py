@@ -81,12 +81,12 @@ def estimate(
     metric: Metric, sums: Any, counts: Floats, ranking: Ranking | None
 ) -> float | UndefinedMetricError:
     sizes = SliceSizes(*np.hsplit(counts, len(SliceSizes._fields)))
-    others, clicks = sizes.weights[0]
-    if others or clicks:
+    negatives, clicks = sizes.weights[0]
+    if negatives or clicks:
         value = float(metric.statistic.estimate(sums, sizes, ranking).values[0])
         if value == value:
             return value
-    reason = missing_class(clicks, others)
+    reason = missing_class(clicks, negatives)
     if isinstance(metric.statistic, GroupMean):
         reason = reason or f"no {metric.statistic.member} has {metric.statistic.entry}"
     return UndefinedMetricError(f"{metric.title} is undefined: {reason}")

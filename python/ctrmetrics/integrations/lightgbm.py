@@ -9,7 +9,7 @@ from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.grouped import Weighting
 from ctrmetrics.integrations._boosting import BoostingMetric
 from ctrmetrics.integrations._callers import arguments_of_callers, nearest
-from ctrmetrics.integrations._validation import Columns
+from ctrmetrics.integrations._validation import DataSetColumns
 
 __all__ = ["metric"]
 
@@ -33,7 +33,7 @@ class _Metric(BoostingMetric):
         if self._metric.needs == "probabilities":
             objective = None if booster is None else booster.params.get("objective")
             logits = self._are_logits(objective, _GIVES_LOGITS.get(str(objective).lower()))
-        columns = Columns._make(None if each is None else np.asarray(each) for each in given)
+        columns = DataSetColumns._make(None if each is None else np.asarray(each) for each in given)
         value = self._measure(scores, columns, data, booster, logits)
         return self._metric.name, value, self._metric.better == "higher"
 

@@ -14,7 +14,7 @@ from ctrmetrics._engine.request import GROUPS, LABELS, QUERIES, WEIGHTS
 from ctrmetrics._inputs import as_flag
 from ctrmetrics._metrics.grouped import Weighting, check_weighting
 from ctrmetrics._metrics.table import find_metric
-from ctrmetrics.integrations._epoch import Settings, Values
+from ctrmetrics.integrations._epoch import MetricValues, Settings
 from ctrmetrics.integrations._tasks import ARGUMENTS, Tasks
 from ctrmetrics.integrations._tensors import Buffer, as_ids, by_task
 from ctrmetrics.integrations._values import SCORES
@@ -239,7 +239,7 @@ class CTRMetrics(Metric):
             total.merge(pickle.loads(received.cpu().numpy()))
         return total
 
-    def _as_tensors(self, values: Values) -> Any:
+    def _as_tensors(self, values: MetricValues) -> Any:
         numbers = [math.nan if isinstance(value, Exception) else value for value in values]
         dtype = torch.float32 if self.device.type == "mps" else torch.float64  # which Apple's lacks
         tensors = torch.tensor(numbers, dtype=dtype, device=self.device).unbind()

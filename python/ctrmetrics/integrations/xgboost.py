@@ -11,7 +11,7 @@ from ctrmetrics._metrics.grouped import Weighting
 from ctrmetrics._metrics.metric import Metric
 from ctrmetrics.integrations._boosting import BoostingMetric
 from ctrmetrics.integrations._callers import arguments_of_callers, nearest
-from ctrmetrics.integrations._validation import Columns
+from ctrmetrics.integrations._validation import DataSetColumns
 
 __all__ = ["metric"]
 
@@ -57,7 +57,7 @@ class _Metric(BoostingMetric, TrainingCallback):
         if self._metric.needs == "probabilities":
             logits = self._are_logits(*_scale(booster, callers))
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        columns = Columns(labels, weights, None) if data is None else _columns(labels, data)
+        columns = DataSetColumns(labels, weights, None) if data is None else _columns(labels, data)
         value = self._measure(scores, columns, data, booster, logits)
         return (self.__name__, value) if is_native else value
 
@@ -89,11 +89,11 @@ class _Metric(BoostingMetric, TrainingCallback):
         """A fold of ``xgboost.cv`` does not say which rows it has."""
 
 
-def _columns(labels: Any, data: Any) -> Columns:
+def _columns(labels: Any, data: Any) -> DataSetColumns:
     weights, sizes = data.get_weight(), data.get_group().astype(np.int64)
     if sizes.size and weights.size == sizes.size:  # with queries, XGBoost has a weight for each
         weights = weights.repeat(sizes)
-    return Columns(labels, weights if weights.size else None, sizes if sizes.size else None)
+    return DataSetColumns(labels, weights if weights.size else None, sizes if sizes.size else None)
 
 
 def _scale(booster: Any, callers: Callers) -> tuple[str | None, bool | None]:

@@ -43,10 +43,12 @@ def scores(source: Report | RocCurve | Mapping[str, RocCurve], *, ax: Axes | Non
     edges = (np.geomspace if logarithmic else np.linspace)(low, high, _BINS + 1)
     for each in series:
         colour = each.style["color"]
-        clicks, others = _histograms(each.curve, edges)
+        clicks, negatives = _histograms(each.curve, edges)
         x = np.repeat(edges, 2)
         ax.plot(x, _outline(clicks), color=colour, label=each.label("positives"))
-        ax.plot(x, _outline(others), "--", color=colour, linewidth=1, label=each.label("negatives"))
+        ax.plot(
+            x, _outline(negatives), "--", color=colour, linewidth=1, label=each.label("negatives")
+        )
         ax.fill_between(x, _outline(clicks), color=colour, alpha=0.08, linewidth=0)
     ax.set_xscale("log" if logarithmic else "linear")
     ax.set_ylim(bottom=0, auto=None)

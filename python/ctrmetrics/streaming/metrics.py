@@ -14,14 +14,15 @@ from ctrmetrics.streaming.auc import StreamingAUC
 from ctrmetrics.streaming.saved import Kind, State
 
 #: Predicted clicks, squared error and log loss.
-Sums = tuple[float, ...]
+RowSums = tuple[float, ...]
 
-_NOTHING: Sums = (0.0, 0.0, 0.0)
-# Batches join the running total this many at a time, so that it is rounded that much less often.
+_NOTHING: RowSums = (0.0, 0.0, 0.0)
+# The batches' sums that are kept apart before they join the total. With fewer, the total is rounded
+# more often.
 _MAX_TERMS = 256
 
 
-class _Ledger(NamedTuple):
+class _WriteAheadLog(NamedTuple):
     """The terms of the sums before and after the latest change to the sketch.
 
     It is written first, and the sketch's size tells whether the change followed. So the two agree
@@ -29,11 +30,11 @@ class _Ledger(NamedTuple):
     """
 
     size_before: int
-    before: tuple[Sums, ...]
-    after: tuple[Sums, ...]
+    before: tuple[RowSums, ...]
+    after: tuple[RowSums, ...]
 
 
-def _total(terms: tuple[Sums, ...]) -> Sums:
+def _total(terms: tuple[RowSums, ...]) -> RowSums:
     # The first term is the largest, so it comes last.
     return tuple(map(sum, zip(_NOTHING, *reversed(terms), strict=True)))
 
@@ -58,7 +59,7 @@ class StreamingMetrics(Accumulator):
     def __init__(self, *, logits: bool = False) -> None:
         super().__init__()
         self._logits = as_flag(logits, "logits")
-        self._ledger = _Ledger(0, (), ())
+        self._log = _WriteAheadLog(0, (), ())
 
     @property
     def logits(self) -> bool:
@@ -121,17 +122,17 @@ class StreamingMetrics(Accumulator):
         ranking._absorb(self._state())
         return ranking
 
-    def _terms(self) -> tuple[Sums, ...]:
-        size, ledger = self._sketch.size, self._ledger
+    def _terms(self) -> tuple[RowSums, ...]:
+        size, log = self._sketch.size, self._log
         if not size:
             return ()
-        return ledger.before if size == ledger.size_before else ledger.after
+        return log.before if size == log.size_before else log.after
 
-    def _expect(self, sums: Sums) -> None:
+    def _expect(self, sums: RowSums) -> None:
         """Note the sums of the rows that are about to join the sketch."""
         terms = self._terms()
         kept = terms if len(terms) < _MAX_TERMS else (_total(terms),)
-        self._ledger = _Ledger(self._sketch.size, terms, (*kept, sums))
+        self._log = _WriteAheadLog(self._sketch.size, terms, (*kept, sums))
 
     @property
     def _kind(self) -> Kind:

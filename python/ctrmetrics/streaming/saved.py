@@ -70,7 +70,7 @@ class State(NamedTuple):
 
 
 def write(state: State) -> bytes:
-    places, clicks, others, shift, precision, size, non_click = state.histogram
+    places, clicks, negatives, shift, precision, size, non_click = state.histogram
     weighted = clicks.dtype.kind == "f"
     header = _HEADER.pack(
         _MAGIC,
@@ -84,7 +84,7 @@ def write(state: State) -> bytes:
         len(places),
     )
     steps = places if shift is None else np.diff(places, prepend=0)
-    columns = np.array(state.sums, np.float64), steps, clicks, others
+    columns = np.array(state.sums, np.float64), steps, clicks, negatives
     body = b"".join([header, *map(_write_column, columns)])
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
@@ -94,7 +94,7 @@ def _write_column(values: Array) -> bytes:
 
 
 def read(data: bytes | bytearray | memoryview) -> State:
-    """Trust nothing: whatever is returned is safe to count on with."""
+    """Parse untrusted bytes. The state that comes back meets all the sketch's invariants."""
     view = memoryview(data).cast("B")
     if not _MAGIC.startswith(view[: len(_MAGIC)]):
         raise ValueError("these bytes are not a saved ctrmetrics state")
@@ -138,10 +138,10 @@ def _read_body(body: memoryview) -> State:
     steps, rest = (_read_floats if exact else varints.decode)(rest, n)
     read_amounts = _read_floats if weighted else varints.decode
     clicks, rest = read_amounts(rest, n)
-    others, rest = read_amounts(rest, n)
+    negatives, rest = read_amounts(rest, n)
     _require(not rest, "bytes follow its last column")
     places, shift = (steps, None) if exact else (np.cumsum(steps), shift)
-    histogram = Histogram(places, clicks, others, shift, precision, size, _NON_CLICKS[label])
+    histogram = Histogram(places, clicks, negatives, shift, precision, size, _NON_CLICKS[label])
     return State(Kind(kind), histogram, tuple(sums.tolist()))
 
 
@@ -168,11 +168,11 @@ def _check_places(histogram: Histogram) -> None:
 
 
 def _check_amounts(state: State) -> None:
-    places, clicks, others, _, _, size, non_click = state.histogram
-    amounts = np.concatenate((clicks, others))
+    places, clicks, negatives, _, _, size, non_click = state.histogram
+    amounts = np.concatenate((clicks, negatives))
     _require((amounts >= 0).all() and all(x >= 0 for x in state.sums), "a sum is negative or NaN")
-    _require(((clicks > 0) | (others > 0)).all(), "a place is empty")
-    _require(non_click is not None or not others.any(), "its non-clicks have no label")
+    _require(((clicks > 0) | (negatives > 0)).all(), "a place is empty")
+    _require(non_click is not None or not negatives.any(), "its non-clicks have no label")
     with np.errstate(over="ignore"):
         total = amounts.sum(dtype=np.float64)
     if amounts.dtype.kind == "f":

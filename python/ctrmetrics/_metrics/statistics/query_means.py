@@ -38,7 +38,7 @@ def _queries(batch: Batch) -> _Queries:
     return _Queries(offsets, None if batch.queries is None else of_groups, uneven)
 
 
-class _Ranked(NamedTuple):
+class _ClickedQueries(NamedTuple):
     """The queries that have a click."""
 
     starts: Array
@@ -51,7 +51,7 @@ class _Ranked(NamedTuple):
     by_group: Array | None
 
 
-def _ranked(model: ModelRows) -> _Ranked:
+def _ranked(model: ModelRows) -> _ClickedQueries:
     """One pass serves all the metrics and cut-offs."""
     rows, (offsets, group_offsets, _) = model.batch.rows, model.batch.once(_queries)
     measures = [each.measure for each in model.statistics if isinstance(each, QueryMean)]
@@ -63,7 +63,7 @@ def _ranked(model: ModelRows) -> _Ranked:
     if group_offsets is not None:
         by_group = np.searchsorted(starts, group_offsets)
         by_group = by_group[np.diff(by_group, prepend=-1) > 0]
-    return _Ranked(
+    return _ClickedQueries(
         starts,
         offsets[entering + 1],
         clicks[entering],
