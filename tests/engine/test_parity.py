@@ -23,7 +23,7 @@ def elsewhere(request, monkeypatch):
     if request.param == "streamed":
         monkeypatch.setattr("ctrmetrics._engine.packing.SAMPLE_ROWS", 50_000)
         monkeypatch.setattr("ctrmetrics._tables.frames.SAMPLE_ROWS", 30_000)
-        monkeypatch.setattr("ctrmetrics._engine.streamed.ROWS_PER_LOOK", 500)
+        monkeypatch.setattr("ctrmetrics._engine.streamed.ROWS_PER_DRAW", 500)
         return partial(evaluate_table, streaming=True)
     from ctrmetrics import spark
 

@@ -148,9 +148,11 @@ def test_no_shard_holds_a_common_score_or_a_large_group(session, group):
     df = frame(session, y=y, s=s, g=workloads.groups("whale", len(y)))
     selected, _ = columns.select_roles(df, **NAMES, **group)
     cuts = plan.make_plan(selected)
-    sent = packed_rows.collect(packed_rows.run(selected, partial(shards.map_stage, cuts, 1 << 20)))
+    sent = packed_rows.collect(
+        packed_rows.map_partitions(selected, partial(shards.map_stage, cuts, 1 << 20))
+    )
     sizes = [
-        sum(packing.size(packed_rows.unpack(row)) for row in sent if row.key == shard)
+        sum(packing.size(packed_rows.unpickled(row)) for row in sent if row.key == shard)
         for shard in np.flatnonzero(~cuts.tied)
     ]
     assert max(sizes) < 2 * plan.ROWS_PER_SHARD
@@ -159,10 +161,12 @@ def test_no_shard_holds_a_common_score_or_a_large_group(session, group):
 
 def test_a_task_takes_the_cores_that_spark_gave_it(session):
     def report(batches):
-        yield packed_rows.pack(0, ctrmetrics.get_num_threads())
+        yield packed_rows.pickled(0, ctrmetrics.get_num_threads())
 
-    found = packed_rows.collect(packed_rows.run(session.range(2, numPartitions=1), report))
-    assert [packed_rows.unpack(row) for row in found] == [1]
+    found = packed_rows.collect(
+        packed_rows.map_partitions(session.range(2, numPartitions=1), report)
+    )
+    assert [packed_rows.unpickled(row) for row in found] == [1]
 
 
 def test_evaluate_adds_up_its_tasks_in_levels_and_leaves_no_cache(session):

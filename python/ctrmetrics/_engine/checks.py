@@ -16,13 +16,13 @@ def check_overall(condition: Condition, report: Report, model: str) -> Outcome:
     key, metric = condition.subject
     source = report.comparisons[model] if condition.needs_baseline else report[model]
     if (found := source.get(key)) is None:
-        return undefined(key, source)
+        return fail_as_undefined(key, source)
     if not condition.needs_verdict:
         value = found.value if condition.needs_baseline else found
         return _check_limit(condition, value, _certain_bounds(condition, report, model))
     assert metric
     if found.verdict is None:
-        return undefined("the verdict", source)
+        return fail_as_undefined("the verdict", source)
     has_runs = {model, report.baseline} & {*report.runs}
     unit = digits.listed([*report.independent, *["runs"] * bool(has_runs)])
     if condition.test == "better":
@@ -35,7 +35,7 @@ def check_overall(condition: Condition, report: Report, model: str) -> Outcome:
     return _check_not_worse(found, metric, margin, unit, may_be_worse=condition.number is not None)
 
 
-def undefined(subject: str, source: Metrics | Comparison) -> Outcome:
+def fail_as_undefined(subject: str, source: Metrics | Comparison) -> Outcome:
     reasons = "; ".join(source.notes)
     return False, f"{subject} is undefined" + (f" ({reasons})" if reasons else "")
 
@@ -76,11 +76,11 @@ def _certain_bounds(condition: Condition, report: Report, model: str) -> tuple[f
 
 def _change(found: Difference, metric: Metric) -> str:
     assert found.level
-    delta, spread = (
+    delta, interval = (
         digits.estimate(found.delta, found, signed=True),
         digits.interval(found, signed=True),
     )
-    return f"its {metric.title} differs by {delta} ({digits.confidence(found.level)} {spread})"
+    return f"its {metric.title} differs by {delta} ({digits.confidence(found.level)} {interval})"
 
 
 def _more_data(found: Difference, gain: float, unit: str) -> str:

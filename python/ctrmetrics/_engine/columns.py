@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ctrmetrics._engine import request as keys
-from ctrmetrics._engine.conditions import Condition, parse_condition
-from ctrmetrics._engine.request import Layout, Request, make_request
+from ctrmetrics._engine.conditions import parse_condition
+from ctrmetrics._engine.request import Layout, Request, as_list, make_request
 from ctrmetrics._inputs.periods import parse_period
 
 Name = str | int
@@ -29,7 +29,7 @@ class Names(Protocol):
         """For what `find` gave."""
 
 
-class Wanted(NamedTuple):
+class WantedColumn(NamedTuple):
     column: Any
     kind: Literal["label", "number", "id", "text"]
     #: Whether it may lack a value in some rows.
@@ -50,7 +50,7 @@ class Roles(NamedTuple):
     where: Name | None
 
 
-class Cuts(NamedTuple):
+class SliceColumns(NamedTuple):
     """The columns that make slices."""
 
     by: By
@@ -59,9 +59,13 @@ class Cuts(NamedTuple):
     every: str | None
 
 
-def plan(
-    names: Names, roles: Roles, scores: Scores, cuts: Cuts, options: Mapping[str, Any]
-) -> tuple[Request, dict[str, Wanted]]:
+def plan_request(
+    names: Names,
+    roles: Roles,
+    scores: Scores,
+    slice_columns: SliceColumns,
+    options: Mapping[str, Any],
+) -> tuple[Request, dict[str, WantedColumn]]:
     """Refuse whatever is wrong with the request before a row is read."""
     may_be_absent = any(
         role is not None for role in (roles.weight, roles.counts, roles.impressions, roles.where)
@@ -83,7 +87,7 @@ def plan(
     if roles.label is None:
         raise TypeError("label must be a column's name, not None")
     wanted = {
-        key: Wanted(names.find(column), kind, optional)
+        key: WantedColumn(names.find(column), kind, optional)
         for key, (column, kind, optional) in given.items()
         if column is not None
     }
@@ -91,7 +95,7 @@ def plan(
     if has_lists and wanted.keys() & {keys.QUERIES, keys.COUNTS, keys.IMPRESSIONS}:
         raise ValueError("the labels are lists, so each row is one query, with no id and no count")
     wanted[keys.LABELS] = wanted[keys.LABELS]._replace(lists=has_lists)
-    others = {*wanted, *[keys.QUERIES] * has_lists}
+    role_keys = {*wanted, *[keys.QUERIES] * has_lists}
 
     models = _Models(names, scores, options.get("baseline"), options.get("runs") or {})
     if labelled := [
@@ -100,49 +104,51 @@ def plan(
         raise ValueError(f"column {labelled[0]!r} cannot be both the label and a score")
     score_keys = {name: f"scores[{name!r}]" for name in models.columns}
     wanted |= {
-        score_keys[name]: Wanted(column, "number", may_be_absent, has_lists)
+        score_keys[name]: WantedColumn(column, "number", may_be_absent, has_lists)
         for name, column in models.columns.items()
     }
 
     slicings = {}
-    sliced = _slicings(names, cuts.by)
-    if cuts.time is not None:
+    sliced = _slicings(names, slice_columns.by)
+    if slice_columns.time is not None:
         sliced = (
-            {names.title(cuts.time): ()}
+            {names.title(slice_columns.time): ()}
             | sliced
-            | {names.title(cuts.time): (names.find(cuts.time),)}
+            | {names.title(slice_columns.time): (names.find(slice_columns.time),)}
         )
-    elif cuts.every is not None:
+    elif slice_columns.every is not None:
         raise ValueError("every cuts a column of times, so it needs time= or --time")
     for title, columns in sliced.items():
         slicings[title] = [f"by[{title!r}][{at}]" for at in range(len(columns))]
         wanted |= {
-            key: Wanted(column, "text", True)
+            key: WantedColumn(column, "text", True)
             for key, column in zip(slicings[title], columns, strict=True)
         }
     periods = {}
-    if cuts.time is not None:
-        periods[slicings[names.title(cuts.time)][0]] = parse_period(cuts.every or DEFAULT_PERIOD)
+    if slice_columns.time is not None:
+        periods[slicings[names.title(slice_columns.time)][0]] = parse_period(
+            slice_columns.every or DEFAULT_PERIOD
+        )
     searched = _titled(
-        names, list({names.find(each): each for each in _listed(cuts.search)}.values())
+        names, list({names.find(each): each for each in as_list(slice_columns.search)}.values())
     )
     search = {title: f"search[{title!r}]" for title in searched}
     wanted |= {
-        search[title]: Wanted(names.find(each), "text", True) for title, each in searched.items()
+        search[title]: WantedColumn(names.find(each), "text", True)
+        for title, each in searched.items()
     }
 
-    layout = Layout(score_keys, slicings, others, has_lists, search, periods)
+    layout = Layout(score_keys, slicings, role_keys, has_lists, search, periods)
     described = {
         role: names.title(each) for role, each in roles._asdict().items() if each is not None
     }
     described |= {"scores": models.titles, "by": list(slicings), "search": list(search)}  # type: ignore[dict-item]
-    if cuts.time is not None:
-        described |= {"time": names.title(cuts.time), "every": cuts.every or DEFAULT_PERIOD}
+    if slice_columns.time is not None:
+        described |= {
+            "time": names.title(slice_columns.time),
+            "every": slice_columns.every or DEFAULT_PERIOD,
+        }
     return replace(make_request(layout, **models.resolve(options)), columns=described), wanted
-
-
-def _listed(columns: Any) -> list[Any]:
-    return [columns] if isinstance(columns, str | int | Condition) else list(columns)
 
 
 def _titled(names: Names, columns: Sequence[Name]) -> dict[str, Name]:
@@ -164,7 +170,7 @@ class _Models:
         named = (
             dict(scores)
             if isinstance(scores, Mapping)
-            else _titled(names, listed := _listed(scores))
+            else _titled(names, listed := as_list(scores))
         )
         self.columns = {name: names.find(column) for name, column in named.items()}
         if not all(isinstance(name, str) for name in named):
@@ -175,7 +181,7 @@ class _Models:
         if not isinstance(scores, Mapping) and len(set(self.columns.values())) < len(listed):
             raise ValueError("the scores name the same column twice")
         # A baseline need not be among the scores too, and nor need a recipe's runs.
-        for run in (run for own in runs.values() for run in _listed(own)):
+        for run in (run for own in runs.values() for run in as_list(own)):
             self.columns |= self._further(run)
         if baseline is not None and baseline not in runs:
             self.columns = self._further(baseline) | self.columns
@@ -201,7 +207,7 @@ class _Models:
         if options.get("baseline") is not None:
             resolved["baseline"] = self._model(options["baseline"], "baseline")
         resolved["runs"] = {
-            recipe: [self._model(run, "runs") for run in _listed(own)]
+            recipe: [self._model(run, "runs") for run in as_list(own)]
             for recipe, own in self._recipes.items()
         }
         for option in ("logits", "keep_rate"):
@@ -215,7 +221,7 @@ class _Models:
             each
             if each.model is None
             else replace(each, model=self._model(each.model, f"the condition {each.text!r}"))
-            for each in map(parse_condition, _listed(options.get("require") or ()))
+            for each in map(parse_condition, as_list(options.get("require") or ()))
         ]
         return resolved
 
@@ -223,7 +229,7 @@ class _Models:
 def _slicings(names: Names, by: By) -> dict[str, tuple[Hashable, ...]]:
     """Each slicing's columns, by its title. ``A+B`` crosses two, unless a column has that name."""
     found: dict[tuple[Hashable, ...], tuple[Name, ...]] = {}
-    for entry in _listed(by):
+    for entry in as_list(by):
         crossed = tuple(entry) if isinstance(entry, tuple | list) else _crossed(names, entry)
         if not crossed:
             raise ValueError("an entry of by must name at least one column")
@@ -246,7 +252,7 @@ def _crossed(names: Names, column: Name) -> tuple[Name, ...]:
 
 
 class ExactNames:
-    """Those of a data frame, which are taken as they are. A column is known by its position."""
+    """A data frame's column names, which must match exactly. `find` gives a position."""
 
     def __init__(self, names: Sequence[Any], holds_lists: Callable[[int], bool]) -> None:
         self.names, self._holds_lists = list(names), holds_lists

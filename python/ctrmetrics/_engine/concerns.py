@@ -17,10 +17,11 @@ from ctrmetrics._stats.student import normal_critical_value
 from ctrmetrics.results import Floats, Note
 
 # A slice stands far below the others once it has lost this share of their lead over chance.
-_LOST_LEAD = 1 / 3
-# The unit of harm, as a share of a metric's overall value, where it has no larger margin.
+_FAR_BELOW = 1 / 3
+# Severity is counted in a metric's default margin, or in this share of its value if that is more.
 _LEAST_UNIT = 0.002
-# A slice with so many rows of each class, but so few effective groups, is not too small to tell.
+# A slice is concentrated if it has at least this many rows of each class, but fewer effective
+# groups than this. It has no real test, yet it is too large to pass unseen.
 _MANY_ROWS, _FEW_GROUPS = 100, 10
 
 
@@ -59,8 +60,8 @@ def _looks_worse(part: Inferred, found: Compared, model: str, margin: float) -> 
     """Such a slice is judged as if its rows were independent, which is what the floor assumes."""
     if (noise := part.measured.paired_noise.get((model, found.metric.name))) is None:
         return np.zeros(len(found.delta), bool)
-    reach = normal_critical_value(found.test.level) * np.sqrt(noise.floor)
-    return np.asarray(_is_concentrated(part.measured) & (found.gain + reach < -margin))
+    half_width = normal_critical_value(found.test.level) * np.sqrt(noise.floor)
+    return np.asarray(_is_concentrated(part.measured) & (found.gain + half_width < -margin))
 
 
 def worse_slices(part: Inferred, whole: Measured, request: Request, model: str) -> list[Concern]:
@@ -107,7 +108,7 @@ def outlying_slices(
         values = part.measured.estimates[key].values
         others, variance = mean_of_others(values, noise)
         is_far = (others > metric.chance) & (
-            others - values > _LOST_LEAD * (others - metric.chance)
+            others - values > _FAR_BELOW * (others - metric.chance)
         )
         # The others' noise goes into this slice's interval.
         both = noise._replace(variance=noise.variance + variance).select(is_far)
@@ -125,9 +126,9 @@ def lacks_clicks(part: Measured, model: str, ratio: float, level: float) -> Arra
         return np.zeros(len(part.sizes.rows), bool)
     weights, clicks, predicted = part.fields[model].sums[:, :3].T
     seen, expected = np.array([clicks, predicted / ratio]) / weights * part.clusters.effective[:, 2]
-    surprise = expected - seen - np.nan_to_num(seen * np.log(expected / seen))
+    exponent = expected - seen - np.nan_to_num(seen * np.log(expected / seen))
     has_no_interval = ~(part.clusters.effective_n >= MIN_EFFECTIVE_N)
-    return np.asarray(has_no_interval & (seen < expected) & (surprise > -np.log((1 - level) / 2)))
+    return np.asarray(has_no_interval & (seen < expected) & (exponent > -np.log((1 - level) / 2)))
 
 
 def failing_slices(
@@ -154,17 +155,17 @@ def failing_slices(
     )
     level = _level_for(noises, request.level, among)
     for part in parts:
-        values = kindest = part.measured.figures(model, metric)[key]
+        values = best_case = part.measured.figures(model, metric)[key]
         if metric and noises:
-            kindest = metric.statistic.interval(values, part.measured.noise[model, key], level)[
+            best_case = metric.statistic.interval(values, part.measured.noise[model, key], level)[
                 is_lower_limit
             ]
         # An infinite loss has no interval, and needs none.
-        kindest = np.where(np.isinf(values) | _is_concentrated(part.measured), values, kindest)
+        best_case = np.where(np.isinf(values) | _is_concentrated(part.measured), values, best_case)
         if metric and metric == request.calibration and condition.number and not is_lower_limit:
-            kindest[lacks_clicks(part.measured, model, condition.number, level)] = np.inf
-        is_judged = ~np.isnan(kindest)
-        fails = is_judged & ~condition.holds_at(kindest)
+            best_case[lacks_clicks(part.measured, model, condition.number, level)] = np.inf
+        is_judged = ~np.isnan(best_case)
+        fails = is_judged & ~condition.holds_at(best_case)
         concerns.append(
             Concern(
                 note,

@@ -26,13 +26,16 @@ from ctrmetrics._metrics.statistics import GroupMean, GroupValues, Ranking, Slic
 from ctrmetrics._metrics.statistics.group_means import GroupSums
 from ctrmetrics.results import Curves
 
-# Smooth at the size of a plot, and a few kilobytes.
+# The most points in a report's curve: enough for a smooth plot, in a few kilobytes.
 CURVE_POINTS = 400
 
 
 @dataclass(eq=False)
 class Estimation:
-    """The methods that take a sample are tasks, and the others take what those added up."""
+    """Estimates every metric in one slicing.
+
+    The methods that take a sample are tasks for a pass. The ``finish`` methods take their sums.
+    """
 
     request: Request
     slicing: int
@@ -40,9 +43,10 @@ class Estimation:
     strays: Collection[str]
     #: What was measured on each large group's rows in each slice.
     cells: Measured | None
-    #: By run, where its own probabilities will not do for a floor. All slicings share them.
+    #: Observed rates for the variance floor, by run, where its own probabilities are off.
+    #: All slicings share them.
     click_rates: dict[str, ClickRates]
-    #: Those of this round.
+    #: The models being measured. In memory they take turns, so that few hold working arrays.
     models: Sequence[str] = ()
     rankings: dict[str, Ranking] = field(default_factory=dict)
     shared: SharedNoise | None = None
@@ -174,7 +178,7 @@ class Estimation:
         )
         if self.request.has_groups and cut.cell_offsets is None:
             sums.add((self.slicing, "by cluster"), kernel(rows, totals))
-        if CLUSTERS in self.request.layout.others:
+        if CLUSTERS in self.request.layout.roles:
             sums.add((self.slicing, CLUSTERS), size_cells(cut.batch, self.measured.sizes))
         if self.request.is_weighted:
             sums.add((self.slicing, "by impression"), kernel(rows._replace(groups=None), totals))
@@ -211,7 +215,7 @@ class Estimation:
                     sums.get(key), measured.sizes, ranking
                 )
         for name in self.models:
-            if len(self.request.runs[name]) > 1:
+            if name in self.request.recipes:
                 recipes.add_recipe(measured, self.request, name)
 
     def _finish_clusters(self, sums: Sums) -> None:
@@ -242,8 +246,8 @@ class Estimation:
 
 
 def _curves(ranking: Ranking, sizes: SliceSizes) -> Curves:
-    others, clicks = sizes.weights[0]
-    roc = roc_from_steps(ranking.steps, CURVE_POINTS) if clicks and others else None
+    negatives, clicks = sizes.weights[0]
+    roc = roc_from_steps(ranking.steps, CURVE_POINTS) if clicks and negatives else None
     pr = pr_from_steps(ranking.steps, CURVE_POINTS) if clicks else None
     bins = ranking.bins
     return Curves(roc, pr, curve_of_bins(*(sums[bins[0] > 0] for sums in bins)) if bins else None)

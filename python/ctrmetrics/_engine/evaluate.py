@@ -60,7 +60,7 @@ def evaluate(
     search : array-like, a mapping of name to array-like, or a data frame, optional
         Columns in whose values, and pairs of them, to look for slices that got worse.
     baseline : str, optional
-        The model that the others are compared with: by default, the first.
+        The model that the roles are compared with: by default, the first.
     runs : mapping of name to sequence of str, optional
         The models that are training runs of one recipe, which takes their place. Its verdicts
         allow for the noise between them.
@@ -94,7 +94,7 @@ def evaluate(
     1.0
     """
     columns = given_columns(y_true, sample_weight, counts, impressions, groups, clusters, queries)
-    others = set(columns)
+    roles = set(columns)
     models = _add_named(columns, scores, "scores", "model", "y_score")
     slicings, searched = (
         {}
@@ -102,9 +102,7 @@ def evaluate(
         else _add_named(columns, given, key, _series_name(given) or "slice", key)
         for key, given in (("by", by), ("search", search))
     )
-    layout = Layout(
-        models, {name: [key] for name, key in slicings.items()}, others, search=searched
-    )
+    layout = Layout(models, {name: [key] for name, key in slicings.items()}, roles, search=searched)
     request = make_request(
         layout,
         baseline=baseline,

@@ -1,4 +1,4 @@
-"""The field calibration of one slicing, which rides on the passes of the metrics."""
+"""The field calibration of one slicing, whose sums are added up in the passes of the metrics."""
 
 from dataclasses import dataclass
 
@@ -15,25 +15,29 @@ from ctrmetrics.results import Floats
 
 
 @dataclass(frozen=True)
-class Fields:
-    stage: Estimation
+class FieldPasses:
+    estimation: Estimation
     scale: float
 
     @classmethod
-    def of(cls, stage: Estimation, kind: str) -> list["Fields"]:
-        """None for all rows together, nor where a single pass cannot bring groups together."""
-        request, is_counted = stage.request, kind != "single pass"
-        if not (stage.slicing and request.calibration and (is_counted or not request.has_groups)):
+    def of(cls, estimation: Estimation, kind: str) -> list["FieldPasses"]:
+        """One, or none: for all rows together, or where a single pass would split groups."""
+        request, is_counted = estimation.request, kind != "single pass"
+        if not (
+            estimation.slicing and request.calibration and (is_counted or not request.has_groups)
+        ):
             return []
-        return [cls(stage, scale_of(stage.measured.sizes.weights.sum()) if is_counted else 1)]
+        return [
+            cls(estimation, scale_of(estimation.measured.sizes.weights.sum()) if is_counted else 1)
+        ]
 
     @property
     def _models(self) -> list[str]:
-        return [name for name in self.stage.models if not self.stage.is_ranked_only(name)]
+        return [name for name in self.estimation.models if not self.estimation.is_ranked_only(name)]
 
     def _rows(self, sample: Sample, name: str) -> FieldRows:
-        name = self.stage.request.runs[name][0]
-        own, slicing = self.stage.request.scales[name], self.stage.slicing
+        name = self.estimation.request.runs[name][0]
+        own, slicing = self.estimation.request.scales[name], self.estimation.slicing
         codes, count = sample.cells(slicing) if sample.large_groups else sample.slicings[slicing]
         assert codes is not None
         columns = sample.clicks, own.corrected(sample.scores[name]), sample.weights
@@ -41,7 +45,7 @@ class Fields:
         return FieldRows(*columns, own.logits, sample.counts, groups, codes, count, self.scale)
 
     def _key(self, name: str, *, of_cells: bool = False) -> tuple[object, ...]:
-        return self.stage.slicing, name, Fields.__name__, of_cells
+        return self.estimation.slicing, name, FieldPasses.__name__, of_cells
 
     def summarise(self, sample: Sample, sums: Sums) -> None:
         for name in self._models:
@@ -53,16 +57,18 @@ class Fields:
             cells = sums.get(self._key(name, of_cells=True))
             if cells is not None:
                 # A large group's sums are squared once all its rows are in.
-                cells = cells.reshape(self.stage.slices, -1, cells.shape[1])
+                cells = cells.reshape(self.estimation.slices, -1, cells.shape[1])
                 cells[..., 4], cells[..., 5] = (
                     (cells[..., 1] - cells[..., 2]) ** 2,
                     cells[..., 2] ** 2,
                 )
                 sums.add(self._key(name), cells.sum(axis=1))
-            self.stage.measured.fields[name] = FieldSums(sums[self._key(name)], self.scale, cells)
+            self.estimation.measured.fields[name] = FieldSums(
+                sums[self._key(name)], self.scale, cells
+            )
 
     def _jackknife(self, name: str, rows: FieldRows) -> Floats:
-        total = self.stage.measured.fields[name].sums
+        total = self.estimation.measured.fields[name].sums
         return _kernels.active().field_jackknife(rows, total, mean_square(total)[0])
 
     def add_noise(self, sample: Sample, sums: Sums) -> None:
@@ -71,7 +77,7 @@ class Fields:
 
     def finish_noise(self, sums: Sums) -> None:
         for name in self._models:
-            found = self.stage.measured.fields[name]
+            found = self.estimation.measured.fields[name]
             if found.cells is not None:
                 sums.add(self._key(name), self._jackknife(name, _rows_of_cells(found.cells)))
             found.powers = sums[self._key(name)]

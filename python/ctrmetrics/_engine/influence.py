@@ -40,10 +40,12 @@ class _Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Variances:
-    stage: Estimation
+    """The jackknife pass of one slicing: `add` takes each sample, and `finish` the sums."""
+
+    estimation: Estimation
 
     def _targets(self, name: str) -> list[_Target]:
-        request, known = self.stage.request, self.stage.measured.estimates
+        request, known = self.estimation.request, self.estimation.measured.estimates
         # RelaImpr needs the noise of both its values.
         alone = {*request.with_interval, *(each for each in request.compared if each.rela_impr)}
         targets = [_Target(name, metric, None) for metric in request.metrics if metric in alone]
@@ -57,24 +59,24 @@ class Variances:
         ]
 
     def _values(self, name: str, metric: Metric) -> Floats:
-        return self.stage.measured.estimates[name, metric.name].values
+        return self.estimation.measured.estimates[name, metric.name].values
 
     @property
     def _clusters(self) -> ClusterSizes:
-        assert self.stage.measured.clusters
-        return self.stage.measured.clusters
+        assert self.estimation.measured.clusters
+        return self.estimation.measured.clusters
 
     def add(self, sample: Sample, sums: Sums) -> None:
-        cut, baseline = sample.cut(self.stage.slicing), self.stage.request.baseline
+        cut, baseline = sample.cut(self.estimation.slicing), self.estimation.request.baseline
         # The kernel reads the baseline with each other model, so its own targets go with the first.
         waiting = [] if baseline is None else self._targets(baseline)
-        for name in (each for each in self.stage.models if each != baseline):
+        for name in (each for each in self.estimation.models if each != baseline):
             targets, waiting = [*self._targets(name), *waiting], []
             if not targets:
                 continue
             names = name, name if baseline is None else baseline
-            second = None if baseline is None else self.stage.predictions(cut, baseline)
-            predictions = self.stage.predictions(cut, name), second
+            second = None if baseline is None else self.estimation.predictions(cut, baseline)
+            predictions = self.estimation.predictions(cut, name), second
             if of_rows := [
                 each for each in targets if isinstance(each.metric.statistic, RowStatistic)
             ]:
@@ -85,23 +87,23 @@ class Variances:
                     sums.add(self._key(target), self._of_whole_groups(cut, target, mean, known))
 
     def _key(self, target: _Target, part: str = "") -> tuple[object, ...]:
-        return self.stage.slicing, target.model, target.metric.name, target.base, part
+        return self.estimation.slicing, target.model, target.metric.name, target.base, part
 
     def _runs(self, cut: Cut, name: str) -> list[ModelRows]:
-        return [self.stage.model_rows(cut, run) for run in self.stage.request.runs[name]]
+        return [self.estimation.model_rows(cut, run) for run in self.estimation.request.runs[name]]
 
     def _terms(self, cut: Cut, names: tuple[str, str], targets: list[_Target]) -> Iterator[Term]:
-        stage = self.stage
+        estimation = self.estimation
 
         @cache
         def side(name: str, metric: Metric) -> tuple[Side, Floats]:
             assert isinstance(metric.statistic, RowStatistic)
-            runs, sizes = self._runs(cut, name), stage.measured.sizes
+            runs, sizes = self._runs(cut, name), estimation.measured.sizes
             influences = [
                 metric.statistic.influence(
-                    rows, self._values(run, metric), sizes, stage.rankings.get(run)
+                    rows, self._values(run, metric), sizes, estimation.rankings.get(run)
                 )
-                for rows, run in zip(runs, stage.request.runs[name], strict=True)
+                for rows, run in zip(runs, estimation.request.runs[name], strict=True)
             ]
             values, centres = recipes.mean_influence(runs, influences)
             return Side(names.index(name), values), centres
@@ -121,18 +123,18 @@ class Variances:
         sums: Sums,
     ) -> None:
         """One call of the kernel for all the targets of two models."""
-        stage, rows, repeats, part = self.stage, cut.batch.rows, 1, ""
+        estimation, rows, repeats, part = self.estimation, cut.batch.rows, 1, ""
         terms = list(self._terms(cut, names, targets))
-        if stage.shared:
-            crossed = stage.shared.influences(cut.batch, predictions, terms)
+        if estimation.shared:
+            crossed = estimation.shared.influences(cut.batch, predictions, terms)
             for target, cells in zip(targets, crossed, strict=True):
                 sums.add(self._key(target, "shared"), cells)
         if cut.cell_offsets is not None:
             # A large group's sums are kept apart, and squared once all its rows are in.
             rows, part = rows._replace(groups=None, offsets=cut.cell_offsets), "cells"
-            repeats = (len(cut.cell_offsets) - 1) // stage.slices
+            repeats = (len(cut.cell_offsets) - 1) // estimation.slices
         terms = [each._replace(centres=each.centres.repeat(repeats, 0)) for each in terms]
-        totals = stage.measured.sizes.weights.repeat(repeats, 0)
+        totals = estimation.measured.sizes.weights.repeat(repeats, 0)
         found = _kernels.active().jackknife(
             rows, totals, self._clusters.counts.repeat(repeats, 0), predictions, terms
         )
@@ -159,7 +161,7 @@ class Variances:
     ) -> Floats:
         """Some groups' parts in the variance and in its floor."""
         total, centres = (
-            self.stage.measured.group_sums[target.model, target.metric.name],
+            self.estimation.measured.group_sums[target.model, target.metric.name],
             self._values(*target[:2]),
         )
         if base is None or floors is None or target.base is None:
@@ -170,8 +172,8 @@ class Variances:
         return np.array([variance, floor])
 
     def finish(self, sums: Sums) -> None:
-        measured = self.stage.measured
-        for target in (target for name in self.stage.models for target in self._targets(name)):
+        measured = self.estimation.measured
+        for target in (target for name in self.estimation.models for target in self._targets(name)):
             statistic, key = target.metric.statistic, (target.model, target.metric.name)
             if isinstance(statistic, GroupMean):
                 noise = self._finish_groups(target, sums)
@@ -185,11 +187,11 @@ class Variances:
                 floor = floor + measured.estimates[name, target.metric.name].sketch_variance
             known = measured.noise if target.base is None else measured.paired_noise
             known[key] = recipes.with_training_noise(
-                noise._replace(floor=floor), measured, self.stage.request, names, target.metric
+                noise._replace(floor=floor), measured, self.estimation.request, names, target.metric
             )
 
     def _finish_rows(self, target: _Target, statistic: RowStatistic, sums: Sums) -> Noise:
-        sizes, clusters = self.stage.measured.sizes, self._clusters
+        sizes, clusters = self.estimation.measured.sizes, self._clusters
         if (of_cells := sums.get(self._key(target, "cells"))) is not None:
             sums.add(self._key(target), self._close_cells(of_cells, statistic))
         total = sums[self._key(target)]
@@ -198,27 +200,35 @@ class Variances:
             FloorSums(*total[:, _FLOOR].T), sizes, clusters.effective_clicks, values
         )
         noise = Noise(statistic.variance(total[:, _VARIANCE], sizes), floor, clusters.effective_n)
-        if self.stage.shared:
-            return self.stage.shared.crossed(noise, sums[self._key(target, "shared")], statistic)
+        if self.estimation.shared:
+            return self.estimation.shared.crossed(
+                noise, sums[self._key(target, "shared")], statistic
+            )
         return noise
 
     def _close_cells(self, of_cells: Floats, statistic: RowStatistic) -> Floats:
         """The sums of the large groups, by slice."""
-        stage = self.stage
-        assert stage.cells
-        cells = stage.cells.sizes.weights, of_cells[:, _MEANS], stage.cell_offsets
-        closed = variance_of_cells(*cells, stage.measured.sizes, self._clusters, statistic)
-        closed[:, _FLOOR] = of_cells.reshape(stage.slices, -1, closed.shape[1]).sum(1)[:, _FLOOR]
+        estimation = self.estimation
+        assert estimation.cells
+        cells = estimation.cells.sizes.weights, of_cells[:, _MEANS], estimation.cell_offsets
+        closed = variance_of_cells(*cells, estimation.measured.sizes, self._clusters, statistic)
+        closed[:, _FLOOR] = of_cells.reshape(estimation.slices, -1, closed.shape[1]).sum(1)[
+            :, _FLOOR
+        ]
         return closed
 
     def _finish_groups(self, target: _Target, sums: Sums) -> Noise:
-        stage, mean = self.stage, target.metric
-        if stage.cells:
-            (groups, entering), base, floors = stage.large_groups(target.model, mean), None, None
+        estimation, mean = self.estimation, target.metric
+        if estimation.cells:
+            (groups, entering), base, floors = (
+                estimation.large_groups(target.model, mean),
+                None,
+                None,
+            )
             if target.base is not None:
-                base = stage.large_groups(target.base, mean)[0]
-                floors = stage.cells.paired_noise[target.model, mean.within].floor[entering]
+                base = estimation.large_groups(target.base, mean)[0]
+                floors = estimation.cells.paired_noise[target.model, mean.within].floor[entering]
             sums.add(self._key(target), self._of_groups(target, groups, base, floors))
-        total = stage.measured.group_sums[target.model, target.metric.name]
+        total = estimation.measured.group_sums[target.model, target.metric.name]
         variance, floor = sums[self._key(target)]
         return Noise(variance, floor, np.where(total.count > 0, 1 / total.squared_shares, 0))

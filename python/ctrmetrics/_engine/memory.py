@@ -43,7 +43,7 @@ class InMemory:
         slicings: list[tuple[Array | None, int]] = [(None, 1)]
         for codes, values, _ in rows.slicings:
             slicings.append((narrowed(codes, len(values)), len(values)))
-        clusters = slicings.pop()[0] if CLUSTERS in layout.others else None
+        clusters = slicings.pop()[0] if CLUSTERS in layout.roles else None
         first = len(slicings)
         # They move with the rows, as the slices do.
         slicings += [(each.codes, len(each.values)) for each in rows.dimensions]

@@ -24,8 +24,8 @@ Packed = dict[str, Array]
 CLICKS, WEIGHTS, COUNTS = "clicks", "weights", "counts"
 #: The two halves of a group's fingerprint, and of that of a query within it.
 LOW, HIGH, QUERY_LOW, QUERY_HIGH = "low", "high", "query low", "query high"
-# Odd, and with no pattern in its bits.
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# The multiplier of Fibonacci hashing: 2^64 over the golden ratio.
+_FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
 
 #: The rows of a sample. A pass works on about 100 bytes for each.
 SAMPLE_ROWS = 1 << 20
@@ -88,7 +88,9 @@ def _queries_of(packed: Packed) -> Array | None:
 
 def query_hashes(group_low: Array, query_low: Array | None) -> Fingerprints:
     """Good enough to spread and count queries, whose ids may repeat from group to group."""
-    return Fingerprints(group_low if query_low is None else group_low * _GOLDEN + query_low, None)
+    return Fingerprints(
+        group_low if query_low is None else group_low * _FIBONACCI + query_low, None
+    )
 
 
 def _as_floats(column: Any, argument: str) -> Array:
@@ -125,7 +127,7 @@ def rows_of(packed: Packed, start: int, stop: int) -> Packed:
 
 def hash_buckets(low: Array, buckets: int) -> Array:
     """Spread groups evenly, whatever pattern their ids have."""
-    hashes = low * _GOLDEN
+    hashes = low * _FIBONACCI
     hashes >>= np.uint64(32)
     hashes *= np.uint64(buckets)
     hashes >>= np.uint64(32)
@@ -140,11 +142,11 @@ class LargeGroups:
     high: Array
 
     @classmethod
-    def among(cls, looks: Iterable[Fingerprints], least: int) -> "LargeGroups":
-        """The groups that at ``least`` so many of some sampled rows are in."""
+    def among(cls, sampled: Iterable[Fingerprints], least: int) -> "LargeGroups":
+        """The groups that occur at least ``least`` times among the ``sampled`` rows."""
         halves = [np.zeros((2, 0), np.uint64)]
         halves += [
-            np.array([low, np.zeros_like(low) if high is None else high]) for low, high in looks
+            np.array([low, np.zeros_like(low) if high is None else high]) for low, high in sampled
         ]
         low, high = np.hstack(halves)
         distinct, first, counts = np.unique(low, return_index=True, return_counts=True)
@@ -163,7 +165,7 @@ class LargeGroups:
         return np.where(is_in, codes, self.count).astype(np.uint32)
 
 
-def spread(packed: Packed, count: int, large: LargeGroups | None, salt: int = 0) -> Array:
+def assign_buckets(packed: Packed, count: int, large: LargeGroups | None, salt: int = 0) -> Array:
     """Each row's bucket. A large group's rows go everywhere, but each of its queries to one."""
     buckets = hash_buckets(packed[LOW], count)
     if large and large.count:
@@ -176,8 +178,8 @@ def spread(packed: Packed, count: int, large: LargeGroups | None, salt: int = 0)
     return buckets
 
 
-def refuse_large_queries(looks: Iterable[Fingerprints], least: int, rows: int) -> None:
-    if LargeGroups.among(looks, least).count:
+def refuse_large_queries(sampled: Iterable[Fingerprints], least: int, rows: int) -> None:
+    if LargeGroups.among(sampled, least).count:
         raise ValueError(
             f"one query has about {rows:,} rows or more, and top-k metrics need all of them in "
             "memory at once; evaluate in memory, or give ids that tell the ranked lists apart "
@@ -225,7 +227,7 @@ class Unpacker:
             (None, 1),
             *((packed[slice_key(at)], count) for at, count in enumerate(self.slices)),
         ]
-        clusters = slicings.pop()[0] if CLUSTERS in self.layout.others else None
+        clusters = slicings.pop()[0] if CLUSTERS in self.layout.roles else None
         counts = packed.get(COUNTS)
         return Sample(
             packed[CLICKS],

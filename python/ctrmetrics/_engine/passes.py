@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ctrmetrics._engine.estimating import Estimation
-from ctrmetrics._engine.fields import Fields
+from ctrmetrics._engine.fields import FieldPasses
 from ctrmetrics._engine.influence import Variances
 from ctrmetrics._engine.measured import Measured
 from ctrmetrics._engine.ranks import pivots
@@ -41,7 +41,7 @@ def measure(source: RowSource, request: Request) -> list[Measured]:
         ]
     cells = []
     if source.large_groups:
-        cells = measure(_Cells(source, request.ranks_queries), request.within_groups())
+        cells = measure(_LargeGroupCells(source, request.ranks_queries), request.within_groups())
     return _measure(source, request, slicings, [models], rates, cells)
 
 
@@ -58,42 +58,52 @@ def _measure(
 
     # During a single pass, more models may turn out to only rank.
     strays, budget = source.survey.strays, SketchBudget()
-    stages = [
+    estimations = [
         Estimation(request, index, strays, cells[index] if cells else None, rates)
         for index in slicings
     ]
     if source.kind != "single pass":
-        sums = fold([stage.count for stage in stages], whole_groups=False)
+        sums = fold([estimation.count for estimation in estimations], whole_groups=False)
         if not sums or not source.survey.rows:
             return []
-        for stage in stages:
-            stage.finish_counting(sums)
+        for estimation in estimations:
+            estimation.finish_counting(sums)
 
     for models in rounds:
         is_ranked = request.compared or any(metric.statistic.ranks for metric in request.metrics)
         if source.kind == "stored" and is_ranked:
-            each = pivots.pivots_for(sum(stage.slices for stage in stages if stage.slices > 1))
-            sums = fold([partial(stage.draw_pivots, each) for stage in stages], whole_groups=False)
-        for stage in stages:
-            stage.begin(models, source.kind, sums if source.kind == "stored" else None, budget)
-        fields = [each for stage in stages for each in Fields.of(stage, source.kind)]
-        tasks = [*(stage.summarise for stage in stages), *(each.summarise for each in fields)]
+            each = pivots.pivots_for(
+                sum(estimation.slices for estimation in estimations if estimation.slices > 1)
+            )
+            sums = fold(
+                [partial(estimation.draw_pivots, each) for estimation in estimations],
+                whole_groups=False,
+            )
+        for estimation in estimations:
+            estimation.begin(models, source.kind, sums if source.kind == "stored" else None, budget)
+        fields = [
+            each for estimation in estimations for each in FieldPasses.of(estimation, source.kind)
+        ]
+        tasks = [
+            *(estimation.summarise for estimation in estimations),
+            *(each.summarise for each in fields),
+        ]
         sums = fold(tasks, whole_groups=True)
         if not source.survey.rows:
             return []
-        for stage in stages:
-            stage.finish(sums)
+        for estimation in estimations:
+            estimation.finish(sums)
         for field in fields:
             field.finish(sums)
         if request.intervals:
-            variances = [Variances(stage) for stage in stages]
+            variances = [Variances(estimation) for estimation in estimations]
             tasks = [*(each.add for each in variances), *(each.add_noise for each in fields)]
             sums = fold(tasks, whole_groups=True)
             for field in fields:
                 field.finish_noise(sums)
             for each_slicing in variances:
                 each_slicing.finish(sums)
-    return [stage.measured for stage in stages]
+    return [estimation.measured for estimation in estimations]
 
 
 @np.errstate(all="ignore")
@@ -103,7 +113,7 @@ def _run_all(tasks: Collection[Task], sample: Sample, sums: Sums) -> None:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class _LargeGroupCells:
     """The rows of a source's large groups, in which each group's rows in a slice are a slice."""
 
     whole: RowSource

@@ -28,10 +28,11 @@ def _entry(values: Array, index: int) -> Any:
 
 @dataclass(eq=False)
 class Records:
-    """``only_ranked`` says, for each model that is, which score leaves [0, 1]."""
+    """Builds the results of one slicing's slices, on demand."""
 
     found: Inferred
     request: Request
+    #: For each model that is only ranked, which of its scores leaves [0, 1].
     only_ranked: Mapping[str, str]
     #: Columns are worked out for all slices when the first slice needs them.
     _columns: dict[object, Any] = field(default_factory=dict)
@@ -131,8 +132,8 @@ class Records:
         return Interval(value) if stderr is None else Interval(value, stderr, low, high)
 
     def _missing_class(self, index: int) -> str | None:
-        others, clicks = self.found.measured.sizes.weights[index].tolist()
-        return missing_class(clicks, others, "positive")  # a report's label may be a conversion
+        negatives, clicks = self.found.measured.sizes.weights[index].tolist()
+        return missing_class(clicks, negatives, "positive")  # a report's label may be a conversion
 
     def _undefined(self, metric: Metric, index: int) -> Note:
         reason = self._missing_class(index)
@@ -178,7 +179,7 @@ class Records:
         clusters = self.found.measured.clusters
         assert clusters
         if noise.effective_n[index] >= MIN_EFFECTIVE_N:
-            if CLUSTERS in self.request.layout.others and np.isnan(noise.variance[index]):
+            if CLUSTERS in self.request.layout.roles and np.isnan(noise.variance[index]):
                 return Note("unknown_noise", _UNKNOWN_NOISE, "one cluster has most of a class")
             return Note(
                 "unknown_noise",

@@ -25,7 +25,7 @@ def only_ranked(survey: Survey, request: Request) -> dict[str, str]:
 
 
 def model_remarks(survey: Survey, runs: Sequence[str]) -> list[Note]:
-    if survey.graded.issuperset(runs):
+    if survey.non_binary.issuperset(runs):
         return []
     cause = "they look like hard predictions, and probabilities would rank the rows far better"
     return [Note("hard_predictions", "every score is 0 or 1", cause)]
@@ -36,7 +36,7 @@ def report_remarks(
 ) -> tuple[Note, ...]:
     notes, (whole, *parts) = [], measured
     if source.survey.weights_look_like_counts and not {COUNTS, IMPRESSIONS} & {
-        *request.layout.others
+        *request.layout.roles
     }:
         effect = "the weights are whole numbers, and each row was taken for one sampled impression"
         cause = "if a row stands for that many, pass them as counts (counts=, count= or --count)"
@@ -50,7 +50,7 @@ def report_remarks(
         if _count_queries(part, request) > _count_queries(whole, request):
             cause = "each slice ranks its own rows, so its lists are shorter and easier to rank"
             notes.append(Note("cut_queries", f"the slices of {label(by)} cut queries apart", cause))
-    if len(request.scales) > len(request.runs):
+    if request.recipes:
         effect = "a recipe's values are the means of its runs"
         notes.append(
             Note("recipes", f"{effect}, but its curves and field calibration are the first's")

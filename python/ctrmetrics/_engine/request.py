@@ -24,12 +24,13 @@ CLUSTERS = "clusters"
 
 @dataclass(frozen=True)
 class Layout:
-    """The keys of the columns. Those in ``others`` are among the names above."""
+    """The keys under which a source holds the columns that a request reads."""
 
     scores: Mapping[str, str]
     #: Each slicing's columns, of which there are several if they are crossed.
     by: Mapping[str, Sequence[str]]
-    others: Collection[str]
+    #: Which of the keys above are given, such as `GROUPS`.
+    roles: Collection[str]
     #: Each row is then a query, whose labels and scores are lists.
     has_lists: bool = False
     #: The columns to search in, by their names.
@@ -40,15 +41,15 @@ class Layout:
     @property
     def coded(self) -> list[Sequence[str]]:
         """The columns whose values get codes: each slicing's, and then that of any clusters."""
-        return [*self.by.values(), *[[CLUSTERS]] * (CLUSTERS in self.others)]
+        return [*self.by.values(), *[[CLUSTERS]] * (CLUSTERS in self.roles)]
 
     @property
     def ids(self) -> list[str]:
-        """The key of the clusters' ids, and then that of any queries within those."""
-        return [key for key in (GROUPS, QUERIES) if key in self.others]
+        """The keys of the groups and the queries, where given. Variances cluster by the first."""
+        return [key for key in (GROUPS, QUERIES) if key in self.roles]
 
     def without(self, *keys: str) -> "Layout":
-        return replace(self, others={*self.others} - {*keys})
+        return replace(self, roles={*self.roles} - {*keys})
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,15 @@ class Request:
     def challengers(self) -> list[str]:
         return [name for name in self.runs if name != self.baseline]
 
+    @property
+    def compared_models(self) -> list[str]:
+        """The models that have a comparison with the baseline: none, if there is one model."""
+        return [] if self.baseline is None else self.challengers
+
+    @property
+    def recipes(self) -> dict[str, tuple[str, ...]]:
+        return {name: runs for name, runs in self.runs.items() if len(runs) > 1}
+
     def runs_of(self, models: Iterable[str | None]) -> list[str]:
         return [run for name in models if name is not None for run in self.runs[name]]
 
@@ -91,7 +101,7 @@ class Request:
     @property
     def independent(self) -> tuple[str, ...]:
         units = ["users" if key == GROUPS else key for key in self.layout.ids[:1]]
-        return *(units or ["rows"]), *[CLUSTERS] * (CLUSTERS in self.layout.others)
+        return *(units or ["rows"]), *[CLUSTERS] * (CLUSTERS in self.layout.roles)
 
     @property
     def calibration(self) -> Metric | None:
@@ -104,7 +114,7 @@ class Request:
 
     @property
     def is_weighted(self) -> bool:
-        return WEIGHTS in self.layout.others
+        return WEIGHTS in self.layout.roles
 
     def provenance(self) -> dict[str, Any]:
         """The options, as JSON."""
@@ -112,7 +122,7 @@ class Request:
             "baseline": self.baseline,
             "metrics": list(self.metric_names),
             "require": list(dict.fromkeys(condition.text for condition, _ in self.gates)),
-            "runs": {name: list(runs) for name, runs in self.runs.items() if len(runs) > 1},
+            "runs": {name: list(runs) for name, runs in self.recipes.items()},
             "logits": [name for name, scale in self.scales.items() if scale.logits],
             "keep_rate": {name: s.keep_rate for name, s in self.scales.items() if s.keep_rate < 1},
             "weighting": self.weighting,
@@ -155,7 +165,7 @@ def make_request(
     check_weighting(weighting)
     if not models:
         raise ValueError("scores must hold at least one model")
-    if COUNTS in layout.others and IMPRESSIONS in layout.others:
+    if COUNTS in layout.roles and IMPRESSIONS in layout.roles:
         raise ValueError("a row has a count or a number of impressions, so give only one of them")
     baseline = next(iter(models)) if baseline is None else baseline
     _check_names([baseline], models, "baseline")
@@ -166,13 +176,13 @@ def make_request(
     against, intervals = baseline if len(models) > 1 else None, as_flag(intervals, "intervals")
     conditions = [
         each if isinstance(each, Condition) else parse_condition(each)
-        for each in _listed(require or ())
+        for each in as_list(require or ())
     ]
     gates = tuple(
         gate for each in conditions for gate in _gates(each, layout, models, against, intervals)
     )
     chosen, tested = _choose_metrics(metrics, conditions, layout)
-    if GROUPS in layout.others and all(metric.needs != "queries" for metric in chosen):
+    if GROUPS in layout.roles and all(metric.needs != "queries" for metric in chosen):
         layout = layout.without(QUERIES)
     if layout.search and not intervals:
         raise ValueError("a search needs intervals, which are turned off")
@@ -207,7 +217,7 @@ def _recipes(scores: list[str], runs: Mapping[str, Sequence[str]]) -> dict[str, 
         raise TypeError("runs must map each recipe's name to the models that are its runs")
     recipe_of: dict[str, str] = {}
     for recipe, own in runs.items():
-        _check_names(own := _listed(own), scores, f"the recipe {recipe!r}")
+        _check_names(own := as_list(own), scores, f"the recipe {recipe!r}")
         if recipe in scores:
             raise ValueError(f"{recipe!r} is the name of both a recipe and a model")
         if len(set(own)) < max(len(own), 2) or recipe_of.keys() & own:
@@ -217,21 +227,22 @@ def _recipes(scores: list[str], runs: Mapping[str, Sequence[str]]) -> dict[str, 
     return {name: tuple(runs.get(name, [name])) for name in names}
 
 
-def _listed(names: Any) -> list[Any]:
-    return [names] if isinstance(names, str) else list(names)
+def as_list(names: Any) -> list[Any]:
+    """One name or position, or several."""
+    return [names] if isinstance(names, str | int) else list(names)
 
 
 def _choose_metrics(
     names: str | Sequence[str] | None, conditions: Sequence[Condition], layout: Layout
 ) -> tuple[tuple[Metric, ...], set[Metric]]:
     """The metrics to compute, and those of them to test if they can be."""
-    has_groups = GROUPS in layout.others
+    has_groups = GROUPS in layout.roles
     if names is None:
         usable = (each for each in all_metrics().values() if has_groups or each.needs != "groups")
         chosen = [each for each in usable if each.default]
         tested = {each for each in chosen if each.default == "tested"}
     else:
-        tested = set(chosen := list(map(find_metric, _listed(names))))
+        tested = set(chosen := list(map(find_metric, as_list(names))))
     for condition in conditions:
         if (metric := condition.subject.metric) and (
             metric not in chosen or condition.needs_baseline
@@ -245,7 +256,7 @@ def _choose_metrics(
             raise ValueError(f"{metric.name} needs each row's group (groups=, group= or --group)")
         if metric.needs == "queries" and not layout.ids:
             raise ValueError(f"{metric.name} needs each row's query (queries=, query= or --query)")
-        if metric.needs == "queries" and {COUNTS, IMPRESSIONS} & {*layout.others}:
+        if metric.needs == "queries" and {COUNTS, IMPRESSIONS} & {*layout.roles}:
             raise ValueError(f"{metric.name} ranks single rows, so it cannot go with counts")
     return tuple(dict.fromkeys(chosen)), tested
 

@@ -122,7 +122,9 @@ def _checks(
     for condition, name in request.gates:
         if not condition.on_slices:
             outcome = check_overall(condition, report, name)
-        elif (outcome := undefined_overall(condition, report, name)) is None:  # type: ignore[assignment]
+        elif undefined := undefined_overall(condition, report, name):
+            outcome = undefined
+        else:
             failing = failing_slices(condition, parts, whole.measured, request, name)
             for own, concern in zip(concerns, failing, strict=True):
                 own[name].append(concern)
@@ -138,11 +140,10 @@ def _checks(
 def _without_rows(request: Request) -> Report:
     notes = (Note("undefined", NO_ROWS),)
     models = dict.fromkeys(request.runs, Metrics(0, 0, notes=notes, weight=0))
-    challengers = request.challengers if request.baseline is not None else ()
     return Report(
         models,
         request.baseline,
-        dict.fromkeys(challengers, Comparison(notes=notes)),
+        dict.fromkeys(request.compared_models, Comparison(notes=notes)),
         {by: {} for by in request.layout.by},
         level=request.level,
         metrics=request.metric_names,

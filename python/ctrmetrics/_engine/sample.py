@@ -41,7 +41,7 @@ class Cut:
 
 @dataclass(eq=False)
 class Sample:
-    """Good rows. Each group is whole and in one run, unless there are ``large_groups``."""
+    """Checked rows. Each group is whole and in one run, unless there are ``large_groups``."""
 
     clicks: Array
     scores: Mapping[str, Array]
@@ -50,9 +50,9 @@ class Sample:
     groups: Array | None
     #: For each slicing, each row's slice and how many there are. The first is all rows together.
     slicings: Sequence[tuple[Array | None, int]]
-    #: The rows are then a part, in any order, of so many groups that are too large for one sample.
+    #: How many groups are too large for one sample. If any, these are some of their rows.
     large_groups: int = 0
-    #: Where a group may have several. Each is whole, and in one run among its group's rows.
+    #: Given if a group may have several queries. Each is whole, and in one run within its group.
     queries: Array | None = None
     clusters: Array | None = None
     _last_cut: tuple[int, Cut] | None = field(default=None, init=False)

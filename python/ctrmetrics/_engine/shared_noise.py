@@ -21,7 +21,7 @@ from ctrmetrics.results import Floats
 
 @dataclass(frozen=True, eq=False)
 class CellSums:
-    """``keys`` rise. Each is a slice, and then in 32 bits a cluster."""
+    """A row of sums for each cell. ``keys`` rise, and each is ``slice << 32 | cluster``."""
 
     keys: Array
     sums: Floats
@@ -34,7 +34,7 @@ class CellSums:
         return CellSums(keys, sums)
 
 
-class _Cells(NamedTuple):
+class _ClusterCells(NamedTuple):
     """A batch's rows in the ``order`` of their cells, which are the slices of ``rows``."""
 
     order: Array
@@ -46,7 +46,7 @@ def _taken(column: Array | None, order: Array) -> Array | None:
     return None if column is None else _kernels.active().take(column, order)
 
 
-def _cells(batch: Batch) -> _Cells:
+def _cells(batch: Batch) -> _ClusterCells:
     kernels, rows, clusters = _kernels.active(), batch.rows, batch.clusters
     assert clusters is not None
     order = np.arange(len(clusters), dtype=np.uint32)
@@ -57,7 +57,9 @@ def _cells(batch: Batch) -> _Cells:
     offsets = kernels.code_runs(clusters, rows.offsets)
     keys = slices[offsets[:-1]].astype(np.int64) << 32 | clusters[offsets[:-1]]
     weights, counts, groups = (_taken(each, order) for each in rows[1:4])
-    return _Cells(order, Clustered(rows.clicks[order], weights, counts, groups, offsets), keys)
+    return _ClusterCells(
+        order, Clustered(rows.clicks[order], weights, counts, groups, offsets), keys
+    )
 
 
 def size_cells(batch: Batch, sizes: SliceSizes) -> CellSums:
@@ -69,6 +71,8 @@ def size_cells(batch: Batch, sizes: SliceSizes) -> CellSums:
 
 
 class SharedNoise:
+    """Two-way cluster-robust variances, by group and by cluster, for one slicing."""
+
     def __init__(self, cells: CellSums, sizes: SliceSizes, *, is_overall: bool) -> None:
         self._sizes, self._is_overall = sizes, is_overall
         self._weights = cells.sums[:, :2].copy()

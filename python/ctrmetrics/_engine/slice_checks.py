@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ctrmetrics._engine.checks import Outcome, undefined
+from ctrmetrics._engine.checks import Outcome, fail_as_undefined
 from ctrmetrics._engine.concerns import Concern, failing_slices
 from ctrmetrics._engine.conditions import Condition
 from ctrmetrics._engine.inference import Inferred
@@ -21,7 +21,7 @@ def undefined_overall(condition: Condition, report: Report, model: str) -> Outco
     """A metric that the model lacks altogether must not pass as too small to tell in each slice."""
     source = report.comparisons[model] if condition.needs_baseline else report[model]
     key = condition.subject.key
-    return undefined(key, source) if source.get(key) is None else None
+    return fail_as_undefined(key, source) if source.get(key) is None else None
 
 
 def failing_found(
@@ -48,7 +48,7 @@ def check_slices(
     request: Request,
     survey: Survey,
 ) -> Outcome:
-    """``found`` fail the condition, among so many slices that a search has ``tested``."""
+    """``found`` are the searched slices that fail the condition, out of ``tested``."""
     total = sum(len(each.is_judged) for each in failing)
     unjudged = total - sum(int(each.is_judged.sum()) for each in failing)
     failed: list[tuple[float, str, Any]] = [

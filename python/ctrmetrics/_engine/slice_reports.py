@@ -16,8 +16,7 @@ from ctrmetrics.report.overview import Overview
 def report_of(records: Records, index: int, **more: Any) -> Report:
     request = records.request
     models = {name: records.metrics(name, index) for name in request.runs}
-    challengers = request.challengers if request.baseline is not None else ()
-    comparisons = {name: records.comparison(name, index) for name in challengers}
+    comparisons = {name: records.comparison(name, index) for name in request.compared_models}
     return Report(
         models,
         request.baseline,
@@ -25,7 +24,7 @@ def report_of(records: Records, index: int, **more: Any) -> Report:
         level=request.level,
         metrics=request.metric_names,
         independent=request.independent,
-        runs={name: runs for name, runs in request.runs.items() if len(runs) > 1},
+        runs=request.recipes,
         **more,
     )
 
@@ -92,7 +91,6 @@ class SliceReports(Mapping[Any, Report]):
         if compared := found.compared.get((model, metric.name)):
             return compared.gain
         estimate = found.measured.estimates.get((model, metric.name))
-        is_known = estimate is not None and metric.better is not None
-        return (
-            metric.sign * estimate.values if estimate and is_known else np.full(len(self), np.nan)
-        )
+        if estimate and metric.better:
+            return metric.sign * estimate.values
+        return np.full(len(self), np.nan)

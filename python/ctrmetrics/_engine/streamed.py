@@ -16,11 +16,13 @@ from ctrmetrics._engine.spill import Spill
 from ctrmetrics._engine.survey import SliceValues, Survey
 from ctrmetrics._inputs.fingerprints import Fingerprints
 
-# Groups are hashed into this many. Past so many samples' worth of rows, a sample grows with them.
+# The buckets that groups are hashed into. A bucket is read whole, so memory stays fixed only up to
+# this many times `SAMPLE_ROWS` rows.
 _BUCKETS = 4096
-#: One row in this many is looked at for large groups, and so many of them make a group large.
-ROWS_PER_LOOK = 1 << 14
-LOOKS_IN_LARGE_GROUP = 64
+#: One row in this many is sampled. A group with `DRAWS_IN_LARGE_GROUP` sampled rows is large:
+#: it has about as many rows as one `Sample` holds.
+ROWS_PER_DRAW = 1 << 14
+DRAWS_IN_LARGE_GROUP = 64
 
 
 class Chunk(Protocol):
@@ -87,7 +89,7 @@ class _SinglePass:
         return sums
 
 
-class _Looks:
+class _IdSample:
     """The groups and the queries of a few rows, drawn at random."""
 
     def __init__(self) -> None:
@@ -98,7 +100,7 @@ class _Looks:
     def take(self, packed: Packed) -> Packed:
         if LOW in packed:
             rows, random = packing.size(packed), self._random
-            seen = random.integers(rows or 1, size=random.binomial(rows, 1 / ROWS_PER_LOOK))
+            seen = random.integers(rows or 1, size=random.binomial(rows, 1 / ROWS_PER_DRAW))
             self.groups.append(packing.groups_of(packed).take(seen))
             queries = packed[QUERY_LOW][seen] if QUERY_LOW in packed else None
             self.queries.append(packing.query_hashes(self.groups[-1].low, queries))
@@ -114,17 +116,17 @@ class _Spilled:
             for packed in parts:
                 offsets = np.array([0, packing.size(packed)])
                 if request.has_groups:
-                    buckets = packing.spread(packed, _BUCKETS, large)
+                    buckets = packing.assign_buckets(packed, _BUCKETS, large)
                     offsets, packed = packing.sorted_by(packed, buckets, _BUCKETS)
                 spill.write(packed, offsets)
             return spill
 
-        looks = _Looks()
-        self._spill = spilled(map(looks.take, source.packed()), None)
-        large = LargeGroups.among(looks.groups, LOOKS_IN_LARGE_GROUP)
+        sampled = _IdSample()
+        self._spill = spilled(map(sampled.take, source.packed()), None)
+        large = LargeGroups.among(sampled.groups, DRAWS_IN_LARGE_GROUP)
         if large.count and request.ranks_queries:
-            rows = ROWS_PER_LOOK * LOOKS_IN_LARGE_GROUP
-            packing.refuse_large_queries(looks.queries, LOOKS_IN_LARGE_GROUP, rows)
+            rows = ROWS_PER_DRAW * DRAWS_IN_LARGE_GROUP
+            packing.refuse_large_queries(sampled.queries, DRAWS_IN_LARGE_GROUP, rows)
             # Only now is it known which groups must be spread by their queries.
             with closing(self._spill) as first:
                 self._spill = spilled(first.read(0, _BUCKETS), large)

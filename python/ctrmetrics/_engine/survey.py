@@ -14,9 +14,9 @@ from ctrmetrics._inputs.rows import could_be_logit
 from ctrmetrics._inputs.slicing import Slicing, narrowed, sorted_slices
 from ctrmetrics._kernels import Array
 
-# Most columns fail a test of all their values within this many rows.
-_GLANCE = 1000
-# Past this, a float64 no longer counts in ones.
+# A search for a value tries this many rows first, which most often spares a whole pass.
+_PREFIX_ROWS = 1000
+# Above this, a float64 does not hold every integer.
 _MAX_COUNT = 2**53
 
 
@@ -25,23 +25,26 @@ def are_counts(values: Array, most: Array | int = _MAX_COUNT) -> Array:
     return np.asarray((numbers >= 0) & (numbers <= most) & (numbers == np.floor(numbers)))
 
 
-class Cell(NamedTuple):
+class RowValue(NamedTuple):
     row: int
     value: Any
 
 
 @dataclass(frozen=True)
 class Facts:
-    """Of one batch. Rows are counted from its start, absent ones too."""
+    """What one batch shows of its labels, scores and weights.
 
-    #: Those that are kept, of which a row of impressions may make two.
+    Rows are numbered from its start, absent ones too.
+    """
+
+    #: The rows that are kept. A row of impressions may become two.
     rows: int
     #: Non-clicks may be labelled 0 or -1, but not both.
-    first_non_click: Cell | None
+    first_non_click: RowValue | None
     #: By model: the first score outside [0, 1], and the lowest score of all.
-    strays: Mapping[str, tuple[Cell, float]]
+    strays: Mapping[str, tuple[RowValue, float]]
     #: The models with a score other than 0 and 1.
-    graded: Collection[str]
+    non_binary: Collection[str]
     has_fractional_weights: bool
     has_weights_above_one: bool
 
@@ -54,22 +57,28 @@ def note_facts(
     kept: Array | None,
     lengths: Array | None = None,
 ) -> Facts:
-    def first(values: Array, test: Callable[[Array], Array]) -> Cell | None:
-        for stop in (_GLANCE, None):
+    def first(values: Array, test: Callable[[Array], Array]) -> RowValue | None:
+        for stop in (_PREFIX_ROWS, None):
             if (found := test(values[:stop])).any():
                 at = int(found.argmax())
                 row = at if lengths is None else list_of(lengths, at)[0]
-                return Cell(row if kept is None else int(np.flatnonzero(kept)[row]), values[at])
+                return RowValue(row if kept is None else int(np.flatnonzero(kept)[row]), values[at])
         return None
 
     def any_of(values: Array | None, test: Callable[[Array], Array]) -> bool:
-        return values is not None and any(test(values[:stop]).any() for stop in (_GLANCE, None))
+        return values is not None and any(
+            test(values[:stop]).any() for stop in (_PREFIX_ROWS, None)
+        )
 
     outside = {name: first(scores[name], lambda s: (s < 0) | (s > 1)) for name in strays}
     return Facts(
         len(labels),
         first(labels, lambda y: y != 1),
-        {name: (cell, float(scores[name].min())) for name, cell in outside.items() if cell},
+        {
+            name: (found_at, float(scores[name].min()))
+            for name, found_at in outside.items()
+            if found_at
+        },
         [name for name, column in scores.items() if any_of(column, lambda s: (s != 0) & (s != 1))],
         any_of(weights, lambda w: ~are_counts(w)),
         any_of(weights, lambda w: w > 1),
@@ -127,7 +136,7 @@ class Survey:
     #: By model: its first score outside [0, 1], in words.
     strays: dict[str, str] = field(default_factory=dict)
     like_logits: set[str] = field(default_factory=set)
-    graded: set[str] = field(default_factory=set)
+    non_binary: set[str] = field(default_factory=set)
     _non_click: Any = None
     _has_fractional_weights: bool = False
     _has_weights_above_one: bool = False
@@ -145,7 +154,7 @@ class Survey:
             if lowest < 0 and could_be_logit(lowest):
                 self.like_logits.add(name)
         self.rows += facts.rows
-        self.graded.update(facts.graded)
+        self.non_binary.update(facts.non_binary)
         self._has_fractional_weights |= facts.has_fractional_weights
         self._has_weights_above_one |= facts.has_weights_above_one
 

@@ -1,4 +1,4 @@
-"""Fieller's interval for a ratio, which stays honest when the denominator may be 0."""
+"""Fieller's interval for a ratio, which keeps its coverage when the denominator may be 0."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from ctrmetrics.results import Floats
 
 
 class Covariance(NamedTuple):
-    """Of a ratio's numerator and its denominator."""
+    """The variances of a ratio's numerator and denominator, and between them their covariance."""
 
     numerator: Floats
     both: Floats
@@ -17,7 +17,7 @@ class Covariance(NamedTuple):
 
 
 def ratio_stderr(ratio: Floats, denominator: Floats, covariance: Covariance) -> Floats:
-    """The delta method's."""
+    """The ratio's standard error, by the delta method."""
     numerator, both, below = covariance
     return np.sqrt(np.maximum(numerator - 2 * ratio * both + ratio**2 * below, 0)) / denominator
 

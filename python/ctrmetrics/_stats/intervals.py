@@ -1,4 +1,4 @@
-"""Confidence intervals for one model's metric, each even on the scale where its noise is."""
+"""Confidence intervals for one model's metric, symmetric on a linear, log or logit scale."""
 
 import numpy as np
 
@@ -22,8 +22,8 @@ def log_interval(ratios: Floats, noise: Noise, level: float) -> Bounds:
 
 def logit_interval(shares: Floats, noise: Noise, level: float) -> Bounds:
     """For a share, such as an AUC. It stays inside [0, 1]."""
-    spread = shares * (1 - shares)
-    odds_ratio = np.exp(noise.half_width(level) / np.where(spread > 0, spread, np.inf))
+    slope = shares * (1 - shares)
+    odds_ratio = np.exp(noise.half_width(level) / np.where(slope > 0, slope, np.inf))
     low = shares / (shares + (1 - shares) * odds_ratio)
     high = shares / (shares + (1 - shares) / odds_ratio)
     # With less than one click's worth of mistakes, or no spread at all, the variance says little.

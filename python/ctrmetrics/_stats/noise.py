@@ -15,14 +15,14 @@ MIN_EFFECTIVE_N = 2 - 1e-9
 class Noise(NamedTuple):
     """An estimate's sampling noise. `stderr` is NaN in a slice where that is not known."""
 
-    #: The delete-one-cluster jackknife's.
+    #: The delete-one-cluster jackknife variance.
     variance: Floats
     #: What the variance would be if clicks fell where the models expect them, as in a score test.
     #: When two models differ on a few rows that nobody clicked, only this holds their risk.
     floor: Floats
     #: Kish's effective number of clusters, in the class that has fewer.
     effective_n: Floats
-    #: The degrees of freedom, where another source of noise has a say in them.
+    #: The degrees of freedom, if runs or clusters make them other than ``effective_n - 1``.
     own_df: Floats | None = None
 
     def select(self, slices: NDArray[np.bool_]) -> "Noise":
@@ -38,12 +38,12 @@ class Noise(NamedTuple):
         return np.fmax(self.effective_n - 1 if self.own_df is None else self.own_df, 1)
 
     def half_width(self, level: float) -> Floats:
-        """That of a t interval, or of a normal one on the floor if that is wider."""
+        """The half-width of the t interval, or of a normal one on the floor if that is wider."""
         observed = critical_value(level, self.df) * self.stderr
         return np.maximum(observed, normal_critical_value(level) * np.sqrt(self.floor))
 
     def unseen_share(self, level: float) -> Floats:
-        """The share of the population that so many draws may all have missed: the rule of three."""
+        """The share of a population that ``effective_n`` draws may all miss: the rule of three."""
         return np.asarray(-np.expm1(np.log((1 - level) / 2) / self.effective_n))
 
 

@@ -17,11 +17,12 @@ _POWER_QUANTILE = 0.8416212335729143
 class PairedTest(NamedTuple):
     """All but ``level`` are NaN where the noise is not known."""
 
-    #: That of the intervals. An interval excludes 0 exactly when its p-value gives a verdict.
+    #: The confidence level of each interval, which excludes 0 exactly when there is a verdict.
     level: float
     half_width: Floats
     #: Two-sided, and adjusted for the family.
     p_value: Floats
+    #: The minimum detectable effect, at 80% power.
     detectable: Floats
 
 

@@ -19,15 +19,15 @@ _STEPS = np.arange(-4.2, 3.7, 0.16)
 _NODES = np.exp(_STEPS - np.exp(-_STEPS))
 _WEIGHTS = 0.16 * _NODES * (1 + np.exp(-_STEPS)) * np.exp(-_NODES)
 # This many values times the nodes fit the second-level cache.
-_BLOCK = 512
+_STEP_VALUES = 512
 # Newton's method doubles the digits, so the step after one this small is below rounding.
 _LAST_STEP = 1e-7
 
 
 def _integral(log_x: Floats, half_df: Floats) -> Floats:
     integrals = np.empty(len(log_x))
-    for start in range(0, len(log_x), _BLOCK):
-        block = slice(start, start + _BLOCK)
+    for start in range(0, len(log_x), _STEP_VALUES):
+        block = slice(start, start + _STEP_VALUES)
         gaps = -np.expm1(log_x[block, None] - _NODES / half_df[block, None])
         integrals[block] = (_WEIGHTS / np.sqrt(gaps)).sum(axis=1)
     return integrals

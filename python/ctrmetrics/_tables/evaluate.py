@@ -6,7 +6,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ctrmetrics._engine.columns import By, Cuts, Name, Roles, Scores, Wanted, plan
+from ctrmetrics._engine.columns import (
+    By,
+    Name,
+    Roles,
+    Scores,
+    SliceColumns,
+    WantedColumn,
+    plan_request,
+)
 from ctrmetrics._engine.memory import InMemory
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.run import run
@@ -15,7 +23,7 @@ from ctrmetrics._engine.streamed import streamed
 from ctrmetrics._inputs import as_flag
 from ctrmetrics._metrics.grouped import Weighting
 from ctrmetrics._tables.frames import Frame
-from ctrmetrics._tables.table import Table
+from ctrmetrics._tables.table import TableSource
 from ctrmetrics.report import Report
 from ctrmetrics.results import Note
 
@@ -115,7 +123,9 @@ def evaluate_table(
         "logits": logits,
         "keep_rate": keep_rate,
     }
-    request, wanted = plan(table, roles, scores, Cuts(by, search, time, every), options)
+    request, wanted = plan_request(
+        table, roles, scores, SliceColumns(by, search, time, every), options
+    )
     with _rows(table, wanted, request, streaming=as_flag(streaming, "streaming")) as rows:
         rows.survey.key_of_text = table.key_of_text
         report = run(rows, request)
@@ -127,7 +137,7 @@ def evaluate_table(
 
 @contextmanager
 def _rows(
-    table: Table, wanted: Mapping[str, Wanted], request: Request, *, streaming: bool
+    table: TableSource, wanted: Mapping[str, WantedColumn], request: Request, *, streaming: bool
 ) -> Iterator[RowSource]:
     if streaming:
         with streamed(table.batches(wanted), request) as source:
@@ -136,7 +146,9 @@ def _rows(
         yield _in_memory(table, wanted, request)
 
 
-def _in_memory(table: Table, wanted: Mapping[str, Wanted], request: Request) -> InMemory:
+def _in_memory(
+    table: TableSource, wanted: Mapping[str, WantedColumn], request: Request
+) -> InMemory:
     chunk, layout = table.read(wanted), request.layout
     with chunk.explained():
         return InMemory(
@@ -144,7 +156,7 @@ def _in_memory(table: Table, wanted: Mapping[str, Wanted], request: Request) -> 
         )
 
 
-def _open(source: Any, columns: list[Any], progress: Callable[[int], object] | None) -> Table:
+def _open(source: Any, columns: list[Any], progress: Callable[[int], object] | None) -> TableSource:
     paths = source if isinstance(source, list | tuple) else [source]
     are_paths = bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
     if not are_paths and not type(source).__module__.startswith("ctrmetrics.files"):

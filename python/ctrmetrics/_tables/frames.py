@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ctrmetrics._engine.columns import ExactNames, Wanted
+from ctrmetrics._engine.columns import ExactNames, WantedColumn
 from ctrmetrics._engine.packing import SAMPLE_ROWS
 from ctrmetrics._inputs import as_column, check_pairing, table_columns
 from ctrmetrics._inputs.arrow import ArrowColumn, ArrowStream, exports_arrow
@@ -15,10 +15,10 @@ from ctrmetrics._inputs.containers import library_of
 from ctrmetrics._inputs.lists import holds_lists
 from ctrmetrics.errors import InputError
 
-#: Takes the positions of some columns, and whether to stream. Gives those columns, piece by piece.
-Reader = Callable[[Sequence[int], bool], Iterable[Sequence[Any]]]
+#: Takes the positions of some columns, and whether to stream. Gives those columns, in batches.
+ColumnReader = Callable[[Sequence[int], bool], Iterable[Sequence[Any]]]
 #: The names of the columns, whether the one at a position holds lists, and their reader.
-_Opened = tuple[Sequence[Any], Callable[[int], bool], Reader]
+_Opened = tuple[Sequence[Any], Callable[[int], bool], ColumnReader]
 
 
 @dataclass(frozen=True)
@@ -48,16 +48,16 @@ class Frame(ExactNames):
         names, holds_lists, self._reader = _open(source)
         super().__init__(names, holds_lists)
 
-    def read(self, wanted: Mapping[str, Wanted]) -> FrameChunk:
+    def read(self, wanted: Mapping[str, WantedColumn]) -> FrameChunk:
         positions = sorted({each.column for each in wanted.values()})
         (columns,) = self._reader(positions, False)
         return self._chunk(wanted, dict(zip(positions, columns, strict=True)), 0)
 
-    def batches(self, wanted: Mapping[str, Wanted]) -> Iterator[FrameChunk]:
+    def batches(self, wanted: Mapping[str, WantedColumn]) -> Iterator[FrameChunk]:
         positions, first_row = sorted({each.column for each in wanted.values()}), 0
-        for piece in self._reader(positions, True):
+        for batch in self._reader(positions, True):
             given = {
-                str(self.names[at]): column for at, column in zip(positions, piece, strict=True)
+                str(self.names[at]): column for at, column in zip(positions, batch, strict=True)
             }
             columns = [as_column(column, name) for name, column in given.items()]
             check_pairing(given, dict(zip(given, columns, strict=True)))
@@ -69,7 +69,7 @@ class Frame(ExactNames):
             first_row += len(columns[0])
 
     def _chunk(
-        self, wanted: Mapping[str, Wanted], columns: Mapping[int, Any], first_row: int
+        self, wanted: Mapping[str, WantedColumn], columns: Mapping[int, Any], first_row: int
     ) -> FrameChunk:
         names = {key: self.names[each.column] for key, each in wanted.items()}
         return FrameChunk(
@@ -97,7 +97,7 @@ def _open(source: Any) -> _Opened:
         return _open_dataset(source)
     elif exports_arrow(source):
         stream = ArrowStream(source)
-        return stream.names, stream.holds_lists, partial(_pieces, stream)
+        return stream.names, stream.holds_lists, partial(_stream_batches, stream)
     raise TypeError(
         f"source must be a data frame, a query, a stream or a path, not {type(source).__name__}"
     )
@@ -143,10 +143,10 @@ def _open_dataset(dataset: Any) -> _Opened:
 
 def _of_stream(source: Any, streams: bool) -> Iterator[Sequence[Any]]:
     stream = ArrowStream(source)
-    return _pieces(stream, range(len(stream.names)), streams)
+    return _stream_batches(stream, range(len(stream.names)), streams)
 
 
-def _pieces(
+def _stream_batches(
     stream: ArrowStream, positions: Sequence[int], streams: bool
 ) -> Iterator[Sequence[Any]]:
     columns = stream.read(list(positions), SAMPLE_ROWS if streams else None)

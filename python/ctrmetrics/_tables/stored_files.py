@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ctrmetrics._engine.columns import Name, Wanted
+from ctrmetrics._engine.columns import Name, WantedColumn
 from ctrmetrics._uris import without_credentials
 from ctrmetrics.errors import InputError
 from ctrmetrics.files import Column, FileError, Rows, natural_order
@@ -64,14 +64,14 @@ class Files:
     def holds_lists(self, found: int) -> bool:
         return is_list(self.source.type_of(found))
 
-    def read(self, wanted: Mapping[str, Wanted]) -> FileChunk:
+    def read(self, wanted: Mapping[str, WantedColumn]) -> FileChunk:
         return FileChunk(self.source.read(_columns(wanted), self.progress))
 
-    def batches(self, wanted: Mapping[str, Wanted]) -> Iterator[FileChunk]:
+    def batches(self, wanted: Mapping[str, WantedColumn]) -> Iterator[FileChunk]:
         return map(FileChunk, self.source.batches(_columns(wanted), self.progress))
 
 
-def _columns(wanted: Mapping[str, Wanted]) -> dict[str, Column]:
+def _columns(wanted: Mapping[str, WantedColumn]) -> dict[str, Column]:
     return {key: Column(*each) for key, each in wanted.items()}
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
-from ctrmetrics._engine.columns import Names, Wanted
+from ctrmetrics._engine.columns import Names, WantedColumn
 from ctrmetrics._engine.streamed import Chunk
 
 
-class Table(Names, Protocol):
+class TableSource(Names, Protocol):
     @property
     def key_of_text(self) -> Callable[[str], Any] | None:
         """How text sorts among the slices, if not by its characters."""
@@ -20,6 +20,6 @@ class Table(Names, Protocol):
     def files(self) -> Sequence[str]:
         """Where the rows are from, if from files, with no credentials."""
 
-    def read(self, wanted: Mapping[str, Wanted]) -> Chunk: ...
+    def read(self, wanted: Mapping[str, WantedColumn]) -> Chunk: ...
 
-    def batches(self, wanted: Mapping[str, Wanted]) -> Iterator[Chunk]: ...
+    def batches(self, wanted: Mapping[str, WantedColumn]) -> Iterator[Chunk]: ...

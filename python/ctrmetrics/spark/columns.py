@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pyspark.sql import Column, DataFrame, functions, types
 
-from ctrmetrics._engine.columns import ExactNames, Wanted
+from ctrmetrics._engine.columns import ExactNames, WantedColumn
 from ctrmetrics._engine.request import GROUPS, LABELS, WEIGHTS
 
 SCORES = "y_score"
@@ -23,7 +23,7 @@ def names_of(df: DataFrame) -> ExactNames:
     return ExactNames(df.columns, lambda at: isinstance(fields[at].dataType, types.ArrayType))
 
 
-def select(df: DataFrame, wanted: Mapping[str, Wanted]) -> tuple[DataFrame, dict[str, str]]:
+def select(df: DataFrame, wanted: Mapping[str, WantedColumn]) -> tuple[DataFrame, dict[str, str]]:
     """Return the columns, in the order of their keys, and the user's name for each key."""
     fields, columns = df.schema.fields, []
     for number, (at, kind, _, lists) in enumerate(wanted.values()):
@@ -43,7 +43,7 @@ def select_roles(df: DataFrame, **given: str | None) -> tuple[DataFrame, dict[st
     names, wanted = names_of(df), {}
     for role, name in given.items():
         if isinstance(name, str):
-            wanted[_ROLES[role]] = Wanted(
+            wanted[_ROLES[role]] = WantedColumn(
                 names.find(name), "id" if role == "group" else "number", False
             )
         elif name is not None or role != "weight":

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
 
-from ctrmetrics._engine.columns import Cuts, Roles, plan
+from ctrmetrics._engine.columns import Roles, SliceColumns, plan_request
 from ctrmetrics._engine.run import run
 from ctrmetrics._metrics.grouped import Weighting
 from ctrmetrics.report import Report
@@ -76,6 +76,8 @@ def evaluate(
         "keep_rate": keep_rate,
     }
     roles = Roles(label, group, query, cluster, weight, count, impressions, where)
-    request, wanted = plan(names_of(df), roles, scores, Cuts(by, search, time, every), options)
+    request, wanted = plan_request(
+        names_of(df), roles, scores, SliceColumns(by, search, time, every), options
+    )
     with on_cluster(*select(df, wanted), request) as source:
         return run(source, request)

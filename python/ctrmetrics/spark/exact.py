@@ -10,9 +10,9 @@ from ctrmetrics._metrics.grouped import NO_MIXED_GROUP, Weighting, check_weighti
 from ctrmetrics._metrics.undefined import NO_ROWS, missing_class, undefined
 from ctrmetrics.spark import reading
 from ctrmetrics.spark.columns import select_roles
-from ctrmetrics.spark.packed_rows import KEY, batched_by_rows, collect, run, unpack
+from ctrmetrics.spark.packed_rows import KEY, batched_by_rows, collect, map_partitions, unpickled
 from ctrmetrics.spark.plan import make_plan
-from ctrmetrics.spark.shards import Mean, Span, map_stage, reduce_stage
+from ctrmetrics.spark.shards import PairCounts, PartialGauc, map_stage, reduce_stage
 
 
 def auc(
@@ -90,9 +90,11 @@ def gauc(
     check_weighting(weighting)
     frame, names = select_roles(df, label=label, score=score, group=group, weight=weight)
     buckets, large = _summarise(frame, names, weighting)
-    totals = np.array([(span.auc, span.positives, span.negatives) for span in large], np.float64)
+    totals = np.array(
+        [(counts.auc, counts.positives, counts.negatives) for counts in large], np.float64
+    )
     aucs, positives, negatives = totals.reshape(-1, 3).T.copy()
-    means = [*buckets, Mean.of(aucs, positives, negatives, weighting)]
+    means = [*buckets, PartialGauc.of(aucs, positives, negatives, weighting)]
     gaucs, weights, has_rows = np.array(means).T.copy()
     if not weights.any():
         return undefined("GAUC", NO_MIXED_GROUP if has_rows.any() else NO_ROWS, if_undefined)
@@ -101,20 +103,20 @@ def gauc(
 
 def _summarise(
     frame: DataFrame, names: dict[str, str], weighting: str = "impressions"
-) -> tuple[list[Mean], list[Span]]:
+) -> tuple[list[PartialGauc], list[PairCounts]]:
     """Return a summary of each bucket of small groups, and of each large group.
 
     Every number comes from one action, so a DataFrame that changes between actions does no harm.
     """
     plan = make_plan(frame)
-    mapped = run(frame, partial(map_stage, plan, reading.BUFFER_BYTES))
+    mapped = map_partitions(frame, partial(map_stage, plan, reading.BUFFER_BYTES))
     shuffled = mapped.repartition(plan.tasks, KEY).sortWithinPartitions(KEY)
     with batched_by_rows(frame):
-        reduced = collect(run(shuffled, partial(reduce_stage, plan, weighting)))
+        reduced = collect(map_partitions(shuffled, partial(reduce_stage, plan, weighting)))
     reading.audit(reduced, names)
-    found = {row.key: unpack(row) for row in reduced if row.key != reading.RECEIPTS}
+    found = {row.key: unpickled(row) for row in reduced if row.key != reading.RECEIPTS}
     buckets, *large = (
         [found[shard] for shard in range(start, end) if shard in found]
         for start, end in pairwise([0, *plan.starts])
     )
-    return buckets, [Span.chain(ranges) for ranges in large]
+    return buckets, [PairCounts.chain(ranges) for ranges in large]

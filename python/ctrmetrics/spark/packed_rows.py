@@ -34,7 +34,7 @@ Batches = Iterable[pa.RecordBatch]
 Stage = Callable[[Batches], Iterable[PackedRow]]
 
 
-def run(frame: DataFrame, stage: Stage) -> DataFrame:
+def map_partitions(frame: DataFrame, stage: Stage) -> DataFrame:
     """Return the packed rows that ``stage`` makes of each partition."""
     return frame.mapInArrow(partial(_run_stage, stage, backend()), _SCHEMA)
 
@@ -90,9 +90,9 @@ def batched_by_rows(frame: DataFrame) -> Iterator[None]:
         thread.setLocalProperty(_MOST_BATCH_BYTES, before)  # type: ignore[arg-type]
 
 
-def pack(key: int, value: object) -> PackedRow:
+def pickled(key: int, value: object) -> PackedRow:
     return PackedRow(key, pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
 
 
-def unpack(row: PackedRow) -> Any:
+def unpickled(row: PackedRow) -> Any:
     return pickle.loads(row.content)

@@ -23,19 +23,26 @@ from ctrmetrics._inputs.fingerprints import Fingerprints, fingerprints
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 from ctrmetrics.spark.columns import SCORES
-from ctrmetrics.spark.packed_rows import Batches, PackedRow, collect, pack, run, unpack
+from ctrmetrics.spark.packed_rows import (
+    Batches,
+    PackedRow,
+    collect,
+    map_partitions,
+    pickled,
+    unpickled,
+)
 from ctrmetrics.spark.scores import sort_keys
 
-# Some tens of megabytes, and a fraction of a second of ranking.
+# The rows that one shard aims at: some tens of megabytes, ranked in a fraction of a second.
 ROWS_PER_SHARD = 1 << 22
-# A range's size then strays from the aim by about an eighth.
+# The sampled rows for each shard. With this many, a shard misses its aim by about an eighth.
 SAMPLES_PER_SHARD = 64
 # Spark hashes buckets to tasks, so few tasks get several each, which evens out their loads.
 _BUCKETS_PER_TASK, _FEW_TASKS = 8, 64
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ShardPlan:
     """Shards are numbered from 0: the buckets, then each large group's ranges, rising."""
 
     #: How many tasks the shards are worth.
@@ -82,25 +89,25 @@ def _members(large: LargeGroups, groups: Fingerprints) -> list[Array]:
     return [order[start:end] for start, end in pairwise(offsets[:-1].tolist())]
 
 
-def plan_groups(ids: DataFrame, *, whole_queries: bool = False) -> Plan:
+def plan_groups(ids: DataFrame, *, whole_queries: bool = False) -> ShardPlan:
     """Count the rows, and find the large groups. Bad values are left for the real pass to find.
 
     The columns are the groups and perhaps the queries.
     """
     tasks = max(math.ceil(ids.count() / ROWS_PER_SHARD), 1)
-    looks = [
+    sampled = [
         list(map(_fingerprints_of, each.columns)) for each in (_sample(ids) if tasks > 1 else ())
     ]
     # A few groups of half a shard may share a bucket and still leave it small.
-    large = LargeGroups.among((each[0] for each in looks), SAMPLES_PER_SHARD // 2)
+    large = LargeGroups.among((each[0] for each in sampled), SAMPLES_PER_SHARD // 2)
     if whole_queries:
         hashes = (
             query_hashes(groups.low, queries[0].low if queries else None)
-            for groups, *queries in looks
+            for groups, *queries in sampled
             if all(len(each.low) for each in (groups, *queries))
         )
         refuse_large_queries(hashes, SAMPLES_PER_SHARD // 2, ROWS_PER_SHARD // 2)
-    return Plan(tasks, tasks * (_BUCKETS_PER_TASK if 1 < tasks < _FEW_TASKS else 1), large, [])
+    return ShardPlan(tasks, tasks * (_BUCKETS_PER_TASK if 1 < tasks < _FEW_TASKS else 1), large, [])
 
 
 def _fingerprints_of(ids: pa.Array) -> Fingerprints:
@@ -110,13 +117,13 @@ def _fingerprints_of(ids: pa.Array) -> Fingerprints:
         return Fingerprints(np.empty(0, np.uint64), None)
 
 
-def make_plan(frame: DataFrame) -> Plan:
+def make_plan(frame: DataFrame) -> ShardPlan:
     """For an exact metric, of a frame whose columns are called by their keys."""
     if GROUPS not in frame.columns:
         tasks = max(math.ceil(frame.count() / ROWS_PER_SHARD), 1)
         sample = [] if tasks == 1 else _sample(frame.select(SCORES))
         keys = sort_keys(pa.Table.from_batches(sample)[0]) if sample else np.empty(0)
-        return Plan(tasks, 0, None, [_pivots(keys)])
+        return ShardPlan(tasks, 0, None, [_pivots(keys)])
     plan = plan_groups(frame.select(GROUPS))
     if not (plan.large and plan.large.count):
         return plan
@@ -129,17 +136,17 @@ def make_plan(frame: DataFrame) -> Plan:
             _pivots(keys[rows])
             for rows in _members(plan.large, _fingerprints_of(ids.combine_chunks()))
         ]
-    return Plan(plan.tasks, plan.buckets, plan.large, pivots)
+    return ShardPlan(plan.tasks, plan.buckets, plan.large, pivots)
 
 
 def _sample(frame: DataFrame) -> list[pa.RecordBatch]:
     """Drawn inside the JVM. Spark 3.5 has no ``toArrow``, so it comes back as packed rows."""
     sample = frame.sample(fraction=SAMPLES_PER_SHARD / ROWS_PER_SHARD, seed=0).dropna()
-    return list(map(unpack, collect(run(sample, _pack_batches))))
+    return list(map(unpickled, collect(map_partitions(sample, _pack_batches))))
 
 
 def _pack_batches(batches: Batches) -> Iterator[PackedRow]:
-    return (pack(0, batch) for batch in batches if len(batch))
+    return (pickled(0, batch) for batch in batches if len(batch))
 
 
 def _pivots(sampled: Array) -> Array:

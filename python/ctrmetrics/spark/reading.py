@@ -17,11 +17,12 @@ from ctrmetrics._inputs import Rows, among_rows, as_numbers
 from ctrmetrics._inputs.slicing import Slicing
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
-from ctrmetrics.spark.packed_rows import Batches, PackedRow, context, pack, unpack
+from ctrmetrics.spark.packed_rows import Batches, PackedRow, context, pickled, unpickled
 
 #: The key of receipts, which every later stage passes on.
 RECEIPTS = -1
-# Enough for thousands of shards to get a worthwhile packed row each, and little for an executor.
+# The bytes of rows that are packed at once. With fewer, each of thousands of shards would get a
+# tiny packed row, and Spark's cost for each row would dominate.
 BUFFER_BYTES = 64 << 20
 
 #: A partition, and a buffer's number within it.
@@ -38,14 +39,14 @@ class Receipt(NamedTuple):
     outcome: tuple[Facts, list[Slicing]] | InputError
 
 
-def read(batches: Batches, buffer_bytes: int, work: Work) -> Iterator[PackedRow]:
+def read_buffers(batches: Batches, buffer_bytes: int, work: Work) -> Iterator[PackedRow]:
     """Give ``work`` each buffer, up to the first that holds a bad value."""
     for number, buffer in enumerate(gathered(batches, lambda batch: batch.nbytes, buffer_bytes)):
         table, origin = pa.Table.from_batches(buffer), (context().partitionId(), number)
         try:
-            yield pack(RECEIPTS, Receipt(origin, len(table), (yield from work(table, origin))))
+            yield pickled(RECEIPTS, Receipt(origin, len(table), (yield from work(table, origin))))
         except InputError as error:
-            yield pack(RECEIPTS, Receipt(origin, len(table), error))
+            yield pickled(RECEIPTS, Receipt(origin, len(table), error))
             return
 
 
@@ -67,7 +68,7 @@ def of_one_model(work: Callable[[pa.Table, Array, Array | None], Iterable[Packed
     return on_present_rows
 
 
-def checked(labels: Array, scores: Array, weights: Array | None) -> Rows:
+def checked_rows(labels: Array, scores: Array, weights: Array | None) -> Rows:
     """Refuse bad values, and return rows whose labels no longer tell 0 from -1."""
     Rows(labels, scores, weights).run(_kernels.active().survey)
     return Rows(labels > 0, scores, weights)
@@ -77,7 +78,7 @@ def audit(
     rows: Iterable[PackedRow], names: Mapping[str, str], survey: Survey | None = None
 ) -> dict[Origin, list[Slicing]]:
     """Raise the first error on any receipt, or add them to the survey and return their slices."""
-    receipts: list[Receipt] = [unpack(row) for row in rows if row.key == RECEIPTS]
+    receipts: list[Receipt] = [unpickled(row) for row in rows if row.key == RECEIPTS]
     survey, slices, start = survey or Survey([]), {}, 0
     for origin, size, outcome in sorted(receipts, key=lambda receipt: receipt.origin):
         try:

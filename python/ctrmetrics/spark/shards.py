@@ -18,12 +18,19 @@ from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.grouped import mean_of_groups, rank_by_group, weights_by
 from ctrmetrics.spark import reading
 from ctrmetrics.spark.columns import SCORES
-from ctrmetrics.spark.packed_rows import MOST_ROWS, Batches, PackedRow, pack, packed_rows_in, unpack
-from ctrmetrics.spark.plan import Plan
+from ctrmetrics.spark.packed_rows import (
+    MOST_ROWS,
+    Batches,
+    PackedRow,
+    packed_rows_in,
+    pickled,
+    unpickled,
+)
+from ctrmetrics.spark.plan import ShardPlan
 from ctrmetrics.spark.scores import rankable, sort_keys
 
 
-class Span(NamedTuple):
+class PairCounts(NamedTuple):
     """The rows of one group in a range of scores. Fractions add up without rounding."""
 
     #: The pairs of a click and a non-click that are won, a tie counting one half.
@@ -32,13 +39,13 @@ class Span(NamedTuple):
     negatives: Fraction
 
     @classmethod
-    def chain(cls, rising: Iterable["Span"]) -> "Span":
+    def chain(cls, rising: Iterable["PairCounts"]) -> "PairCounts":
         """Join ranges of scores. Each one's clicks win against all the non-clicks before it."""
         won = positives = negatives = Fraction()
-        for span in rising:
-            won += span.won + span.positives * negatives
-            positives += span.positives
-            negatives += span.negatives
+        for counts in rising:
+            won += counts.won + counts.positives * negatives
+            positives += counts.positives
+            negatives += counts.negatives
         return cls(won, positives, negatives)
 
     @property
@@ -47,7 +54,7 @@ class Span(NamedTuple):
         return float(self.won / pairs) if pairs else np.nan
 
 
-class Mean(NamedTuple):
+class PartialGauc(NamedTuple):
     """Some whole groups: their GAUC, their weight in it, and whether they hold any row."""
 
     gauc: float
@@ -55,21 +62,21 @@ class Mean(NamedTuple):
     has_rows: bool
 
     @classmethod
-    def of(cls, aucs: Array, positives: Array, negatives: Array, weighting: str) -> "Mean":
+    def of(cls, aucs: Array, positives: Array, negatives: Array, weighting: str) -> "PartialGauc":
         sizes = positives + negatives
         return cls(
             *mean_of_groups(aucs, weights_by(weighting, positives, sizes)), bool(sizes.any())
         )
 
 
-def map_stage(plan: Plan, buffer_bytes: int, batches: Batches) -> Iterator[PackedRow]:
+def map_stage(plan: ShardPlan, buffer_bytes: int, batches: Batches) -> Iterator[PackedRow]:
     """Check a partition's rows, and pack them by shard. Of a tied shard, only totals travel."""
 
     def map_buffer(table: pa.Table, labels: Array, weights: Array | None) -> Iterator[PackedRow]:
         keys = sort_keys(table[SCORES])
         # A decimal cannot be NaN, and its key is no number.
         is_decimal = keys.dtype.kind == "S"
-        clicks = reading.checked(labels, labels if is_decimal else keys, weights).labels
+        clicks = reading.checked_rows(labels, labels if is_decimal else keys, weights).labels
         groups = None if plan.large is None else fingerprints(table[GROUPS], GROUPS)
         low, high = groups or (None, None)
         columns = {
@@ -86,7 +93,7 @@ def map_stage(plan: Plan, buffer_bytes: int, batches: Batches) -> Iterator[Packe
         for shard, (start, end) in enumerate(pairwise(offsets.tolist())):
             if plan.tied[shard] and start < end:
                 tied = packing.rows_of(ordered, start, end)
-                yield pack(
+                yield pickled(
                     shard,
                     _kernels.active()
                     .survey(tied[CLICKS], tied[CLICKS], tied.get(WEIGHTS))[0, :2]
@@ -94,45 +101,47 @@ def map_stage(plan: Plan, buffer_bytes: int, batches: Batches) -> Iterator[Packe
                 )
                 continue
             for first in range(start, end, MOST_ROWS):
-                yield pack(shard, packing.rows_of(ordered, first, min(first + MOST_ROWS, end)))
+                yield pickled(shard, packing.rows_of(ordered, first, min(first + MOST_ROWS, end)))
 
-    return reading.read(batches, buffer_bytes, reading.of_one_model(map_buffer))
+    return reading.read_buffers(batches, buffer_bytes, reading.of_one_model(map_buffer))
 
 
-def reduce_stage(plan: Plan, weighting: str, batches: Batches) -> Iterator[PackedRow]:
+def reduce_stage(plan: ShardPlan, weighting: str, batches: Batches) -> Iterator[PackedRow]:
     """Sum up one shard at a time, from packed rows in the order of their keys."""
     for shard, rows in groupby(packed_rows_in(batches), lambda row: row.key):
         if shard == reading.RECEIPTS:
             yield from (PackedRow(shard, row.content.to_pybytes()) for row in rows)
         elif shard < plan.buckets:
-            yield pack(shard, _reduce_bucket(packing.joined(list(map(unpack, rows))), weighting))
+            yield pickled(
+                shard, _reduce_bucket(packing.joined(list(map(unpickled, rows))), weighting)
+            )
         elif plan.tied[shard]:
-            yield pack(shard, _reduce_ties(map(unpack, rows)))
+            yield pickled(shard, _reduce_ties(map(unpickled, rows)))
         else:
-            yield pack(shard, _reduce_range(packing.joined(list(map(unpack, rows)))))
+            yield pickled(shard, _reduce_range(packing.joined(list(map(unpickled, rows)))))
 
 
 def _rows_of(packed: Packed) -> Rows:
     return Rows(packed[CLICKS], rankable(packed[SCORES]), packed.get(WEIGHTS))
 
 
-def _reduce_bucket(packed: Packed, weighting: str) -> Mean:
+def _reduce_bucket(packed: Packed, weighting: str) -> PartialGauc:
     _, ranked = rank_by_group(_rows_of(packed), packing.groups_of(packed).keys())
-    return Mean.of(*ranked, weighting)
+    return PartialGauc.of(*ranked, weighting)
 
 
-def _reduce_ties(totals: Iterable[tuple[float, float]]) -> Span:
+def _reduce_ties(totals: Iterable[tuple[float, float]]) -> PairCounts:
     negatives, positives = (
         sum(map(Fraction, side), Fraction()) for side in zip(*totals, strict=True)
     )
-    return Span(positives * negatives / 2, positives, negatives)
+    return PairCounts(positives * negatives / 2, positives, negatives)
 
 
-def _reduce_range(packed: Packed) -> Span:
+def _reduce_range(packed: Packed) -> PairCounts:
     rows = _rows_of(packed)
-    won, lost, clicks, others = rows.run(_kernels.active().count_pairs)
-    positives, negatives = Fraction(clicks), Fraction(others)
+    won, lost, clicks, non_clicks = rows.run(_kernels.active().count_pairs)
+    positives, negatives = Fraction(clicks), Fraction(non_clicks)
     if rows.weights is None:
-        return Span(Fraction(won) / 2, positives, negatives)
-    auc = Fraction(won / (won + lost) if clicks and others else 0)
-    return Span(auc * positives * negatives, positives, negatives)
+        return PairCounts(Fraction(won) / 2, positives, negatives)
+    auc = Fraction(won / (won + lost) if clicks and non_clicks else 0)
+    return PairCounts(auc * positives * negatives, positives, negatives)

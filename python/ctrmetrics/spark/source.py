@@ -29,15 +29,15 @@ from ctrmetrics.spark.packed_rows import (
     batched_by_rows,
     collect,
     context,
-    pack,
+    map_partitions,
     packed_rows_in,
-    run,
-    unpack,
+    pickled,
+    unpickled,
 )
-from ctrmetrics.spark.plan import Plan, plan_groups
+from ctrmetrics.spark.plan import ShardPlan, plan_groups
 from ctrmetrics.spark.reading import Origin
 
-# A key is a bucket, or a part of the sums, and then in so many bits the partition that it is from.
+# A key's high bits are a bucket, or a part of the sums. This many low bits are its partition.
 # Sorting by it gives every run the same order, and so the same bits.
 _PARTITION_BITS = 28
 #: The sums of up to so many tasks go straight to the driver. Those of more are first added up.
@@ -65,7 +65,9 @@ def on_cluster(frame: DataFrame, names: Mapping[str, str], request: Request) -> 
         ids = rows.select(*(column_of[key] for key in layout.ids))
         plan = plan_groups(ids, whole_queries=request.ranks_queries)
     work = partial(_pack_buffer, keys, layout, plan)
-    packed = run(frame, partial(reading.read, buffer_bytes=reading.BUFFER_BYTES, work=work))
+    packed = map_partitions(
+        frame, partial(reading.read_buffers, buffer_bytes=reading.BUFFER_BYTES, work=work)
+    )
     if plan:
         packed = _sorted_by_key(packed, plan.tasks)
     packed.persist(StorageLevel.DISK_ONLY)
@@ -86,16 +88,16 @@ def _sorted_by_key(frame: DataFrame, tasks: int) -> DataFrame:
 
 
 def _pack_buffer(
-    keys: list[str], layout: Layout, plan: Plan | None, table: pa.Table, origin: Origin
+    keys: list[str], layout: Layout, plan: ShardPlan | None, table: pa.Table, origin: Origin
 ) -> Generator[PackedRow, None, tuple[Facts, list[Slicing]]]:
     columns, slicings, facts = packing.pack(dict(zip(keys, table.columns, strict=True)), layout)
     offsets = np.array([0, packing.size(columns)])
     if plan:
-        buckets = packing.spread(columns, plan.buckets, plan.large, sum(origin))
+        buckets = packing.assign_buckets(columns, plan.buckets, plan.large, sum(origin))
         offsets, columns = packing.sorted_by(columns, buckets, plan.buckets)
     for bucket, (start, end) in enumerate(pairwise(offsets.tolist())):
         for first in range(start, end, MOST_ROWS):
-            yield pack(
+            yield pickled(
                 _key(bucket), (origin, packing.rows_of(columns, first, min(first + MOST_ROWS, end)))
             )
     return facts, slicings
@@ -105,7 +107,7 @@ class _Cached:
     kind: Literal["stored"] = "stored"
 
     def __init__(
-        self, packed: DataFrame, names: Mapping[str, str], layout: Layout, plan: Plan | None
+        self, packed: DataFrame, names: Mapping[str, str], layout: Layout, plan: ShardPlan | None
     ) -> None:
         is_receipt = functions.col(KEY) == reading.RECEIPTS
         self.survey = Survey([SliceValues() for _ in layout.coded])
@@ -121,14 +123,16 @@ class _Cached:
         counts = [len(each.values) for each in self.survey.slicings]
         unpacker = Unpacker(layout, counts, large)
         self.large_groups = large.count if large else 0
-        self._rows, self._reader = packed.where(~is_receipt), _Reader(unpacker, tables)
+        self._rows, self._reader = packed.where(~is_receipt), _CacheReader(unpacker, tables)
         self._tasks = plan.tasks if plan else len({partition for partition, _ in tables})
 
     def fold(self, task: Task, *, whole_groups: bool) -> Sums:
-        parts = run(self._rows, partial(self._reader.fold, task, whole_groups))
+        parts = map_partitions(self._rows, partial(self._reader.fold, task, whole_groups))
         if self._tasks > MOST_SUMS_ON_DRIVER:
-            parts = run(_sorted_by_key(parts, self._tasks // MOST_SUMS_ON_DRIVER), _add_up_parts)
-        sums = _joined(_add_up(collect(parts)))
+            parts = map_partitions(
+                _sorted_by_key(parts, self._tasks // MOST_SUMS_ON_DRIVER), _add_up_parts
+            )
+        sums = _joined_sums(_add_up(collect(parts)))
         if sums.pop(_ROWS_READ, 0) != self.survey.rows:
             raise RuntimeError(
                 "Spark lost cached rows, and the DataFrame gave others when it was computed again; "
@@ -138,7 +142,7 @@ class _Cached:
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _CacheReader:
     unpacker: Unpacker
     #: For each buffer, the codes that its own slices have among all.
     tables: Mapping[Origin, list[Array]]
@@ -147,7 +151,7 @@ class _Reader:
         sums = Sums()
 
         def recoded(row: PackedRow) -> packing.Packed:
-            origin, columns = unpack(row)
+            origin, columns = unpickled(row)
             sums.add(_ROWS_READ, packing.size(columns))
             return packing.recoded(columns, self.tables[origin])
 
@@ -156,11 +160,11 @@ class _Reader:
         ):
             for sample in self.unpacker.samples(map(recoded, rows), whole_groups=whole_groups):
                 task(sample, sums)
-        return _packed_parts(_cut(sums))
+        return _packed_parts(_split_sums(sums))
 
 
-def _cut(sums: Sums) -> Sums:
-    """Each sum under its key and the place of its part, which is ``None`` for a whole one."""
+def _split_sums(sums: Sums) -> Sums:
+    """Each sum under its key and the offset of its part, which is ``None`` for a whole one."""
     parts = Sums()
     for key, value in sums.items():
         if isinstance(value, np.ndarray) and len(value) > _PART_VALUES:
@@ -173,21 +177,21 @@ def _cut(sums: Sums) -> Sums:
     return parts
 
 
-def _joined(parts: Sums) -> Sums:
-    sums, pieces = Sums(), {}  # type: ignore[var-annotated]
-    keyed: dict[Any, Any] = parts
-    for (key, at), value in keyed.items():
+def _joined_sums(parts: Mapping[Any, Any]) -> Sums:
+    sums = Sums()
+    by_offset: dict[Any, dict[int, Array]] = {}
+    for (key, at), value in parts.items():
         if at is None:
             sums[key] = value
         else:
-            pieces.setdefault(key, {})[at] = value
-    sums |= {key: np.concatenate([own[at] for at in sorted(own)]) for key, own in pieces.items()}
+            by_offset.setdefault(key, {})[at] = value
+    sums |= {key: np.concatenate([own[at] for at in sorted(own)]) for key, own in by_offset.items()}
     return sums
 
 
 def _packed_parts(parts: Sums) -> Iterator[PackedRow]:
     return (
-        pack(_key(zlib.crc32(repr(key).encode())), Sums({key: value}))
+        pickled(_key(zlib.crc32(repr(key).encode())), Sums({key: value}))
         for key, value in parts.items()
     )
 
@@ -195,7 +199,7 @@ def _packed_parts(parts: Sums) -> Iterator[PackedRow]:
 def _add_up(rows: Iterable[PackedRow]) -> Sums:
     sums = Sums()
     for row in rows:
-        sums.merge(unpack(row))
+        sums.merge(unpickled(row))
     return sums
 
 

@@ -17,8 +17,8 @@ from ctrmetrics.spark.packed_rows import (
     PackedRow,
     collect,
     context,
+    map_partitions,
     packed_rows_in,
-    run,
 )
 from ctrmetrics.streaming import StreamingMetrics
 
@@ -53,9 +53,11 @@ def metrics(
     1.25
     """
     frame, names = select_roles(df, label=label, score=score, weight=weight)
-    states = run(frame, partial(_accumulate, logits, reading.BUFFER_BYTES, MERGED_STATES))
+    states = map_partitions(
+        frame, partial(_accumulate, logits, reading.BUFFER_BYTES, MERGED_STATES)
+    )
     # With no number given, Spark gives few states few tasks.
-    merged = run(states.repartition(KEY), partial(_merge, logits))
+    merged = map_partitions(states.repartition(KEY), partial(_merge, logits))
     total = StreamingMetrics(logits=logits)
     reading.audit(rows := collect(merged), names)
     for row in rows:
@@ -70,11 +72,11 @@ def _accumulate(
     state = StreamingMetrics(logits=logits)
 
     def update(table: pa.Table, labels: Array, weights: Array | None) -> tuple[()]:
-        rows = reading.checked(labels, as_numbers(table[SCORES], SCORES), weights)
+        rows = reading.checked_rows(labels, as_numbers(table[SCORES], SCORES), weights)
         state.update(rows.labels, rows.scores, rows.weights)
         return ()
 
-    yield from reading.read(batches, buffer_bytes, reading.of_one_model(update))
+    yield from reading.read_buffers(batches, buffer_bytes, reading.of_one_model(update))
     yield PackedRow(context().partitionId() % states, state.to_bytes())
 
 

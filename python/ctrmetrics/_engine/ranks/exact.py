@@ -17,10 +17,12 @@ _COUNTABLE_PAIRS = 2.0**44
 
 @dataclass(frozen=True)
 class Wanted:
+    """What a ranking must hold besides the AUC."""
+
     precision: bool
     bins: bool
     placements: bool
-    #: That of the curves' steps.
+    #: The resolution of the curves, or ``None`` for no curves.
     resolution: float | None
     #: Whether the weights are counts.
     is_counted: bool

@@ -1,6 +1,6 @@
 """Ranks for rows that can be read again: a histogram between pivots, which are sampled scores.
 
-Rows that equal a pivot have a place of their own, so a common score costs no precision. Where every
+Rows that equal a pivot have a bin of their own, so a common score costs no precision. Where every
 click is a pivot, the AUC, the average precision and the placements are exact.
 """
 
@@ -12,27 +12,28 @@ import numpy as np
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.ranks.exact import Wanted
-from ctrmetrics._engine.ranks.places import Places, rank_places
+from ctrmetrics._engine.ranks.histograms import ScoreHistogram, rank_histograms
 from ctrmetrics._kernels import Array
 from ctrmetrics._metrics.batch import Batch, ModelRows, Scale
 from ctrmetrics._metrics.statistics import Ranking, SliceSizes
 from ctrmetrics.results import Floats
 
-# A pivot takes about 40 bytes for each model.
+# The pivots for all rows together, for all slices together, and the least and most for one slice.
+# More pivots narrow the bounds on an AUC. Each takes about 40 bytes for each model.
 PIVOTS_OF_ALL_ROWS = 1 << 17
 PIVOTS_OF_ALL_SLICES = 1 << 22
 PIVOTS_OF_A_SLICE = (1 << 8, 1 << 15)
 # Clicks get most of them, since the pairs that are in doubt are those with a click between pivots.
 _CLASS_SHARES = np.array([0.25, 0.75])
-# Ranking takes several times the memory of the places, so it has about this many at a time.
-_PLACES_AT_ONCE = 1 << 19
+# Ranking takes several times the memory of the bins, so it takes about this many at a time.
+_BINS_AT_ONCE = 1 << 19
 
 #: The slices of some sampled rows, and each model's scores on them.
 Drawn = tuple[Array, Mapping[str, Array]]
 
 
 def pivots_for(slices: int) -> int:
-    """How many each gets, among so many slices in all."""
+    """The number of pivots for each slice, if there are this many slices in all."""
     return int(np.clip(PIVOTS_OF_ALL_SLICES // max(slices, 1), *PIVOTS_OF_A_SLICE))
 
 
@@ -87,7 +88,9 @@ class PivotRanker:
         return held
 
     def ranking(self, held: Floats, scale: Scale | None) -> Ranking:
-        ranking = rank_places(self._places(held.reshape(-1, 2)), scale, self.wanted, self.rows)
+        ranking = rank_histograms(
+            self._histograms(held.reshape(-1, 2)), scale, self.wanted, self.rows
+        )
         return replace(ranking, placements=partial(self._look_up, held.view(np.uint64)))
 
     def _cells(self, model: ModelRows) -> Array:
@@ -98,19 +101,21 @@ class PivotRanker:
     def _look_up(self, placements: Array, model: ModelRows) -> Array:
         return _kernels.active().take(placements, self._cells(model))
 
-    def _places(self, weights: Floats) -> Iterator[Places]:
+    def _histograms(self, weights: Floats) -> Iterator[ScoreHistogram]:
         starts = 2 * self.offsets + np.arange(len(self.offsets))
-        firsts = np.flatnonzero(np.diff(starts[:-1] // _PLACES_AT_ONCE, prepend=-1))
+        firsts = np.flatnonzero(np.diff(starts[:-1] // _BINS_AT_ONCE, prepend=-1))
         for first, end in zip(firsts, [*firsts[1:], len(starts) - 1], strict=True):
             offsets = self.offsets[first : end + 1]
             pivots = self.pivots[offsets[0] : offsets[-1]].astype(np.float64)
-            scores, is_range = _scores_of_places(pivots, offsets - offsets[0])
+            scores, is_range = _scores_of_bins(pivots, offsets - offsets[0])
             own = slice(starts[first], starts[end])
-            yield Places(scores, weights[own], is_range, starts[first : end + 1] - starts[first])
+            yield ScoreHistogram(
+                scores, weights[own], is_range, starts[first : end + 1] - starts[first]
+            )
 
 
-def _scores_of_places(pivots: Floats, offsets: Array) -> tuple[Floats, Array]:
-    """A score for each place, and whether it is a range. A range's lies strictly inside it."""
+def _scores_of_bins(pivots: Floats, offsets: Array) -> tuple[Floats, Array]:
+    """A score for each bin, and whether it is a range. A range's lies strictly inside it."""
     at = 2 * np.arange(len(pivots)) + _kernels.active().segment_codes(offsets, len(pivots)) + 1
     scores = np.full(2 * len(pivots) + len(offsets) - 1, 0.5)
     is_range = np.ones(len(scores), bool)

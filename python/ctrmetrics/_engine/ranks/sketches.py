@@ -7,7 +7,7 @@ import numpy as np
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.ranks.exact import Wanted
-from ctrmetrics._engine.ranks.places import Places, rank_places
+from ctrmetrics._engine.ranks.histograms import ScoreHistogram, rank_histograms
 from ctrmetrics._kernels.interface import Histogram, Sketch
 from ctrmetrics._metrics.batch import ModelRows, Scale
 from ctrmetrics._metrics.statistics import Ranking
@@ -51,11 +51,13 @@ class SketchRanker:
 
     def ranking(self, held: list[Sketch], scale: Scale | None) -> Ranking:
         rows = sum(sketch.size for sketch in held)
-        return rank_places(map(_places, held), scale, self.wanted, rows)
+        return rank_histograms(map(_score_histogram, held), scale, self.wanted, rows)
 
 
-def _places(sketch: Sketch) -> Places:
+def _score_histogram(sketch: Sketch) -> ScoreHistogram:
     histogram = Histogram(*sketch.histogram())
     weights = np.column_stack([histogram.others, histogram.clicks]).astype(np.float64)
     is_range = buckets.may_hold_several(histogram)
-    return Places(buckets.lowest_scores(histogram), weights, is_range, np.array([0, len(weights)]))
+    return ScoreHistogram(
+        buckets.lowest_scores(histogram), weights, is_range, np.array([0, len(weights)])
+    )

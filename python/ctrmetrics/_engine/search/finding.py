@@ -20,9 +20,10 @@ from ctrmetrics._stats.student import normal_critical_value
 from ctrmetrics.results import Floats, FoundSlice
 
 MOST_FOUND = 5
-#: A slice is tested if it expects so many clicks from different clusters. No label decides that.
+#: The expected clicks, from different clusters, that a slice needs to be tested. With fewer, the
+#: normal approximation fails. The labels play no part in it, so the choice biases no test.
 LEAST_CLICKS = 10
-# The kernel keeps four sums for each of so many slices in every task.
+# The most slices in one call of the kernel, which keeps four sums for each in every task.
 _SLICES_AT_ONCE = 1 << 18
 
 
@@ -32,13 +33,13 @@ class Discovery(NamedTuple):
 
 
 class Searched(NamedTuple):
-    #: By model, unless it had nothing to go by.
+    #: The number of slices tested, for each model that could be searched.
     tested: dict[str, int]
     discoveries: list[Discovery]
 
 
 @dataclass(frozen=True, eq=False)
-class _Slicing:
+class _Cross:
     """One dimension, or two crossed. Each has a last slice, for rare values, that is not tested."""
 
     dimensions: tuple[Dimension, ...]
@@ -72,7 +73,7 @@ def search(
     sample: Sample, dimensions: Sequence[Dimension], request: Request, ranked_only: Collection[str]
 ) -> Searched:
     pairs = (pair for pair in combinations(dimensions, 2) if pair[0].column != pair[1].column)
-    slicings = list(map(_Slicing, [*zip(dimensions, strict=True), *pairs]))
+    slicings = list(map(_Cross, [*zip(dimensions, strict=True), *pairs]))
     tested = {}
     discoveries: list[Discovery] = []
     for name in request.challengers:
@@ -87,19 +88,19 @@ class _Search:
     """Lists the clearest slice, takes its rows out, and tests the others again."""
 
     def __init__(
-        self, harms: Harms, slicings: list[_Slicing], groups: Array | None, request: Request
+        self, harms: Harms, slicings: list[_Cross], groups: Array | None, request: Request
     ) -> None:
         self._harms, self._groups, self._level = harms, groups, request.level
         self._terms, self._slicings = harms.terms, slicings
         self._sums = self._add_up(slicings, harms.terms, None)
-        self._standing = {each: each.are_tested(self._sums[each]) for each in slicings}
-        self.tested = sum(int(each.sum()) for each in self._standing.values())
+        self._candidates = {each: each.are_tested(self._sums[each]) for each in slicings}
+        self.tested = sum(int(each.sum()) for each in self._candidates.values())
         self._tests = self.tested * len(request.challengers)
 
     @staticmethod
     def _add_up(
-        slicings: list[_Slicing], terms: Array, codes: dict[int, Array] | None
-    ) -> dict[_Slicing, Floats]:
+        slicings: list[_Cross], terms: Array, codes: dict[int, Array] | None
+    ) -> dict[_Cross, Floats]:
         kernel, sums = _kernels.active().crossed_sums, []
         for some in gathered(slicings, lambda each: each.shape[0] * each.shape[1], _SLICES_AT_ONCE):
             sums += kernel(terms, [each.crossing(codes) for each in some])
@@ -122,16 +123,16 @@ class _Search:
             found = FoundSlice(model, where, size, delta, p_value, harm / total, self._harms.metric)
             yield Discovery(found, rows)
 
-    def _clearest(self) -> tuple[_Slicing, int, float] | None:
+    def _clearest(self) -> tuple[_Cross, int, float] | None:
         """The floor needs no pass over the clusters, so only slices that clear it get one."""
         critical = normal_critical_value(family_level(self._level, self._tests))
         strengths = {}
-        for slicing, is_standing in self._standing.items():
+        for slicing, is_candidate in self._candidates.items():
             rows, harm, floor, clicks = self._sums[slicing].T
             harm = np.abs(harm) if self._harms.is_two_sided else harm
-            is_standing &= (harm > critical * np.sqrt(floor)) & (clicks >= LEAST_CLICKS)
-            strengths[slicing] = np.where(is_standing, harm**2 / rows, 0)
-        p_values: dict[_Slicing, Floats] = {}
+            is_candidate &= (harm > critical * np.sqrt(floor)) & (clicks >= LEAST_CLICKS)
+            strengths[slicing] = np.where(is_candidate, harm**2 / rows, 0)
+        p_values: dict[_Cross, Floats] = {}
         while True:
             # Of slices with the same rows, the one that names fewer columns comes first.
             slicing = max(strengths, key=lambda each: np.float32(strengths[each].max()))
@@ -141,10 +142,10 @@ class _Search:
             if slicing in p_values:
                 return slicing, at, float(p_values[slicing][at])
             p_values[slicing] = self._p_values(slicing)
-            self._standing[slicing] &= p_values[slicing] < 1 - self._level
-            strengths[slicing] *= self._standing[slicing]
+            self._candidates[slicing] &= p_values[slicing] < 1 - self._level
+            strengths[slicing] *= self._candidates[slicing]
 
-    def _p_values(self, slicing: _Slicing) -> Floats:
+    def _p_values(self, slicing: _Cross) -> Floats:
         kernel, (_, harm, floor, clicks) = _kernels.active().crossed_squares, self._sums[slicing].T
         variance, squared_clicks = kernel(self._terms, self._groups, slicing.crossing()).T
         effective_n = clicks**2 / (squared_clicks + clicks)
@@ -152,10 +153,10 @@ class _Search:
         return paired_test(harm, noise, self._level, self._tests).p_value
 
     def _take_out(self, rows: Array) -> None:
-        standing = [each for each in self._slicings if self._standing[each].any()]
-        dimensions = {id(own): own for each in standing for own in each.dimensions}
+        remaining = [each for each in self._slicings if self._candidates[each].any()]
+        dimensions = {id(own): own for each in remaining for own in each.dimensions}
         codes = {key: each.codes[rows] for key, each in dimensions.items()}
-        for slicing, sums in self._add_up(standing, self._terms[rows], codes).items():
+        for slicing, sums in self._add_up(remaining, self._terms[rows], codes).items():
             self._sums[slicing] -= sums
         if self._terms is self._harms.terms:
             self._terms = self._terms.copy()

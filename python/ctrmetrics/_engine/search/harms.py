@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctrmetrics import _kernels
+from ctrmetrics._engine.recipes import mean
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.sample import Sample
 from ctrmetrics._kernels.interface import Array
@@ -13,8 +14,8 @@ from ctrmetrics._kernels.reference.ranking import unpack_placements
 from ctrmetrics._metrics.probability import EPS
 from ctrmetrics.results import Floats
 
-# Few enough that each step's arrays stay in cache.
-_BLOCK = 1 << 14
+# The rows in one step, few enough that its temporary arrays stay in cache.
+_STEP_ROWS = 1 << 14
 
 #: For some rows: an impression's harm, how much more that is for a click, and its chance of one.
 _Parts = Callable[[slice], tuple[Floats, Floats, Floats]]
@@ -23,8 +24,9 @@ _Parts = Callable[[slice], tuple[Floats, Floats, Floats]]
 class Harms(NamedTuple):
     #: The metric that a slice's ``delta`` is a difference in.
     metric: str
-    #: Those of the ``crossed_sums`` kernel, with weights whose mean is 1.
+    #: For ``crossed_sums``, each row's impressions, harm, variance and expected clicks.
     terms: Array
+    #: Scaled so that an impression's mean weight is 1.
     weights: Array | None
     #: Each row's impressions. Those in ``terms`` are float32, which rounds a large count.
     counts: Array | None
@@ -47,7 +49,10 @@ class Harms(NamedTuple):
 def harms_of(
     sample: Sample, request: Request, name: str, ranked_only: Collection[str]
 ) -> Harms | None:
-    """``None`` if there is nothing to go by. A recipe's are the mean of its runs'."""
+    """A model's harms or, for a recipe, the mean of its runs'.
+
+    ``None`` without probabilities, unless there are a baseline and both classes.
+    """
     weights, counts = sample.weights, sample.counts
     if weights is not None:
         weights = weights.astype(np.float64)
@@ -61,7 +66,7 @@ def harms_of(
         return None
 
     terms = np.empty((len(sample.clicks), 4), np.float32)
-    for rows in (slice(start, start + _BLOCK) for start in range(0, len(terms), _BLOCK)):
+    for rows in (slice(start, start + _STEP_ROWS) for start in range(0, len(terms), _STEP_ROWS)):
         harm, effect, chance = parts(rows)
         variance, count = effect**2 * chance * (1 - chance), 1 if counts is None else counts[rows]
         if weights is not None:
@@ -79,13 +84,9 @@ def _probabilities(sample: Sample, request: Request, name: str, rows: slice) -> 
     ]
 
 
-def _mean(columns: list[Floats]) -> Floats:
-    return columns[0] if len(columns) == 1 else np.mean(columns, axis=0)
-
-
 def _residuals(sample: Sample, request: Request, name: str) -> _Parts:
     def parts(rows: slice) -> tuple[Floats, Floats, Floats]:
-        p = _mean(_probabilities(sample, request, name, rows))
+        p = mean(_probabilities(sample, request, name, rows))
         return p - sample.clicks[rows], np.ones(len(p)), p
 
     return parts
@@ -99,7 +100,7 @@ def _losses(sample: Sample, request: Request, name: str) -> _Parts:
         if_click = _log_ratio(old, new)
         if_not = _log_ratio(*([1 - p for p in runs] for runs in (old, new)))
         effect = if_click - if_not
-        return if_not + effect * sample.clicks[rows], effect, (_mean(new) + _mean(old)) / 2
+        return if_not + effect * sample.clicks[rows], effect, (mean(new) + mean(old)) / 2
 
     return parts
 
@@ -108,7 +109,7 @@ def _log_ratio(above: list[Floats], below: list[Floats]) -> Floats:
     above, below = ([np.maximum(p, EPS) for p in runs] for runs in (above, below))
     if len(above) == len(below) == 1:
         return np.asarray(np.log(above[0] / below[0]))
-    return _mean(list(np.log(above))) - _mean(list(np.log(below)))
+    return mean(list(np.log(above))) - mean(list(np.log(below)))
 
 
 def _placements(sample: Sample, request: Request, name: str) -> _Parts:
@@ -120,7 +121,7 @@ def _placements(sample: Sample, request: Request, name: str) -> _Parts:
             kernel(clicks, sample.scores[run], sample.weights, whole, placements=True)
             for run in request.runs[model]
         ]
-        by_row = _mean([np.array(unpack_placements(words)) for _, words, _ in found])
+        by_row = mean([np.array(unpack_placements(words)) for _, words, _ in found])
         return float(np.mean([summaries[0, 0] for summaries, _, _ in found])), by_row
 
     (auc, new), (base_auc, old) = ranked(name), ranked(str(request.baseline))

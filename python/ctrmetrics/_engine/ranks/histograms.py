@@ -1,4 +1,4 @@
-"""Ranks a histogram of scores, by taking the rows of each place for tied ones."""
+"""Ranks a histogram of scores, as if the rows in each bin were tied."""
 
 import sys
 from collections.abc import Iterable
@@ -17,23 +17,27 @@ from ctrmetrics.results import Floats
 _ROUNDING_PER_TERM = 8 * sys.float_info.epsilon
 
 
-class Places(NamedTuple):
-    """Those of some slices. Slice s has the places from ``offsets[s]`` on, with rising scores."""
+class ScoreHistogram(NamedTuple):
+    """The bins of some slices. Those of slice s start at ``offsets[s]``, and their scores rise."""
 
     scores: Floats
-    #: A row for each place: the weight of its non-clicks and of its clicks.
+    #: A row for each bin: the weight of its non-clicks and of its clicks.
     weights: Floats
     #: Whether its rows may have different scores.
     is_range: Array
     offsets: Array
 
 
-def rank_places(parts: Iterable[Places], scale: Scale | None, wanted: Wanted, rows: int) -> Ranking:
-    """If placements are wanted, their words take the place of each part's weights.
+def rank_histograms(
+    parts: Iterable[ScoreHistogram], scale: Scale | None, wanted: Wanted, rows: int
+) -> Ranking:
+    """If placements are wanted, they overwrite each part's weights, to save memory.
 
     ``rows`` is how many went in, which limits the rounding in those weights.
     """
-    rankings, bounds = zip(*(_rank_part(part, scale, wanted, rows) for part in parts), strict=True)
+    rankings, bounds = zip(
+        *(_rank_histogram(part, scale, wanted, rows) for part in parts), strict=True
+    )
     low, high, tie_variance = np.concatenate(bounds, axis=1)
     bins = None
     if rankings[0].bins:
@@ -45,22 +49,26 @@ def rank_places(parts: Iterable[Places], scale: Scale | None, wanted: Wanted, ro
     return Ranking(aucs, precisions, bins, rankings[0].steps, None, (low, high), tie_variance)
 
 
-def _rank_part(
-    places: Places, scale: Scale | None, wanted: Wanted, rows: int
+def _rank_histogram(
+    histogram: ScoreHistogram, scale: Scale | None, wanted: Wanted, rows: int
 ) -> tuple[Ranking, Floats]:
-    weights = places.weights.reshape(-1)
+    weights = histogram.weights.reshape(-1)
     cells = np.flatnonzero(weights)
-    offsets = np.searchsorted(cells, 2 * places.offsets)
+    offsets = np.searchsorted(cells, 2 * histogram.offsets)
     batch = Batch(Clustered(cells % 2 == 1, weights[cells], None, None, offsets), {})
-    ranking, placements = rank_exactly(ModelRows(batch, places.scores[cells // 2], scale), wanted)
+    ranking, placements = rank_exactly(
+        ModelRows(batch, histogram.scores[cells // 2], scale), wanted
+    )
 
     kernels, count = _kernels.active(), len(offsets) - 1
     totals = kernels.survey(batch.rows.clicks, batch.rows.clicks, batch.rows.weights, offsets)
-    mixed = np.flatnonzero(places.is_range & places.weights.all(axis=1))
-    slices = np.searchsorted(places.offsets, mixed, "right") - 1
-    # Each place's pairs count half, and may all be won or all be lost.
-    unsure = (places.weights[mixed] / totals[slices, :2]).prod(axis=1) / 2
-    width, variance = (np.bincount(slices, unsure**power, count).astype(float) for power in (1, 2))
+    mixed = np.flatnonzero(histogram.is_range & histogram.weights.all(axis=1))
+    slices = np.searchsorted(histogram.offsets, mixed, "right") - 1
+    # Each bin's pairs count half, and may all be won or all be lost.
+    half_widths = (histogram.weights[mixed] / totals[slices, :2]).prod(axis=1) / 2
+    width, variance = (
+        np.bincount(slices, half_widths**power, count).astype(float) for power in (1, 2)
+    )
     is_exact = (width == 0) & wanted.is_counted & counted_exactly(ranking.auc, totals)[1]
     terms = 64 + (np.diff(offsets) if wanted.is_counted else rows)
     width += np.where(is_exact, 0, _ROUNDING_PER_TERM * terms)
