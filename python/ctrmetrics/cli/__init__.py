@@ -18,8 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             setattr(sys, stream, open(os.devnull, "r+"))  # noqa: SIM115
     try:
         with needs_extra("cli", "The ctrmetrics command"):
-            from ctrmetrics.cli.group import run
-        return run(arguments)
+            from ctrmetrics.cli.group import run_command
+        return run_command(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
     except MemoryError:

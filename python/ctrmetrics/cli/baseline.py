@@ -6,18 +6,18 @@ from typing import Any
 import click
 
 from ctrmetrics.cli.output import FORMATS
-from ctrmetrics.cli.sources import Reading, reading_options
+from ctrmetrics.cli.sources import ReadOptions, reading_options
 
 # Most ids of a click log are rare, and the estimator's own default of 1 overfits them.
 _DEFAULT_L2 = 10.0
 
 
 @dataclass(frozen=True)
-class Options:
+class BaselineOptions:
     """What the user asked for."""
 
     file: str
-    reading: Reading
+    reading: ReadOptions
     dataset: str
     split: str | None
     test_size: float
@@ -88,7 +88,7 @@ def baseline_command(**given: Any) -> None:
 
     The predictions have the columns row (counted from 0 in FILE), label, group and baseline.
     """
-    options = Options(**given)
+    options = BaselineOptions(**given)
     if options.threshold is not None and options.dataset != "movielens":
         raise click.UsageError("--threshold is for ratings, so it needs --dataset movielens")
     if options.out == "-":
@@ -96,6 +96,6 @@ def baseline_command(**given: Any) -> None:
     if (options.out or "").lower().endswith((".zip", ".xz")):
         raise click.UsageError("--out compresses as .gz, .zst or .bz2, not as .zip or .xz")
 
-    from ctrmetrics.cli.fitting import run
+    from ctrmetrics.cli.fitting import run_baseline
 
-    run(options)
+    run_baseline(options)

@@ -12,7 +12,7 @@ from ctrmetrics.cli.sources import Sources, single, source_options
 
 
 @dataclass(frozen=True)
-class Options:
+class EvalOptions:
     """What the user asked for, with columns as they typed them."""
 
     sources: Sources
@@ -177,7 +177,7 @@ def eval_command(**given: Any) -> int:
 
     The exit status is 0, 1 when a --require fails, 2 for bad input, or 3 for a fault of ours.
     """
-    options = Options(**given)
+    options = EvalOptions(**given)
     if not (options.scores or options.sources.models or options.runs):
         raise click.UsageError("Missing option '--score' or '--model'.")
     if len(dict(options.runs)) < len(options.runs):
@@ -187,6 +187,6 @@ def eval_command(**given: Any) -> int:
     if options.sources.ids and options.streaming:
         raise click.UsageError("--id needs all the rows at once, so not --streaming")
 
-    from ctrmetrics.cli.evaluation import run
+    from ctrmetrics.cli.evaluation import run_eval
 
-    return run(options)
+    return run_eval(options)

@@ -6,14 +6,14 @@ import pyarrow as pa
 from ctrmetrics import evaluate_table, get_num_threads
 from ctrmetrics._tables.stored_files import names_in
 from ctrmetrics._text import printable
-from ctrmetrics.cli.eval import Options
+from ctrmetrics.cli.eval import EvalOptions
 from ctrmetrics.cli.output import check_destination, print_report, replacing
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.cli.sources import name_models, open_files
 from ctrmetrics.cli.status import CONDITION_FAILED, SUCCESS
 
 
-def run(options: Options) -> int:
+def run_eval(options: EvalOptions) -> int:
     """Do what the options ask, and return the exit status."""
     pa.set_cpu_count(get_num_threads())
     roles = [options.label, options.group, options.weight, options.count, options.impressions]

@@ -11,7 +11,7 @@ from pyarrow import csv, parquet
 from ctrmetrics import evaluate, get_num_threads
 from ctrmetrics._kernels import Array
 from ctrmetrics.baseline import LogisticRegression
-from ctrmetrics.cli.baseline import Options
+from ctrmetrics.cli.baseline import BaselineOptions
 from ctrmetrics.cli.output import check_destination, print_report, replacing
 from ctrmetrics.cli.progress import progress_bar
 from ctrmetrics.datasets import Dataset, load_avazu, load_criteo, load_movielens
@@ -29,7 +29,7 @@ _LOADERS: dict[str, Callable[..., Dataset]] = {
 }
 
 
-def run(options: Options) -> None:
+def run_baseline(options: BaselineOptions) -> None:
     """Do what the options ask."""
     pa.set_cpu_count(get_num_threads())
     parts = find_parts(as_paths([options.file]), live_files=options.reading.live_files)

@@ -23,7 +23,7 @@ group.add_command(eval_command)
 group.add_command(baseline_command)
 
 
-def run(arguments: Sequence[str] | None) -> int:
+def run_command(arguments: Sequence[str] | None) -> int:
     """Run a subcommand, which may return an exit status."""
     try:
         with warnings.catch_warnings():

@@ -20,7 +20,7 @@ Decorator = Callable[[Command], Command]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How each file is read. The names are those of `Source`'s options."""
 
     header: bool
@@ -39,7 +39,7 @@ class Sources:
     models: tuple[tuple[str, str], ...]
     ids: tuple[str, ...]
     by_position: bool
-    reading: Reading
+    reading: ReadOptions
 
     def __post_init__(self) -> None:
         others = [path for _, path in self.models] + [self.labels_from] * bool(self.labels_from)
@@ -73,7 +73,7 @@ def single(*names: str, **settings: Any) -> Decorator:
     return click.option(*names, multiple=True, callback=only, **settings)
 
 
-def _gathered(name: str, kind: type, *options: Decorator) -> Decorator:
+def _option_group(name: str, kind: type, *options: Decorator) -> Decorator:
     """Options that reach the command as one argument, a dataclass of their values."""
 
     def decorate(command: Command) -> Command:
@@ -98,9 +98,9 @@ def _models(_context: object, _option: object, given: Sequence[str]) -> tuple[tu
 
 
 # Gives the command the argument ``reading``.
-reading_options = _gathered(
+reading_options = _option_group(
     "reading",
-    Reading,
+    ReadOptions,
     click.option(
         "--no-header",
         "header",
@@ -119,7 +119,7 @@ reading_options = _gathered(
 )
 
 # Gives the command the argument ``sources``.
-source_options = _gathered(
+source_options = _option_group(
     "sources",
     Sources,
     click.argument("files", metavar="FILE...", nargs=-1, required=True),

@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from ctrmetrics.files.arrays import bytes_of, from_bytes, to_numpy
 from ctrmetrics.files.cells import convert, may_be_rounded, tidy
-from ctrmetrics.files.layout import Layout
+from ctrmetrics.files.layout import TextLayout
 from ctrmetrics.files.lines import (
     MAX_LINE_BYTES,
     UNCLOSED,
@@ -58,7 +58,7 @@ _DIGITS = {b"0", b"1", b"-1", b""}
 class BlockParser:
     """Parses blocks of one file. Lines count from 0 within the block."""
 
-    def __init__(self, layout: Layout, selection: Selection, decimal: str | None) -> None:
+    def __init__(self, layout: TextLayout, selection: Selection, decimal: str | None) -> None:
         self._separator = layout.separator
         self._names = layout.names
         self._selection = selection

@@ -25,7 +25,7 @@ from ctrmetrics.files.arrays import (
     plain,
     to_numpy,
 )
-from ctrmetrics.files.ids import EXACT_INTEGERS, as_ids, compact, is_uuid, uuid_text
+from ctrmetrics.files.ids import EXACT_INTEGERS, canonical_ids, compact, is_uuid, uuid_text
 from ctrmetrics.files.locations import BadCell, shown
 from ctrmetrics.files.splitting import PADDING
 
@@ -151,7 +151,7 @@ def _categorical(values: pa.Array, column: Column, decimal: str, delimited: bool
         spelled = NULL_WORDS if delimited and column.kind == "id" else ()
         values = null_where_in(plain(values), BLANKS + spelled)
     if column.kind == "id":
-        values = as_ids(values, decimal)
+        values = canonical_ids(values, decimal)
     return compact(values) if isinstance(column, JoinKey) else values
 
 

@@ -11,7 +11,7 @@ from ctrmetrics.files.common_type import end_to_end
 from ctrmetrics.files.join import match_rows, reordered
 from ctrmetrics.files.locations import FileError, Place, Rows, shown, side_by_side
 from ctrmetrics.files.names import describe, named
-from ctrmetrics.files.position import Request, by_position
+from ctrmetrics.files.position import SourceColumns, by_position
 from ctrmetrics.files.source import Columns, Progress, Source
 from ctrmetrics.files.storage import total_size
 
@@ -19,7 +19,7 @@ from ctrmetrics.files.storage import total_size
 LABELS = "labels"
 
 # For each side, what to read from it.
-Shares = dict[str, dict[str, Column]]
+ColumnsBySide = dict[str, dict[str, Column]]
 
 
 class Combined(ABC):
@@ -114,7 +114,7 @@ class Combined(ABC):
         progress : callable, optional
             Called with each further number of bytes that has been read.
         """
-        shares = self._share_out(columns)
+        shares = self._columns_by_side(columns)
         joined = {side: shares.pop(side) for side in self._joined if side in shares}
         keys = self._join_keys(self._first) if joined else {}
         shares[self._first] |= keys
@@ -147,7 +147,7 @@ class Combined(ABC):
         """
         if self._joined:
             raise ValueError("a join by id needs all the rows at once, so it cannot be streamed")
-        batches = self._paired(self._share_out(columns), progress, False)
+        batches = self._paired(self._columns_by_side(columns), progress, False)
         return (side_by_side(dict.fromkeys(columns, batch)) for batch in batches)
 
     @abstractmethod
@@ -168,16 +168,19 @@ class Combined(ABC):
     def _join_keys(self, side: str) -> dict[str, Column]:
         return {f"\0id {number}": JoinKey(at, "id") for number, at in enumerate(self._ids[side])}
 
-    def _share_out(self, columns: Columns) -> Shares:
+    def _columns_by_side(self, columns: Columns) -> ColumnsBySide:
         """What to read from the first side, and from each other that is asked for anything."""
-        shares: Shares = {side: {} for side in self._sources}
+        shares: ColumnsBySide = {side: {} for side in self._sources}
         for key, column in columns.items():
             side, position = self._columns[self.find(column.name) - 1]
             shares[side][key] = replace(column, name=position)
         return {side: share for side, share in shares.items() if share or side == self._first}
 
-    def _paired(self, shares: Shares, progress: Progress | None, whole: bool) -> Iterator[Rows]:
+    def _paired(
+        self, shares: ColumnsBySide, progress: Progress | None, whole: bool
+    ) -> Iterator[Rows]:
         requests = [
-            Request(self._sources[side], share, side == LABELS) for side, share in shares.items()
+            SourceColumns(self._sources[side], share, side == LABELS)
+            for side, share in shares.items()
         ]
         return by_position(requests, progress, whole=whole, checked=self._checks_order)

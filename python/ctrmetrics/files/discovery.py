@@ -16,7 +16,7 @@ _WILDCARD = re.compile(r"[*?[]")
 _BOOKKEEPING = re.compile(r"^\.|^_[^=]*$|(\._COPYING_|\.(csv|txt)\.metadata|_\$folder\$)$")
 
 # What may lie among data files without being one of them.
-_STRAYS = {
+_NOT_DATA = {
     "a backup or an unfinished copy": re.compile(
         r"^(~\$|#.*#$)|(~|\.(bak|old|orig|tmp|partial|crdownload|filepart)|\.[a-z]+\.part)$", re.I
     ),
@@ -90,7 +90,7 @@ def _files_of(path: AnyPath) -> tuple[set[AnyPath], set[AnyPath]]:
     named = matches - folders
     if not named and not in_folders:
         raise FileError(Place(str(path)), "holds no data files")
-    _refuse_strays(named | in_folders)
+    _refuse_non_data(named | in_folders)
     return named, in_folders
 
 
@@ -128,10 +128,10 @@ def _files_under(folder: AnyPath) -> Iterator[AnyPath]:
         yield from _files_under(each) if each.is_dir() else [each]
 
 
-def _refuse_strays(files: set[AnyPath]) -> None:
+def _refuse_non_data(files: set[AnyPath]) -> None:
     """Among the files of one folder or pattern, refuse what would make some rows count twice."""
     way_out = "move it away, or name the files to read, as with a pattern such as '*.csv'"
-    for kind, pattern in _STRAYS.items():
+    for kind, pattern in _NOT_DATA.items():
         strays = [str(file) for file in files if pattern.search(file.name)]
         if 0 < len(strays) < len(files):
             raise FileError(Place(min(strays)), f"is {kind}, among data files; {way_out}")

@@ -37,7 +37,7 @@ _AS_A_FLOAT = (
 )
 
 
-def as_ids(values: pa.Array, decimal: str) -> pa.Array:
+def canonical_ids(values: pa.Array, decimal: str) -> pa.Array:
     """Plain values as ids: whole numbers lose their fraction, and NaN is a null."""
     if types.is_floating(values.type):
         return _from_floats(values)
@@ -161,10 +161,10 @@ def _lacks_digits(cells: pa.Array) -> NDArray[np.bool_]:
 
     parts = pc.extract_regex(cells, r"(?:[.,](?P<fraction>[0-9]+))?(?P<e>[eE])\+(?P<power>[0-9]+)")
     fraction, letter, power = parts.flatten()
-    places, power, length = (
+    decimals, power, length = (
         to_numpy(each.cast(pa.int64()).fill_null(scalar(0)), np.int64)
         for each in (pc.binary_length(fraction), power, pc.binary_length(cells))
     )
     is_lower = to_numpy(pc.ascii_is_lower(letter).cast(pa.uint8()), np.bool_)
-    is_from_r = is_lower & (places <= 2) & (length <= power)
-    return np.asarray((places < power) & ~is_from_r)
+    is_from_r = is_lower & (decimals <= 2) & (length <= power)
+    return np.asarray((decimals < power) & ~is_from_r)

@@ -22,7 +22,7 @@ _TELLING_ROWS = 3
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How a text file is laid out.
 
     Attributes
@@ -34,7 +34,7 @@ class Layout:
         The byte and the line, both from 0, at which the data begin.
     sample : tuple
         The cells of the first rows of data.
-    rivals : tuple of Layout
+    rivals : tuple of TextLayout
         Without a header, the other ways in which those rows make a table with numbers.
     """
 
@@ -43,16 +43,16 @@ class Layout:
     start: int
     line: int
     sample: tuple[list[bytes], ...]
-    rivals: tuple["Layout", ...] = ()
+    rivals: tuple["TextLayout", ...] = ()
 
 
-class _Row(NamedTuple):
+class _TextRow(NamedTuple):
     line: int
     start: int
     cells: list[bytes]
 
 
-def find_layout(text: bytes, options: TextOptions) -> Layout:
+def find_layout(text: bytes, options: TextOptions) -> TextLayout:
     """The layout that best explains these whole lines from the start of a file.
 
     A row that holds expected names is taken for the header before any other. Only lines above a
@@ -62,11 +62,11 @@ def find_layout(text: bytes, options: TextOptions) -> Layout:
         folded(name) for name in options.expect if not is_value(name.encode(errors="replace"))
     }
     separators = [options.separator] if options.separator else SEPARATORS
-    readings = {each: _Reading(text, each, wanted, options.header) for each in separators}
+    trials = {each: _SeparatorTrial(text, each, wanted, options.header) for each in separators}
     # Tabs that make a table are its separators, whatever spaces and gaps its cells hold.
-    if (tabs := readings.get(b"\t")) and tabs.width > 1 and tabs.is_table():
-        readings.pop(SPACES, None)
-    best, *others = sorted(readings.values(), key=_Reading.fit, reverse=True)
+    if (tabs := trials.get(b"\t")) and tabs.width > 1 and tabs.is_table():
+        trials.pop(SPACES, None)
+    best, *others = sorted(trials.values(), key=_SeparatorTrial.fit, reverse=True)
     if best.header:
         return best.layout()
     likely = [best, *(each for each in others if each.is_table() and not each.header)]
@@ -84,17 +84,17 @@ def may_be_names(rows: Sequence[list[bytes]]) -> bool:
     return any(first.isdigit() and all(map(is_fraction, rest)) for first, *rest in columns)
 
 
-class _Reading:
+class _SeparatorTrial:
     """The start of a file as it reads with one separator."""
 
     def __init__(self, text: bytes, separator: bytes, wanted: set[str], header: bool) -> None:
         self.text = text
         self.separator = separator
         self.wanted = wanted
-        self.rows: list[_Row] = []
+        self.rows: list[_TextRow] = []
         with suppress(OpenQuote):
             for line, start, cells in islice(split_rows(text, separator), SAMPLE_ROWS):
-                self.rows.append(_Row(line, start, [cell.strip() for cell in cells]))
+                self.rows.append(_TextRow(line, start, [cell.strip() for cell in cells]))
 
         tables = [row.cells for row in self.rows if not self._is_marked(row)]
         tables = tables or [row.cells for row in self.rows]
@@ -135,7 +135,7 @@ class _Reading:
             self.width > 1,
         )
 
-    def layout(self) -> Layout:
+    def layout(self) -> TextLayout:
         if self.header:
             skipped = self.rows.index(self.header) + 1
             names = self._names(self.header)
@@ -151,9 +151,9 @@ class _Reading:
             start = last.start + sum(map(len, self.text[last.start :].splitlines(True)[:lines]))
         sample = tuple(row.cells for row in self.rows[skipped:] if len(row.cells) == len(names))
         decoded = tuple(name.decode() for name in names)
-        return Layout(self.separator, decoded, start, line, sample)
+        return TextLayout(self.separator, decoded, start, line, sample)
 
-    def _find_header(self) -> _Row | None:
+    def _find_header(self) -> _TextRow | None:
         if self.rows and _is_numbering(self.rows[0].cells):
             return self.rows[0]
         candidates = []
@@ -164,34 +164,34 @@ class _Reading:
                 candidates.append(row)
         return max(candidates, key=self._rank, default=None)
 
-    def _rank(self, row: _Row) -> tuple[int, bool, int]:
+    def _rank(self, row: _TextRow) -> tuple[int, bool, int]:
         # Where all is text, any row of data might be fuller than the header.
         filled = sum(map(bool, row.cells)) if self.numeric else 0
         return self._matches(row), not self._is_marked(row), filled
 
-    def _matches(self, row: _Row) -> int:
+    def _matches(self, row: _TextRow) -> int:
         return len(
             self.wanted & {folded(name.decode(errors="replace")) for name in self._names(row)}
         )
 
-    def _is_named_header(self, row: _Row) -> bool:
+    def _is_named_header(self, row: _TextRow) -> bool:
         return bool(self.numeric and self._matches(row) and self._is_words(row))
 
-    def _is_marked(self, row: _Row) -> bool:
+    def _is_marked(self, row: _TextRow) -> bool:
         """Whether the line starts as a comment does, with no quote before the ``#``."""
         line = self.text[row.start : row.start + 256].lstrip()
         return line.startswith(b"#") and (row.cells[0] == b"#" or row.cells[0].startswith(b"# "))
 
-    def _is_comment(self, row: _Row) -> bool:
+    def _is_comment(self, row: _TextRow) -> bool:
         return self._is_marked(row) and not self._is_data(row)
 
-    def _is_data(self, row: _Row) -> bool:
+    def _is_data(self, row: _TextRow) -> bool:
         if len(row.cells) != self.width or not self.numeric:
             return False
         cells = [row.cells[index] for index in self.numeric]
         return any(map(is_value, cells)) and not any(map(is_word, cells))
 
-    def _is_words(self, row: _Row) -> bool:
+    def _is_words(self, row: _TextRow) -> bool:
         """Whether the row has words where the others have numbers."""
         names = self._names(row)
         if len(names) != self.width:
@@ -199,7 +199,7 @@ class _Reading:
         cells = [names[index] for index in self.numeric] or names
         return any(map(is_word, cells)) and not any(map(is_value, cells))
 
-    def _names(self, row: _Row) -> list[bytes]:
+    def _names(self, row: _TextRow) -> list[bytes]:
         """The row as a header, without numpy's leading ``#`` or a spreadsheet's empty columns."""
         names = list(row.cells)
         if len(names) == self.width - 1 and self._has_row_names:

@@ -22,7 +22,7 @@ _BATCH_BYTES = 1 << 25
 
 
 @dataclass(frozen=True)
-class _Column:
+class _StoredColumn:
     """A column of the array in a file or an archive's ``member``.
 
     Its rows lie ``stride`` bytes apart, from ``start`` on, each ``within`` bytes into its stride.
@@ -55,7 +55,7 @@ class NumpyFile(ColumnarFile):
         self._columns = [each for member in sizes for each in self._list(member, sizes[member])]
         self._use(pa.schema([(each.name, _arrow_type(each.dtype)) for each in self._columns]))
 
-    def _list(self, member: str | None, size: int) -> list[_Column]:
+    def _list(self, member: str | None, size: int) -> list[_StoredColumn]:
         where = Place(self.stream.name)
         with self._open(member) as file:
             try:
@@ -75,7 +75,7 @@ class NumpyFile(ColumnarFile):
         if dtype.fields and width == 1 and not dtype.hasobject:
             prefix = f"{name}." if name else ""
             return [
-                _Column(prefix + field, member, layout[0], rows, start, item, layout[1])
+                _StoredColumn(prefix + field, member, layout[0], rows, start, item, layout[1])
                 for field, layout in dtype.fields.items()
             ]
         if width > 1 and max(shape[1:]) < width:
@@ -84,9 +84,9 @@ class NumpyFile(ColumnarFile):
             raise FileError(where, f"has the shape {shape}, which is not rows and columns")
         names = [f"{name}[{at}]" if name and width > 1 else name for at in range(width)]
         return [
-            _Column(each, member, dtype, rows, start + at * rows * item, item)
+            _StoredColumn(each, member, dtype, rows, start + at * rows * item, item)
             if by_columns
-            else _Column(each, member, dtype, rows, start, width * item, at * item)
+            else _StoredColumn(each, member, dtype, rows, start, width * item, at * item)
             for at, each in enumerate(names)
         ]
 
@@ -130,13 +130,13 @@ class NumpyFile(ColumnarFile):
                 yield {at: _next_rows(files[at], each, rows) for at, each in columns.items()}
 
 
-def _is_plain(column: _Column) -> bool:
+def _is_plain(column: _StoredColumn) -> bool:
     return (
         column.dtype.kind in "iuf" and column.stride == column.dtype.itemsize and not column.member
     )
 
 
-def _next_rows(file: Any, column: _Column, rows: int) -> pa.Array:
+def _next_rows(file: Any, column: _StoredColumn, rows: int) -> pa.Array:
     stored = np.empty(rows * column.stride, np.uint8)
     if file.readinto(stored) != len(stored):
         raise EOFError("the array ends early")

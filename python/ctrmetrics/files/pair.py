@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctrmetrics.files.combined import LABELS, Combined, Shares
+from ctrmetrics.files.combined import LABELS, ColumnsBySide, Combined
 from ctrmetrics.files.position import doubt_of_order, shared_ids
 from ctrmetrics.files.source import Columns, Source
 
@@ -64,6 +64,6 @@ class Pair(Combined):
             raise self._ambiguous(holders, column)
         return holders[0]
 
-    def _share_out(self, columns: Columns) -> Shares:
+    def _columns_by_side(self, columns: Columns) -> ColumnsBySide:
         """Both sources are read, so that the rows of each are checked against the other's."""
-        return {side: {} for side in self._sources} | super()._share_out(columns)
+        return {side: {} for side in self._sources} | super()._columns_by_side(columns)

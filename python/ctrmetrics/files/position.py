@@ -15,7 +15,7 @@ from ctrmetrics.files.reader import UNNAMED_INDEX
 from ctrmetrics.files.source import Columns, Progress, Source
 
 
-class Request(NamedTuple):
+class SourceColumns(NamedTuple):
     """What to read from a source. The columns are given by position."""
 
     source: Source
@@ -27,7 +27,7 @@ class Request(NamedTuple):
         return {column.kind for column in self.columns.values() if column.name == position}
 
 
-class _Held(NamedTuple):
+class _NamedColumn(NamedTuple):
     name: str
     position: int
     is_id: bool
@@ -37,12 +37,12 @@ class _Shared(NamedTuple):
     """One request's column of a name that another's source has too, and how to read it."""
 
     request: int
-    held: _Held
+    held: _NamedColumn
     column: Column
 
 
 def by_position(
-    requests: Sequence[Request], progress: Progress | None, *, whole: bool, checked: bool
+    requests: Sequence[SourceColumns], progress: Progress | None, *, whole: bool, checked: bool
 ) -> Iterator[Rows]:
     """Batches of all the requested columns. If ``checked``, a wrong order is refused."""
     wanted = [dict(request.columns) for request in requests]
@@ -86,21 +86,23 @@ def doubt_of_order(labels: Source, predictions: Source) -> str | None:
     return None
 
 
-def _by_name(source: Source) -> dict[str, _Held]:
+def _by_name(source: Source) -> dict[str, _NamedColumn]:
     """The columns that a name tells apart, under their folded names."""
     index = source.index_position()
     is_unnamed = bool(source.row_index and source.row_index.name == UNNAMED_INDEX)
     counts = Counter(map(folded, source.names))
-    held = {UNNAMED_INDEX: _Held(UNNAMED_INDEX, index, False)} if index and is_unnamed else {}
+    held = (
+        {UNNAMED_INDEX: _NamedColumn(UNNAMED_INDEX, index, False)} if index and is_unnamed else {}
+    )
     for position, name in enumerate(source.names, 1):
         if name and counts[folded(name)] == 1 and not (position == index and is_unnamed):
-            held[folded(name)] = _Held(name, position, is_id_like(name))
+            held[folded(name)] = _NamedColumn(name, position, is_id_like(name))
     return held
 
 
-def _shared_columns(requests: Sequence[Request]) -> Iterator[list[_Shared]]:
+def _shared_columns(requests: Sequence[SourceColumns]) -> Iterator[list[_Shared]]:
     """For each name that several sources have, those of their columns that can show an order."""
-    holders: dict[str, dict[int, _Held]] = defaultdict(dict)
+    holders: dict[str, dict[int, _NamedColumn]] = defaultdict(dict)
     for number, (source, *_) in enumerate(requests if len(requests) > 1 else ()):
         for key, held in _by_name(source).items():
             holders[key][number] = held

@@ -1,7 +1,7 @@
 """Chooses among the ways to split a file without a header, by what its columns are wanted as."""
 
 from ctrmetrics.files.cells import label_of
-from ctrmetrics.files.layout import Layout
+from ctrmetrics.files.layout import TextLayout
 from ctrmetrics.files.locations import FileError, Place, shown
 from ctrmetrics.files.reader import Selected, Selection
 from ctrmetrics.files.spelling import is_value
@@ -14,7 +14,7 @@ _SEPARATOR_NAMES = {b",": "commas", b"\t": "tabs", b";": "semicolons", SPACES: "
 _Value = float | bytes | None
 
 
-def settle(layout: Layout, selection: Selection, file: str) -> Layout:
+def settle(layout: TextLayout, selection: Selection, file: str) -> TextLayout:
     """The one of a layout and its rivals in which the selected cells suit their kinds.
 
     If they do in two, and differ, the file is refused. If in none, reading will find the fault.
@@ -35,7 +35,7 @@ def settle(layout: Layout, selection: Selection, file: str) -> Layout:
     return chosen
 
 
-def _values(layout: Layout, selection: Selection) -> list[list[_Value] | None]:
+def _values(layout: TextLayout, selection: Selection) -> list[list[_Value] | None]:
     """The selected values of each sampled row, or ``None`` for a row where one is not valid."""
     rows = ([_value(row, each) for each in selection.values()] for row in layout.sample)
     return [None if None in values else values for values in rows] or [None]
@@ -53,7 +53,7 @@ def _value(row: list[bytes], selected: Selected) -> _Value:
     return float(cell.replace(b",", b".")) if is_number else None
 
 
-def _described(layout: Layout, row: int) -> str:
+def _described(layout: TextLayout, row: int) -> str:
     cells = shown([cell.decode(errors="replace") for cell in layout.sample[row]])
     if len(layout.names) == 1:
         return f"{cells} in one column"

@@ -42,41 +42,41 @@ def number(
     if not math.isfinite(value):
         return f"{value:{sign}}"
     if stderr and math.isfinite(stderr):
-        places = math.ceil(-math.log10(stderr) - math.log10(_LAST_DIGIT))
+        decimals = math.ceil(-math.log10(stderr) - math.log10(_LAST_DIGIT))
     else:
-        places = _places(value, significant)
-    tiny = places > _MOST_DIGITS and 0 < abs(value) < 10**-_SIGNIFICANT
+        decimals = _decimals(value, significant)
+    tiny = decimals > _MOST_DIGITS and 0 < abs(value) < 10**-_SIGNIFICANT
     if tiny or abs(value) >= 10**_MOST_DIGITS:
         return f"{value:{sign}.1e}{unit}"
-    return f"{value or 0.0:{sign},.{min(max(places, 0), _MOST_DIGITS)}f}{unit}"
+    return f"{value or 0.0:{sign},.{min(max(decimals, 0), _MOST_DIGITS)}f}{unit}"
 
 
-def _places(value: float, significant: int) -> int:
+def _decimals(value: float, significant: int) -> int:
     return significant - 1 - math.floor(math.log10(abs(value))) if value else 0
 
 
 def estimate(
     value: float | None,
-    spread: Interval | Difference | None,
+    result: Interval | Difference | None,
     *,
     signed: bool = False,
     unit: str = "",
 ) -> str:
-    """``value``, with the digits that ``spread`` supports if there is one."""
-    noise = spread.stderr if spread else None
-    if spread and noise and spread.low is not None and spread.high is not None:
-        width = spread.high - spread.low
+    """``value``, with the digits that ``result`` supports if there is one."""
+    noise = result.stderr if result else None
+    if result and noise and result.low is not None and result.high is not None:
+        width = result.high - result.low
         noise = max(noise, width / _WIDEST) if math.isfinite(width) else noise
     return number(value, noise, signed=signed, unit=unit)
 
 
-def interval(spread: Interval | Difference | None, *, signed: bool = False, unit: str = "") -> str:
-    if spread is None or spread.low is None or spread.high is None:
+def interval(result: Interval | Difference | None, *, signed: bool = False, unit: str = "") -> str:
+    if result is None or result.low is None or result.high is None:
         return EMPTY
-    if math.isinf(spread.low) and math.isinf(spread.high):
+    if math.isinf(result.low) and math.isinf(result.high):
         return "unbounded"
-    ends = (spread.low, spread.high)
-    return " to ".join(estimate(end, spread, signed=signed, unit=unit) for end in ends)
+    ends = (result.low, result.high)
+    return " to ".join(estimate(end, result, signed=signed, unit=unit) for end in ends)
 
 
 def bounds(certain: tuple[float, float] | None) -> tuple[str, str]:
@@ -92,7 +92,7 @@ def span(low: float, high: float) -> str:
     """A range of values. One that is narrow for its size, as of epoch seconds, gets more digits."""
     size, significant = max(abs(low), abs(high)), _SPAN_DIGITS
     if 0 < high - low < math.inf:
-        significant = max(significant, _places(high - low, 3) - _places(size, 0))
+        significant = max(significant, _decimals(high - low, 3) - _decimals(size, 0))
     ends = (
         f"{end}" if isinstance(end, int) and size < 2**53 else f"{end:.{significant}g}"
         for end in (low, high)
@@ -126,8 +126,8 @@ def percent(share: float | None) -> str:
 
 def confidence(level: float) -> str:
     """A level that was raised for a family of tests shows two digits of what it leaves."""
-    places = max(_places(100 * (1 - level), 2), 2 if round(level, 4) == level else 0)
-    return f"{round(100 * level, places):.12g}% interval"
+    decimals = max(_decimals(100 * (1 - level), 2), 2 if round(level, 4) == level else 0)
+    return f"{round(100 * level, decimals):.12g}% interval"
 
 
 def multiple(times: float) -> str:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 SCHEMA_VERSION = 2
 
 _SIZES = ("rows", "weight", "positives", "ctr", "effective_groups")
-_SPREAD = ("stderr", "low", "high")
-_TEST = (*_SPREAD, "p_value", "verdict", "level", "detectable")
+_INTERVAL = ("stderr", "low", "high")
+_TEST = (*_INTERVAL, "p_value", "verdict", "level", "detectable")
 
 
 def to_dict(report: Report) -> dict[str, Any]:
@@ -104,7 +104,7 @@ def _records(
             if report.runs:
                 record[metric.key("spread")] = own.get(metric.key("spread"))
             if metric.has_noise:
-                record |= _parts(metric.name, own.get(metric.key("interval")), _SPREAD)
+                record |= _parts(metric.name, own.get(metric.key("interval")), _INTERVAL)
             if "auc" in metric.statistic.ranks:
                 bounds = own.get(metric.key("bounds")) or (None, None)
                 record |= zip(map(metric.key, ("at_least", "at_most")), bounds, strict=True)
@@ -113,7 +113,9 @@ def _records(
             if metric.margin:
                 record |= _estimate(metric.key("delta"), pair.get(metric.name), "delta", _TEST)
             if metric.rela_impr:
-                record |= _estimate(metric.rela_impr, pair.get(metric.rela_impr), "value", _SPREAD)
+                record |= _estimate(
+                    metric.rela_impr, pair.get(metric.rela_impr), "value", _INTERVAL
+                )
         notes = dict.fromkeys((*report.notes, *own.notes, *pair.notes))
         yield record | {
             "concerns": "; ".join(report.concerns.get(name, ())),

@@ -159,10 +159,10 @@ def _change(title: str, difference: Difference, level: float) -> str:
     if difference.verdict is None:
         return f"{change}, but the noise is not known."
     noise = "within the noise" if difference.verdict == "inconclusive" else "more than noise"
-    spread = (
+    interval = (
         f"{digits.confidence(difference.level or level)} {digits.interval(difference, signed=True)}"
     )
-    return f"{change}, which is {noise} ({spread})."
+    return f"{change}, which is {noise} ({interval})."
 
 
 def _detectable(found: dict[Metric, Difference]) -> str:
@@ -283,8 +283,8 @@ def _uncompared(report: Report, overviews: Overviews) -> Finding:
 
 
 def _certainty(metrics: Metrics, metric: Metric, level: float) -> str:
-    if (spread := digits.interval(metrics.get(metric.key("interval")))) != digits.EMPTY:
-        return f"The {digits.confidence(level)} is {spread}."
+    if (interval := digits.interval(metrics.get(metric.key("interval")))) != digits.EMPTY:
+        return f"The {digits.confidence(level)} is {interval}."
     if bounds := metrics.get(metric.key("bounds")):
         return f"The exact {metric.title} of these rows is {_certainly(bounds)}."
     return ""

@@ -7,7 +7,7 @@ from ctrmetrics.report.table import Table
 from ctrmetrics.results import Difference
 
 # One tiny slice has an interval that would flatten all the others, so the axis ends at this many
-# times the median interval's reach from 0. A line that goes further ends in an arrow.
+# times the median interval's furthest end. A line that goes further ends in an arrow.
 _FURTHEST = 4
 # A difference with a clear verdict is always in view, with this much to spare for its interval.
 _BEYOND_CLEAR = 1.5
@@ -39,13 +39,13 @@ def _ends(difference: Difference) -> tuple[float, float]:
 class _Axis:
     def __init__(self, differences: list[Difference]) -> None:
         ends = [_ends(difference) for difference in differences]
-        reaches = [max(-low, high) for low, high in ends if low or high] or [1.0]
+        extents = [max(-low, high) for low, high in ends if low or high] or [1.0]
         clear = (abs(each.delta) for each in differences if each.verdict in ("better", "worse"))
-        limit = max(_FURTHEST * median(reaches), _BEYOND_CLEAR * max(clear, default=0))
-        # Some room on both sides of 0, so that it never passes for the edge of the plot.
-        room = min(limit, max(reaches)) / 4
-        self.low = max(min(-room, *(low for low, _ in ends)), -limit)
-        self.high = min(max(room, *(high for _, high in ends)), limit)
+        limit = max(_FURTHEST * median(extents), _BEYOND_CLEAR * max(clear, default=0))
+        # Some space on both sides of 0, so that it never passes for the edge of the plot.
+        padding = min(limit, max(extents)) / 4
+        self.low = max(min(-padding, *(low for low, _ in ends)), -limit)
+        self.high = min(max(padding, *(high for _, high in ends)), limit)
 
     def position(self, value: float) -> str:
         share = min(max((value - self.low) / (self.high - self.low), 0), 1)

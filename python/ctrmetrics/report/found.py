@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
 from ctrmetrics.report.overview import NAMED_SLICES, found_name
-from ctrmetrics.report.table import Cell, Column, Row, Table, note
+from ctrmetrics.report.table import Cell, Row, Table, TableColumn, note
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
@@ -38,11 +38,11 @@ def found_tables(report: Report) -> list[Table]:
         if not (found := [each for each in report.found if each.model == name]):
             continue
         columns = [
-            Column("slice", "words"),
-            Column("rows", "count"),
-            Column(_DELTAS[found[0].metric]),
-            Column("p", "count", minor=1),
-            Column("share of the harm", "count"),
+            TableColumn("slice", "words"),
+            TableColumn("rows", "count"),
+            TableColumn(_DELTAS[found[0].metric]),
+            TableColumn("p", "count", minor=1),
+            TableColumn("share of the harm", "count"),
         ]
         rows = [
             Row(

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from ctrmetrics.report import forest
 from ctrmetrics.report.digits import EMPTY
 from ctrmetrics.report.outline import Outline
-from ctrmetrics.report.table import Cell, Column, Table
+from ctrmetrics.report.table import Cell, Table, TableColumn
 
 _MINUS = "\N{MINUS SIGN}"
 # Without these classes, a notebook typesets a name such as $x$ as a formula.
@@ -61,13 +61,13 @@ def _section(table: Table) -> Element:
     return element
 
 
-def _add_cell(line: Element, column: Column, cell: Cell) -> None:
+def _add_cell(line: Element, column: TableColumn, cell: Cell) -> None:
     # A true minus is as wide as a plus, which keeps the points in line.
     text = cell.text.replace("-", _MINUS) if column.kind == "number" else cell.text
     _add(line, "td", text, *_classes(column), "empty" if text == EMPTY else cell.verdict)
 
 
-def _classes(column: Column) -> list[str]:
+def _classes(column: TableColumn) -> list[str]:
     return [column.kind, "minor"] if column.minor else [column.kind]
 
 

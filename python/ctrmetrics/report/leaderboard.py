@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
-from ctrmetrics.report.notes import by_reason, comparison_notes
-from ctrmetrics.report.table import Cell, Column, Row, Table, note
+from ctrmetrics.report.notes import adjusted_for_models, by_reason, comparison_notes
+from ctrmetrics.report.table import Cell, Row, Table, TableColumn, note
 from ctrmetrics.report.verdicts import differences, overall_verdict, standings, verdict_words
 from ctrmetrics.results import Comparison, Difference
 
@@ -26,14 +26,14 @@ def leaderboard(report: Report) -> Table:
     levels = (each.level for own in compared.values() for each in own.values())
     level = next(filter(None, levels), report.level)
     columns = [
-        Column("model", "words"),
-        Column(first.title),
-        Column("difference"),
-        Column(digits.confidence(level)),
-        Column("p", "count", minor=2),
-        Column("RelaImpr", minor=3),
-        *(Column(f"{each.title} difference", minor=1) for each in others),
-        Column("verdict", "words"),
+        TableColumn("model", "words"),
+        TableColumn(first.title),
+        TableColumn("difference"),
+        TableColumn(digits.confidence(level)),
+        TableColumn("p", "count", minor=2),
+        TableColumn("RelaImpr", minor=3),
+        *(TableColumn(f"{each.title} difference", minor=1) for each in others),
+        TableColumn("verdict", "words"),
     ]
     rows = []
     for name in dict.fromkeys([*ranked, *report.models]):
@@ -56,9 +56,6 @@ def leaderboard(report: Report) -> Table:
 
     subjects = by_reason({label(name): comparison_notes(report, name) for name in compared})
     notes = [note(f"{', '.join(names)}: {text}") for text, names in subjects.items()]
-    if level != report.level:
-        notes.append(
-            f"Verdicts, p-values and intervals are adjusted for testing {len(compared)} models."
-        )
+    notes += adjusted_for_models(report, level)
     title = f"Leaderboard, against {label(report.baseline)}"
     return Table(title, columns, rows, notes).without_empty_columns()

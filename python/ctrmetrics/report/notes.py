@@ -35,6 +35,14 @@ def comparison_notes(report: Report, name: str) -> list[Note]:
     return [text for text in reasons(report.comparisons[name]) if cause(text) not in said]
 
 
+def adjusted_for_models(report: Report, level: float) -> list[str]:
+    """A note, if testing several models has raised the ``level`` of each test."""
+    if level == report.level:
+        return []
+    models = len(report.comparisons)
+    return [f"Verdicts, p-values and intervals are adjusted for testing {models} models."]
+
+
 def by_reason(notes: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     """Turn the notes of each subject into the subjects of each note."""
     subjects: dict[str, list[str]] = {}

@@ -13,10 +13,10 @@ from ctrmetrics.report.calibration import field_rows
 from ctrmetrics.report.findings import Finding, findings
 from ctrmetrics.report.found import found_tables
 from ctrmetrics.report.leaderboard import leaderboard
-from ctrmetrics.report.notes import comparison_notes, model_notes
+from ctrmetrics.report.notes import adjusted_for_models, comparison_notes, model_notes
 from ctrmetrics.report.overview import overview
 from ctrmetrics.report.slices import MOST_TABLES, slice_tables
-from ctrmetrics.report.table import Cell, Column, Row, Table, note, row
+from ctrmetrics.report.table import Cell, Row, Table, TableColumn, note, row
 from ctrmetrics.report.timeline import Timeline, sparklines, timelines
 from ctrmetrics.report.verdicts import differences, has_leaderboard, metrics_of, model_in_focus
 from ctrmetrics.results import Metrics
@@ -86,29 +86,27 @@ def _comparison_table(report: Report, name: str) -> Table:
     compared = differences(report, pair)
     level = next(filter(None, (each.level for each in compared.values())), report.level)
     columns = [
-        Column("metric", "words"),
-        Column(label(report.baseline), minor=2),
-        Column(label(name), minor=2),
-        Column("difference"),
-        Column(digits.confidence(level)),
-        Column("p", minor=1),
-        Column("verdict", "words"),
+        TableColumn("metric", "words"),
+        TableColumn(label(report.baseline), minor=2),
+        TableColumn(label(name), minor=2),
+        TableColumn("difference"),
+        TableColumn(digits.confidence(level)),
+        TableColumn("p", minor=1),
+        TableColumn("verdict", "words"),
     ]
     rows = []
     for metric, found in compared.items():
         delta = digits.estimate(found.delta, found, signed=True)
-        spread, p = digits.interval(found, signed=True), digits.p_value(found.p_value)
+        interval, p = digits.interval(found, signed=True), digits.p_value(found.p_value)
         verdict = Cell(found.verdict or digits.EMPTY, found.verdict)
         values = (digits.estimate(value, found) for value in (found.base, found.model))
-        rows.append(Row([*map(Cell, (metric.title, *values, delta, spread, p)), verdict]))
+        rows.append(Row([*map(Cell, (metric.title, *values, delta, interval, p)), verdict]))
         if gain := metric.rela_impr and pair.get(metric.rela_impr):
             delta = digits.estimate(gain.value, gain, signed=True, unit="%")
-            spread = digits.interval(gain, signed=True, unit="%")
-            rows.append(row("RelaImpr", "", "", delta, spread, "", "", detail=True))
+            interval = digits.interval(gain, signed=True, unit="%")
+            rows.append(row("RelaImpr", "", "", delta, interval, "", "", detail=True))
     notes = list(map(note, comparison_notes(report, name)))
-    if level != report.level:
-        models = len(report.comparisons)
-        notes.append(f"Verdicts, p-values and intervals are adjusted for testing {models} models.")
+    notes += adjusted_for_models(report, level)
     return Table(
         f"{label(name)} against {label(report.baseline)}", columns, rows, notes
     ).without_empty_columns()
@@ -120,7 +118,10 @@ def _metrics_table(report: Report) -> Table:
     )
     others += field_rows(report)
     filled = [each for each in others if any(c.text != digits.EMPTY for c in each.cells[1:])]
-    columns = [Column("metric", "words"), *(Column(label(name)) for name in report.models)]
+    columns = [
+        TableColumn("metric", "words"),
+        *(TableColumn(label(name)) for name in report.models),
+    ]
     notes = [
         *(text for metric in metrics_of(report) for text in _coverage(report, metric)),
         *_queries_left_out(report),

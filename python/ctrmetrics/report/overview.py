@@ -42,6 +42,7 @@ class Overview(NamedTuple):
 
 
 def overview(parts: Mapping[Any, Report], model: str) -> Overview:
+    """The engine's slices give it from their arrays. A mapping made by hand is read in full."""
     if hasattr(parts, "overview"):
         return parts.overview(model)  # type: ignore[no-any-return]
     entries = []

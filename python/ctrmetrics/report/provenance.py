@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ctrmetrics._text import label
-from ctrmetrics.report.table import Column, Table, note, row
+from ctrmetrics.report.table import Table, TableColumn, note, row
 
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
@@ -48,5 +48,8 @@ def provenance_table(report: Report) -> Table:
         row(key, note(_words(value))) for key, value in facts.items() if value or value is False
     ]
     return Table(
-        "How it was made", [Column("what", "words"), Column("given as", "words")], rows, []
+        "How it was made",
+        [TableColumn("what", "words"), TableColumn("given as", "words")],
+        rows,
+        [],
     )

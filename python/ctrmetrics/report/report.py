@@ -38,7 +38,7 @@ class Report:
     curves : mapping of str to Curves
         Each model's thinned curves, for `ctrmetrics.plot`. A slice has none.
     level : float
-        That of every verdict. A `Difference` in a family of tests has a higher one.
+        The confidence level of every verdict. A `Difference` in a family of tests has a higher one.
     notes : tuple of str
         What a reader should know about the report as a whole.
     checks : tuple of Check
@@ -56,7 +56,7 @@ class Report:
     found : tuple of FoundSlice
         What a search found for each model, the worst first.
     searched : mapping of str to int or None
-        How many slices it tested for each, unless it had nothing to go by.
+        How many slices a search tested for each model, or ``None`` if it could not be searched.
     lead : Difference or None
         From three models up, the best against the second, on the first metric.
     made_with : mapping

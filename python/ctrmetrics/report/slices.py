@@ -14,7 +14,7 @@ from ctrmetrics.report import digits
 from ctrmetrics.report.findings import Overviews
 from ctrmetrics.report.notes import by_reason, reasons
 from ctrmetrics.report.overview import Overview
-from ctrmetrics.report.table import Cell, Column, Row, Table, note
+from ctrmetrics.report.table import Cell, Row, Table, TableColumn, note
 from ctrmetrics.report.timeline import in_time_order
 from ctrmetrics.report.verdicts import (
     differences,
@@ -29,9 +29,9 @@ from ctrmetrics.results import Comparison, Difference
 if TYPE_CHECKING:
     from ctrmetrics.report import Report
 
-# The hours of a day fit.
+# The most slices in a table that do not stand out. The hours of a day fit.
 LARGEST_SLICES = 24
-# So do the days of a month.
+# The most that do stand out. The days of a month fit.
 WORST_SLICES = 30
 # Of more periods than this, only those that stand out are shown, up to so many.
 _ALL_PERIODS, _WORST_PERIODS = 31, 100
@@ -85,7 +85,7 @@ def _table(report: Report, by: str, name: str, overview: Overview) -> Table:
         ]
         columns = _comparison_columns(metric, next(filter(None, levels), report.level))
         columns[-1:-1] = (
-            Column(f"{label(own)} {each.title.split()[-1]}", minor=4 * (own != name))
+            TableColumn(f"{label(own)} {each.title.split()[-1]}", minor=4 * (own != name))
             for each, own in beside
         )
         cells = [_comparison_cells(part, name, metric) for part in shown.values()]
@@ -98,7 +98,9 @@ def _table(report: Report, by: str, name: str, overview: Overview) -> Table:
         cells = [_metrics_cells(part, name, metric, others) for part in shown.values()]
 
     rows = [Row([Cell(label(value)), *each]) for value, each in zip(shown, cells, strict=True)]
-    table = Table(title, [Column(label(by), "words"), *columns], rows, []).without_empty_columns()
+    table = Table(
+        title, [TableColumn(label(by), "words"), *columns], rows, []
+    ).without_empty_columns()
     if compared and overview.is_tested[positions].any():
         notes.append(_ADJUSTED)
     with_gaps = {
@@ -178,12 +180,12 @@ def _main_metrics(report: Report, name: str) -> list[Metric]:
 
 def _lacks_interval(part: Report, name: str, metric: Metric) -> bool:
     """If that is so of every slice, no cell is left to show it, but it still needs its reason."""
-    spread = (
+    interval = (
         _difference(part, name, metric)
         if name in part.comparisons
         else part[name].get(metric.key("interval"))
     )
-    return spread is None or spread.low is None
+    return interval is None or interval.low is None
 
 
 def _reasons(report: Report, by: str, parts: Mapping[Any, Report], name: str) -> list[str]:
@@ -208,19 +210,19 @@ def _value(part: Report, name: str, metric: Metric) -> Cell:
     )
 
 
-def _metrics_columns(first: Metric, others: list[Metric], level: float) -> list[Column]:
+def _metrics_columns(first: Metric, others: list[Metric], level: float) -> list[TableColumn]:
     return [
-        Column("rows", "count"),
-        Column("rate", "count", minor=2),
-        Column(first.title),
-        Column(digits.confidence(level)),
-        Column("certainly at least"),
-        Column("certainly at most"),
+        TableColumn("rows", "count"),
+        TableColumn("rate", "count", minor=2),
+        TableColumn(first.title),
+        TableColumn(digits.confidence(level)),
+        TableColumn("certainly at least"),
+        TableColumn("certainly at most"),
         *(
-            Column(each.title, minor=0 if each.shows_interval else 1 + 2 * at)
+            TableColumn(each.title, minor=0 if each.shows_interval else 1 + 2 * at)
             for at, each in enumerate(others)
         ),
-        Column("concern", "words"),
+        TableColumn("concern", "words"),
     ]
 
 
@@ -239,14 +241,14 @@ def _metrics_cells(part: Report, name: str, first: Metric, others: list[Metric])
     ]
 
 
-def _comparison_columns(metric: Metric, level: float) -> list[Column]:
+def _comparison_columns(metric: Metric, level: float) -> list[TableColumn]:
     return [
-        Column("rows", "count", minor=1),
-        Column(metric.title, minor=2),
-        Column(f"{metric.title} difference"),
-        Column(digits.confidence(level)),
-        Column(f"{metric.title} p", "count", minor=3),
-        Column("verdict", "words"),
+        TableColumn("rows", "count", minor=1),
+        TableColumn(metric.title, minor=2),
+        TableColumn(f"{metric.title} difference"),
+        TableColumn(digits.confidence(level)),
+        TableColumn(f"{metric.title} p", "count", minor=3),
+        TableColumn("verdict", "words"),
     ]
 
 

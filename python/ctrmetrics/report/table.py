@@ -13,7 +13,7 @@ _LONGEST_NOTE = 400
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     """Words may wrap. Numbers line up on their left, where the point is, and counts on their right.
 
     On a narrow screen, columns with a ``minor`` above 0 give way, the highest first.
@@ -44,7 +44,7 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     title: str
-    columns: list[Column]
+    columns: list[TableColumn]
     rows: list[Row]
     notes: list[str]
 

@@ -8,7 +8,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from ctrmetrics.plot.series import GUIDE, frame
-from ctrmetrics.report.timeline import Series, Timeline
+from ctrmetrics.report.timeline import Timeline, TimeSeries
 from ctrmetrics.results import Floats
 
 # With more periods than this, pixels take fewer bytes than paths, and dots would run together.
@@ -23,7 +23,9 @@ def _days(timeline: Timeline) -> Floats:
     return np.asarray(dates.date2num(timeline.starts))  # type: ignore[no-untyped-call]
 
 
-def draw_series(timeline: Timeline, series: Series, colours: Mapping[str, str], ax: Axes) -> None:
+def draw_series(
+    timeline: Timeline, series: TimeSeries, colours: Mapping[str, str], ax: Axes
+) -> None:
     days, is_long = _broken(timeline, _days(timeline)), len(timeline.rows) > _MANY_PERIODS
     drawn = {name: lines for name, lines in series.lines.items() if name in colours}
     for name, lines in drawn.items():

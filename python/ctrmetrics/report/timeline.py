@@ -12,7 +12,7 @@ import numpy as np
 from ctrmetrics._kernels import Array
 from ctrmetrics._text import label
 from ctrmetrics.report import digits
-from ctrmetrics.report.table import Column, Table, row
+from ctrmetrics.report.table import Table, TableColumn, row
 from ctrmetrics.report.verdicts import metrics_of
 from ctrmetrics.results import Floats
 
@@ -24,11 +24,11 @@ MOST_PERIODS = 10_000
 _BARS, _GAP, _WIDTH = "▁▂▃▄▅▆▇█", "·", 40
 
 
-class Series(NamedTuple):
+class TimeSeries(NamedTuple):
     title: str
     #: By model: the values, and the ends of their intervals. What is not known is NaN.
     lines: dict[str, Floats]
-    #: The value that is no news.
+    #: Where to draw a reference line: 0 for a difference, and 1 for a ratio.
     guide: float | None = None
 
 
@@ -38,7 +38,7 @@ class Timeline:
     periods: list[Any]
     #: Their starts, by the clock of the first.
     starts: list[dt.datetime]
-    series: list[Series]
+    series: list[TimeSeries]
     rows: Floats
 
     @property
@@ -87,8 +87,8 @@ def _timeline(report: Report, by: str, moments: Mapping[Any, dt.datetime]) -> Ti
 
     def line(points: Iterable[tuple[float | None, Any]]) -> Floats:
         ends = [
-            (value, *(getattr(spread, end, None) for end in ("low", "high")))
-            for value, spread in points
+            (value, *(getattr(result, end, None) for end in ("low", "high")))
+            for value, result in points
         ]
         found = np.array(ends, float).T
         return np.where(np.isfinite(found), found, np.nan)
@@ -100,13 +100,13 @@ def _timeline(report: Report, by: str, moments: Mapping[Any, dt.datetime]) -> Ti
         own = {
             name: line((p[name].get(key), p[name].get(interval)) for p in parts) for name in report
         }
-        series.append(Series(metric.title, own, 1 if metric.better is None else None))
+        series.append(TimeSeries(metric.title, own, 1 if metric.better is None else None))
     gaps = {
         name: [part.comparisons[name].get(first.name) for part in parts]
         for name in report.comparisons
     }
     lines = {name: line((each and each.delta, each) for each in own) for name, own in gaps.items()}
-    series.insert(1, Series(f"{first.title} difference", lines, 0))
+    series.insert(1, TimeSeries(f"{first.title} difference", lines, 0))
 
     known = [
         each._replace(lines={n: own for n, own in each.lines.items() if not np.isnan(own[0]).all()})
@@ -126,15 +126,15 @@ def sparklines(timeline: Timeline, model: str) -> Table:
     """One model's series, each from its lowest value to its highest."""
     steps = timeline.steps
     merged = int(steps[-1] // _WIDTH + 1)
-    places = steps // merged
+    bar_of = steps // merged
     named = [(each.title, each.lines[model][0]) for each in timeline.series if model in each.lines]
     rows = []
     for title, values in [*named, ("rows", timeline.rows)]:
         is_volume = values is timeline.rows
         weights = np.where(np.isnan(values), 0, 1 if is_volume else timeline.rows)
         with np.errstate(invalid="ignore"):
-            means = np.bincount(places, np.nan_to_num(values) * weights) / np.bincount(
-                places, weights
+            means = np.bincount(bar_of, np.nan_to_num(values) * weights) / np.bincount(
+                bar_of, weights
             )
         low, high = np.nanmin(means), np.nanmax(means)
         heights = (means - low) / (high - low or 1) * (len(_BARS) - 1)
@@ -146,10 +146,10 @@ def sparklines(timeline: Timeline, model: str) -> Table:
         rows.append(row(title, *ends, bars))
     span = f"{label(timeline.periods[0])} to {label(timeline.periods[-1])}"
     columns = [
-        Column("series", "words"),
-        Column("lowest"),
-        Column("highest"),
-        Column("over time", "words"),
+        TableColumn("series", "words"),
+        TableColumn("lowest"),
+        TableColumn("highest"),
+        TableColumn("over time", "words"),
     ]
     each = "one period" if merged == 1 else f"the mean of {merged:,} periods"
     notes = [f"From {span}. A bar is {each}, and a dot a gap."]
