@@ -194,3 +194,12 @@ def test_a_narrow_range_is_named_with_the_digits_that_tell_its_ends_apart(log, s
     steps = np.arange(ROWS) % 2000
     table = damaged(log, steps < 200).assign(at=start + step * steps)
     assert f"where {name}" in text_of(searched(table, search="at"))
+
+
+@pytest.mark.parametrize("shift", [-60, 60, 2000])
+def test_the_loss_of_extreme_logits_is_not_clipped(log, shift):
+    is_hurt, old = log["os"] == "ios", np.log(log["old"] / (1 - log["old"]))
+    table = log.assign(old=old, new=old + shift * is_hurt)
+    first = searched(table, search="os", logits=True).found[0]
+    new, old = (np.logaddexp(0, np.where(log["y"], -1, 1) * table[m]) for m in ("new", "old"))
+    assert first.delta == pytest.approx((new - old)[is_hurt].mean())

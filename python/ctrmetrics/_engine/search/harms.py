@@ -16,6 +16,8 @@ from ctrmetrics.results import Floats
 
 # The rows in one step, few enough that its temporary arrays stay in cache.
 _STEP_ROWS = 1 << 14
+# A logit past this, or an infinite one, counts as this. Squared harms must stay finite in float32.
+_LARGEST_LOGIT = 1e6
 
 #: For some rows: an impression's harm, how much more that is for a click, and its chance of one.
 _Parts = Callable[[slice], tuple[Floats, Floats, Floats]]
@@ -93,23 +95,29 @@ def _residuals(sample: Sample, request: Request, name: str) -> _Parts:
 
 
 def _losses(sample: Sample, request: Request, name: str) -> _Parts:
+    def of_model(model: str, rows: slice) -> tuple[Floats, Floats, Floats]:
+        """Each row's log loss if it is clicked and if not, and its probability."""
+        chances, if_click, if_not = _probabilities(sample, request, model, rows), [], []
+        for run, p in zip(request.runs[model], chances, strict=True):
+            # As in `log_loss`, a logit's loss does not stop at that of `EPS`.
+            if (scale := request.scales[run]).logits:
+                z = scale.corrected(sample.scores[run][rows]).astype(np.float64)
+                z = z.clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+                if_likelier = -np.log(np.maximum(p, 1 - p))
+                if_click.append(if_likelier + np.maximum(-z, 0))
+                if_not.append(if_likelier + np.maximum(z, 0))
+            else:
+                if_click.append(-np.log(np.maximum(p, EPS)))
+                if_not.append(-np.log(np.maximum(1 - p, EPS)))
+        return mean(if_click), mean(if_not), mean(chances)
+
     def parts(rows: slice) -> tuple[Floats, Floats, Floats]:
-        new, old = (
-            _probabilities(sample, request, each, rows) for each in (name, str(request.baseline))
-        )
-        if_click = _log_ratio(old, new)
-        if_not = _log_ratio(*([1 - p for p in runs] for runs in (old, new)))
-        effect = if_click - if_not
-        return if_not + effect * sample.clicks[rows], effect, (mean(new) + mean(old)) / 2
+        new, old = of_model(name, rows), of_model(str(request.baseline), rows)
+        if_click, if_not = new[0] - old[0], new[1] - old[1]
+        harm = np.where(sample.clicks[rows], if_click, if_not)
+        return harm, if_click - if_not, (new[2] + old[2]) / 2
 
     return parts
-
-
-def _log_ratio(above: list[Floats], below: list[Floats]) -> Floats:
-    above, below = ([np.maximum(p, EPS) for p in runs] for runs in (above, below))
-    if len(above) == len(below) == 1:
-        return np.asarray(np.log(above[0] / below[0]))
-    return mean(list(np.log(above))) - mean(list(np.log(below)))
 
 
 def _placements(sample: Sample, request: Request, name: str) -> _Parts:
