@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import ctrmetrics
 from ctrmetrics._text import label
 from ctrmetrics.report.table import Table, TableColumn, note, row
 
@@ -16,15 +16,8 @@ if TYPE_CHECKING:
 _MOST_FILES = 6
 
 
-@cache
-def _version() -> str | None:
-    from importlib import metadata  # slow to import, and a printed report needs none
-
-    return next((each.version for each in metadata.distributions(name="ctrmetrics")), None)
-
-
 def provenance(report: Report) -> dict[str, Any]:
-    return {"version": _version(), **report.made_with}
+    return {"version": ctrmetrics.__version__, **report.made_with}
 
 
 def _words(value: Any) -> str:
