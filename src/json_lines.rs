@@ -25,13 +25,13 @@ pub struct Picked {
 
 /// The paths as a tree.
 #[derive(Default)]
-struct Node {
+struct PathNode {
     /// The columns whose path ends here.
     columns: Vec<usize>,
-    children: Vec<(Step, Node)>,
+    children: Vec<(Step, PathNode)>,
 }
 
-impl Node {
+impl PathNode {
     fn insert(&mut self, path: &[Step], column: usize) {
         let Some((step, rest)) = path.split_first() else { return self.columns.push(column) };
         let known = self.children.iter().position(|(other, _)| other == step);
@@ -50,7 +50,7 @@ impl Node {
 /// The value at each path of each line's object. One that is absent, null or NaN is empty.
 pub fn pick(block: &[u8], paths: &[Vec<Step>]) -> Result<Picked> {
     i32::try_from(block.len()).map_err(|_| Error::Misuse("the block is too large"))?;
-    let mut root = Node::default();
+    let mut root = PathNode::default();
     paths.iter().enumerate().for_each(|(column, path)| root.insert(path, column));
 
     let most_rows = 1 + memchr::memchr_iter(b'\n', block).count();
@@ -95,11 +95,11 @@ fn with_room<T>(len: usize) -> Result<Vec<T>> {
 fn visit(
     json: &mut Jiter,
     peek: Peek,
-    node: &Node,
+    node: &PathNode,
     columns: &mut [Cells],
 ) -> std::result::Result<(), JiterError> {
     let start = json.current_index();
-    let mut visit_child = |json: &mut Jiter, peek, child: Option<&Node>| match child {
+    let mut visit_child = |json: &mut Jiter, peek, child: Option<&PathNode>| match child {
         Some(child) => visit(json, peek, child, columns),
         None => json.known_skip(peek),
     };

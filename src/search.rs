@@ -11,7 +11,7 @@ use crate::segments::add_to;
 use crate::workers::{Workers, ranges};
 
 /// A row's impressions, harm, the variance of that harm, and expected clicks.
-pub type Terms = [f32; 4];
+pub type RowHarm = [f32; 4];
 
 /// The rows that go through every slicing in turn. Their terms stay in the second-level cache.
 const ROWS_AT_ONCE: usize = 8 * BLOCK;
@@ -45,7 +45,7 @@ impl Crossing<'_> {
 /// For each crossing, the sums of the terms in each of its slices.
 pub fn crossed_sums(
     workers: &Workers,
-    terms: &[Terms],
+    terms: &[RowHarm],
     crossings: &[Crossing],
 ) -> Result<Vec<Vec<f64>>> {
     crossings.iter().try_for_each(|each| each.check(terms.len()))?;
@@ -86,7 +86,7 @@ pub fn crossed_sums(
 /// The `groups` rise. Without them, each impression is a cluster.
 pub fn crossed_squares(
     workers: &Workers,
-    terms: &[Terms],
+    terms: &[RowHarm],
     groups: Option<&[u32]>,
     crossing: Crossing,
 ) -> Result<Vec<f64>> {

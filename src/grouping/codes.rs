@@ -22,7 +22,7 @@ const NUMBERING_ROWS: usize = 16 * CHUNK;
 const ROWS_PER_CURSOR: usize = 8;
 const ROWS_PER_SLOT: usize = 16;
 /// The columns take turns, each with so many rows that its lines in the cache are used again.
-const PLACES_AT_ONCE: usize = 8 * BLOCK;
+const POSITIONS_AT_ONCE: usize = 8 * BLOCK;
 
 /// Each row's code, and each code's first row. Codes count from 0, in the order of those rows.
 pub struct Numbering {
@@ -131,24 +131,24 @@ pub fn segment_codes(workers: &Workers, segments: Segments, rows: usize) -> Resu
     Ok(codes)
 }
 
-/// A value that threads can store to scattered places of one vector, as cheaply as one thread can.
+/// A value that threads can store to scattered positions of one vector, as cheaply as one thread can.
 pub trait Scattered: Pod + Send + Sync {
-    type Cell: Zeroable + Send + Sync;
-    fn store(self, cell: &Self::Cell);
-    fn from_cell(cell: Self::Cell) -> Self;
+    type Atomic: Zeroable + Send + Sync;
+    fn store(self, atomic: &Self::Atomic);
+    fn from_atomic(atomic: Self::Atomic) -> Self;
 }
 
 macro_rules! scattered {
-    ($($value:ty, $cell:ty;)*) => {$(
+    ($($value:ty, $atomic:ty;)*) => {$(
         impl Scattered for $value {
-            type Cell = $cell;
+            type Atomic = $atomic;
             #[inline(always)]
-            fn store(self, cell: &$cell) {
-                cell.store(self, Relaxed);
+            fn store(self, atomic: &$atomic) {
+                atomic.store(self, Relaxed);
             }
             #[inline(always)]
-            fn from_cell(cell: $cell) -> Self {
-                cell.into_inner()
+            fn from_atomic(atomic: $atomic) -> Self {
+                atomic.into_inner()
             }
         }
     )*};
@@ -159,7 +159,7 @@ scattered! { u8, AtomicU8; u16, AtomicU16; u32, AtomicU32; u64, AtomicU64; }
 /// A column, and the room for it in another order.
 pub struct Moving<'a, T: Scattered> {
     values: &'a [T],
-    moved: Vec<T::Cell>,
+    moved: Vec<T::Atomic>,
 }
 
 impl<'a, T: Scattered> Moving<'a, T> {
@@ -168,20 +168,22 @@ impl<'a, T: Scattered> Moving<'a, T> {
     }
 
     pub fn finish(self) -> Vec<T> {
-        self.moved.into_iter().map(T::from_cell).collect()
+        self.moved.into_iter().map(T::from_atomic).collect()
     }
 }
 
 /// A [`Moving`] column of any type.
 pub trait Scatter: Sync {
-    /// Moves the rows from `start` on to these places, unless one is out of range.
-    fn scatter(&self, start: usize, places: &[u32]) -> Option<()>;
+    /// Moves the rows from `start` on to these positions, unless one is out of range.
+    fn scatter(&self, start: usize, positions: &[u32]) -> Option<()>;
 }
 
 impl<T: Scattered> Scatter for Moving<'_, T> {
-    fn scatter(&self, start: usize, places: &[u32]) -> Option<()> {
-        for (&place, value) in places.iter().zip(self.values.get(start..start + places.len())?) {
-            value.store(self.moved.get(place as usize)?);
+    fn scatter(&self, start: usize, positions: &[u32]) -> Option<()> {
+        for (&position, value) in
+            positions.iter().zip(self.values.get(start..start + positions.len())?)
+        {
+            value.store(self.moved.get(position as usize)?);
         }
         Some(())
     }
@@ -213,13 +215,14 @@ pub fn sort_by_code<C: Copy + Into<u32> + Sync>(
     }
 
     workers.map(ranges(0..codes.len(), task_rows).zip(cursors), |(task, mut cursors)| {
-        let mut places = [0; PLACES_AT_ONCE];
-        for rows in ranges(task, PLACES_AT_ONCE) {
-            for (place, &code) in places.iter_mut().zip(&codes[rows.clone()]) {
+        let mut positions = [0; POSITIONS_AT_ONCE];
+        for rows in ranges(task, POSITIONS_AT_ONCE) {
+            for (position, &code) in positions.iter_mut().zip(&codes[rows.clone()]) {
                 let cursor = cursors.get_mut(code.into() as usize).ok_or(Error::InputChanged)?;
-                (*place, *cursor) = (*cursor, cursor.wrapping_add(1));
+                (*position, *cursor) = (*cursor, cursor.wrapping_add(1));
             }
-            let scatter = |column: &&dyn Scatter| column.scatter(rows.start, &places[..rows.len()]);
+            let scatter =
+                |column: &&dyn Scatter| column.scatter(rows.start, &positions[..rows.len()]);
             columns.iter().try_for_each(scatter).ok_or(Error::InputChanged)?;
         }
         Ok(())

@@ -14,7 +14,7 @@ use foldhash::quality::FixedState;
 use super::Text;
 use crate::buffer::{scratch, zeroed};
 use crate::error::{Error, Result};
-use crate::partition::{Partition, Plan, gather, rewrite};
+use crate::partition::{PartitionPlan, Partitioned, gather, rewrite};
 use crate::rows::{BLOCK, CHUNK, Seen};
 use crate::workers::{Workers, ranges};
 
@@ -61,8 +61,8 @@ pub fn are_distinct(workers: &Workers, ids: &Ids) -> Result<bool> {
         [column] if column.has_width(8) => &read_exact::<8>,
         _ => &|ids, start, keys| read_hashes(ids, start, keys, 0, &hash),
     };
-    let Partition { keys, layout, .. } = partition(workers, ids, read, plan_for(ids)?)?;
-    let distinct = workers.map_with(0..layout.sizes.len(), |table: &mut Table, bucket| {
+    let Partitioned { keys, layout, .. } = partition_ids(workers, ids, read, plan_for(ids)?)?;
+    let distinct = workers.map_with(0..layout.sizes.len(), |table: &mut JoinTable, bucket| {
         table.build(layout.read(&keys, bucket), layout.sizes[bucket])
     })?;
     drop(keys);
@@ -149,30 +149,31 @@ fn are_true(workers: &Workers, ids: &Ids, among: &Ids, matches: &[u32]) -> Resul
 }
 
 fn match_keys(workers: &Workers, ids: &Ids, among: &Ids, read: &ReadKeys) -> Result<Matches> {
-    let plan = Plan { with_payload: true, ..plan_for(among)? };
-    let probe_plan = Plan { lanes: plan.lanes, restorable: true, ..plan_for(ids)? };
-    let build = partition(workers, among, read, plan)?;
-    let Partition { keys, mut payload, layout } = partition(workers, ids, read, probe_plan)?;
+    let plan = PartitionPlan { with_payload: true, ..plan_for(among)? };
+    let probe_plan =
+        PartitionPlan { partitions: plan.partitions, restorable: true, ..plan_for(ids)? };
+    let build = partition_ids(workers, among, read, plan)?;
+    let Partitioned { keys, mut payload, layout } = partition_ids(workers, ids, read, probe_plan)?;
 
-    let buckets = layout.lanes_mut(&mut payload)?.into_iter().enumerate();
-    let paired = workers.map_with(buckets, |bucket: &mut Bucket, (lane, mut out)| {
-        let size = build.layout.sizes[lane];
-        bucket.table.build(build.layout.read(&build.keys, lane), size)?;
+    let buckets = layout.partitions_mut(&mut payload)?.into_iter().enumerate();
+    let paired = workers.map_with(buckets, |bucket: &mut JoinScratch, (partition, mut out)| {
+        let size = build.layout.sizes[partition];
+        bucket.table.build(build.layout.read(&build.keys, partition), size)?;
         // Entry 0 stands for every key that the table lacks.
         let rows = scratch(&mut bucket.rows, 1 + size)?;
         rows[0] = NO_MATCH;
-        gather(build.layout.read(&build.payload, lane), &mut rows[1..]);
+        gather(build.layout.read(&build.payload, partition), &mut rows[1..]);
         let is_matched = scratch(&mut bucket.is_matched, 1 + size)?;
         is_matched.fill(false);
 
-        let mut pages = layout.read(&keys, lane);
+        let mut pages = layout.read(&keys, partition);
         rewrite(&mut out, |out| {
             for (out, &key) in out.iter_mut().zip(pages.next().unwrap_or_default()) {
                 let entry = bucket.table.slots[bucket.table.slot_of(key)] as usize;
                 (*out, is_matched[entry]) = (rows[entry], true);
             }
         });
-        Ok(layout.sizes[lane] == size && is_matched[1..].iter().all(|&is| is))
+        Ok(layout.sizes[partition] == size && is_matched[1..].iter().all(|&is| is))
     })?;
     drop((build, keys));
     let one_to_one = paired.into_iter().all(|paired| paired);
@@ -181,50 +182,50 @@ fn match_keys(workers: &Workers, ids: &Ids, among: &Ids, read: &ReadKeys) -> Res
     Ok(Matches { rows, one_to_one })
 }
 
-fn plan_for(ids: &Ids) -> Result<Plan> {
+fn plan_for(ids: &Ids) -> Result<PartitionPlan> {
     let rows = ids[0].rows();
     u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to join"))?;
-    // The radix pass takes lanes in pairs.
-    let lanes = (rows / ROWS_PER_BUCKET).clamp(1, MAX_BUCKETS).next_multiple_of(2);
-    Ok(Plan { rows, lanes, with_payload: false, restorable: false })
+    // The radix pass takes partitions in pairs.
+    let partitions = (rows / ROWS_PER_BUCKET).clamp(1, MAX_BUCKETS).next_multiple_of(2);
+    Ok(PartitionPlan { rows, partitions, with_payload: false, restorable: false })
 }
 
-/// Deals keys to buckets by their high half. The payload, if one is planned, is the row.
-fn partition(
+/// Scatters keys to buckets by their high half. The payload, if one is planned, is the row.
+fn partition_ids(
     workers: &Workers,
     ids: &Ids,
     read: &ReadKeys,
-    plan: Plan,
-) -> Result<Partition<u64, u32>> {
-    let (partition, _) = Partition::new(workers, &plan, |block| {
+    plan: PartitionPlan,
+) -> Result<Partitioned<u64, u32>> {
+    let (partitioned, _) = Partitioned::new(workers, &plan, |block| {
         read(ids, block.start, block.keys);
         block.payload.iter_mut().zip(0..BLOCK).for_each(|(row, i)| *row = (block.start + i) as u32);
-        for (lane, &key) in block.lanes.iter_mut().zip(&*block.keys) {
-            *lane = (((key >> 32) * plan.lanes as u64) >> 32) as u16;
+        for (partition, &key) in block.partitions.iter_mut().zip(&*block.keys) {
+            *partition = (((key >> 32) * plan.partitions as u64) >> 32) as u16;
         }
         Seen::default()
     })?;
-    Ok(partition)
+    Ok(partitioned)
 }
 
 /// One thread's room for joining a bucket.
 #[derive(Default)]
-struct Bucket {
-    table: Table,
+struct JoinScratch {
+    table: JoinTable,
     rows: Vec<u32>,
     is_matched: Vec<bool>,
 }
 
 /// A hash table with linear probing, over keys that are scrambled already.
 #[derive(Default)]
-struct Table {
+struct JoinTable {
     keys: Vec<u64>,
     /// One more than the position of a key, or 0 in a free slot.
     slots: Vec<u32>,
     mask: usize,
 }
 
-impl Table {
+impl JoinTable {
     /// Enters the first of each key, and returns whether all were distinct.
     fn build<'a>(&mut self, pages: impl Iterator<Item = &'a [u64]>, len: usize) -> Result<bool> {
         gather(pages, scratch(&mut self.keys, len)?);

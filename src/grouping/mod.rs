@@ -1,15 +1,16 @@
 //! Brings each group's rows together.
 //!
 //! Rows that are grouped already stay where they are. Otherwise one radix pass spreads them over
-//! buckets by a hash of their ids, and a table that fits in cache then groups each bucket. An id that fills much of a sample gets a lane to itself, which is a group
-//! as it stands, so one huge user is still spread over every thread.
+//! buckets by a hash of their ids, and a table that fits in cache then groups each bucket. An id
+//! that fills much of a sample gets a partition to itself, which is a group as it stands, so one
+//! huge user is still spread over every thread.
 
 mod codes;
 mod fingerprints;
+mod group_table;
 pub mod join;
 mod records;
 mod runs;
-mod table;
 mod text;
 
 use bytemuck::Pod;
@@ -18,14 +19,14 @@ pub use codes::{
 };
 use fearless_simd::dispatch;
 pub use fingerprints::fingerprints;
+use group_table::GroupTable;
 pub use records::Field;
-use table::Table;
 pub use text::{Text, group_text};
 
 use crate::buffer::{collect, pieces, prefetch, scratch, zeroed};
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
-use crate::partition::{Partition, Plan};
+use crate::partition::{PartitionPlan, Partitioned};
 use crate::ranking::sample_rows;
 use crate::rows::{BLOCK, CHUNK, Seen};
 use crate::segments::Segments;
@@ -129,65 +130,68 @@ fn group_records<R: Pod + Send + Sync>(
     runs.iter().for_each(|run| commonest[bucket_of(run[0])] = run[0]);
 
     let level = workers.level;
-    let plan = Plan { rows, lanes: 2 * buckets, with_payload: true, restorable: false };
-    let (partition, _) = Partition::<u64, R>::new(workers, &plan, |block| {
+    let plan =
+        PartitionPlan { rows, partitions: 2 * buckets, with_payload: true, restorable: false };
+    let (partitioned, _) = Partitioned::<u64, R>::new(workers, &plan, |block| {
         read(block.start, block.keys);
         records::pack(fields, block.start, block.payload);
-        let rows = block.lanes.iter_mut().zip(&*block.keys);
+        let rows = block.partitions.iter_mut().zip(&*block.keys);
         if has_common_id {
-            for (lane, &id) in rows {
+            for (partition, &id) in rows {
                 let bucket = bucket_of(id);
-                *lane = 2 * bucket as u16 + u16::from(id == commonest[bucket]);
+                *partition = 2 * bucket as u16 + u16::from(id == commonest[bucket]);
             }
         } else {
-            dispatch!(level, _ => rows.for_each(#[inline(always)] |(lane, &id)| *lane = 2 * bucket_of(id) as u16));
+            dispatch!(level, _ => rows.for_each(#[inline(always)] |(partition, &id)| *partition = 2 * bucket_of(id) as u16));
         }
         Seen::default()
     })?;
 
-    let Partition { keys, payload, layout } = &partition;
+    let Partitioned { keys, payload, layout } = &partitioned;
     let columns = fields.iter().map(|field| zeroed((rows * field.width()).div_ceil(8)));
     let mut moved = columns.collect::<Result<Vec<Vec<u64>>>>()?;
     let mut outputs: Vec<Vec<&mut [u8]>> = layout.sizes.iter().map(|_| Vec::new()).collect();
     for (column, field) in moved.iter_mut().zip(fields) {
         let lengths = layout.sizes.iter().map(|size| size * field.width());
-        let by_lane = pieces(bytemuck::cast_slice_mut(column), lengths);
-        outputs.iter_mut().zip(by_lane).for_each(|(lane, piece)| lane.push(piece));
+        let by_partition = pieces(bytemuck::cast_slice_mut(column), lengths);
+        outputs.iter_mut().zip(by_partition).for_each(|(partition, piece)| partition.push(piece));
     }
-    let lanes = outputs.into_iter().enumerate();
-    let ends =
-        workers.map_with(lanes, |(table, room): &mut (Table, Vec<R>), (lane, mut out)| {
-            let (size, pages) = (layout.sizes[lane], layout.read(payload, lane));
-            if lane % 2 == 1 || size == 0 {
+    let partitions = outputs.into_iter().enumerate();
+    let ends = workers.map_with(
+        partitions,
+        |(table, buffer): &mut (GroupTable, Vec<R>), (partition, mut out)| {
+            let (size, pages) = (layout.sizes[partition], layout.read(payload, partition));
+            if partition % 2 == 1 || size == 0 {
                 pages.for_each(|page| records::unpack(fields, page, &mut out));
                 return Ok(if size == 0 {
                     vec![]
                 } else {
-                    vec![(commonest[lane / 2], size as u32)]
+                    vec![(commonest[partition / 2], size as u32)]
                 });
             }
-            let ends = table.place(layout.read(keys, lane), size)?;
-            // This room is in cache, where the columns are not.
-            let (ordered, mut places) = (scratch(room, size)?, &table.places[..]);
+            let ends = table.locate(layout.read(keys, partition), size)?;
+            // This buffer is in cache, where the columns are not.
+            let (ordered, mut positions) = (scratch(buffer, size)?, &table.positions[..]);
             for page in pages {
-                let places = places.split_off(..page.len()).expect("the lane fits");
-                places
+                let positions = positions.split_off(..page.len()).expect("the partition fits");
+                positions
                     .iter()
                     .zip(page)
-                    .for_each(|(&place, &record)| ordered[place as usize] = record);
+                    .for_each(|(&position, &record)| ordered[position as usize] = record);
             }
             ordered.chunks(BLOCK).for_each(|block| records::unpack(fields, block, &mut out));
             collect(table.ids.iter().copied().zip(ends))
-        })?;
+        },
+    )?;
 
     let count = ends.iter().map(Vec::len).sum();
     let (mut offsets, mut keys, mut first) = (zeroed::<i64>(count + 1)?, zeroed(count)?, 0);
-    for lane in ends {
+    for partition in ends {
         let start = offsets[first];
-        for (group, &(id, end)) in (first..).zip(&lane) {
+        for (group, &(id, end)) in (first..).zip(&partition) {
             (keys[group], offsets[group + 1]) = (id as i64, start + i64::from(end));
         }
-        first += lane.len();
+        first += partition.len();
     }
     Ok(Grouping { offsets, keys, moved: Some(moved) })
 }
@@ -219,9 +223,9 @@ mod tests {
 
     /// For a grouping whose first field is the row's number.
     pub fn sorted_groups(grouping: &Grouping) -> Vec<Vec<u32>> {
-        let row = |place: i64| match &grouping.moved {
-            Some(moved) => bytemuck::cast_slice(&moved[0])[place as usize],
-            None => place as u32,
+        let row = |position: i64| match &grouping.moved {
+            Some(moved) => bytemuck::cast_slice(&moved[0])[position as usize],
+            None => position as u32,
         };
         let rows = |ends: &[i64]| (ends[0]..ends[1]).map(row).collect();
         let mut groups: Vec<Vec<u32>> = grouping.offsets.windows(2).map(rows).collect();
@@ -241,11 +245,11 @@ mod tests {
             assert_eq!(sorted_groups(&grouping), expected);
             assert_eq!(grouping.moved.is_some(), are_moved);
             let Some([order, low, wide]) = grouping.moved.as_deref() else { return };
-            for (place, &row) in
+            for (position, &row) in
                 bytemuck::cast_slice::<_, u32>(order)[..ids.len()].iter().enumerate()
             {
-                assert_eq!(bytemuck::cast_slice::<_, u8>(low)[place], row as u8);
-                assert_eq!(wide[place] as i64, ids[row as usize]);
+                assert_eq!(bytemuck::cast_slice::<_, u8>(low)[position], row as u8);
+                assert_eq!(wide[position] as i64, ids[row as usize]);
             }
         });
     }

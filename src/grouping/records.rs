@@ -1,4 +1,4 @@
-//! A row's values side by side in a few words, so that one write deals them all.
+//! A row's values side by side in a few words, so that one write scatters them all.
 
 use bytemuck::Pod;
 
@@ -69,7 +69,8 @@ pub fn unpack<R: Pod>(fields: &[Field], records: &[R], columns: &mut [&mut [u8]]
     }
     let mut at = 0;
     for (field, column) in fields.iter().zip(columns) {
-        let values = column.split_off_mut(..records.len() * field.width()).expect("the lane fits");
+        let values =
+            column.split_off_mut(..records.len() * field.width()).expect("the partition fits");
         with_width!(field.width(), get(records, at, values));
         at += field.width();
     }

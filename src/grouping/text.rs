@@ -139,21 +139,21 @@ impl<'a> Text<'a> {
     /// Texts are large and scattered, so they are read in order, against copies that lie together.
     fn agrees_with(&self, workers: &Workers, order: &[u32], offsets: &[i64]) -> Result<bool> {
         let group_of: Vec<AtomicU32> = zeroed(order.len())?;
-        let copies = workers.map(ranges(0..order.len(), CHUNK), |places| {
+        let copies = workers.map(ranges(0..order.len(), CHUNK), |positions| {
             let (mut bytes, mut lengths) = (Vec::new(), Vec::new());
-            let mut group = offsets.partition_point(|&start| start as usize <= places.start) - 1;
-            for place in places {
-                group += usize::from(offsets[group + 1] as usize == place);
-                if offsets[group] as usize == place {
-                    let text = self.get(order[place] as usize);
+            let mut group = offsets.partition_point(|&start| start as usize <= positions.start) - 1;
+            for position in positions {
+                group += usize::from(offsets[group + 1] as usize == position);
+                if offsets[group] as usize == position {
+                    let text = self.get(order[position] as usize);
                     bytes.try_reserve(text.len())?;
                     bytes.extend_from_slice(text);
                     lengths.try_reserve(1)?;
                     lengths.push(text.len());
                 }
-                let ahead = order.get(place + LOOKAHEAD).map_or(0, |&row| row as usize);
+                let ahead = order.get(position + LOOKAHEAD).map_or(0, |&row| row as usize);
                 prefetch(group_of.as_ptr().wrapping_add(ahead), 1);
-                group_of[order[place] as usize].store(group as u32, Relaxed);
+                group_of[order[position] as usize].store(group as u32, Relaxed);
             }
             Ok((bytes, lengths))
         })?;

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use fearless_simd::{f64x4, prelude::*};
 
-use super::lane::{BLOCK, CHAINS, Lane, QUADS};
+use super::column_block::{BLOCK, CHAINS, ColumnBlock, QUADS};
 use crate::error::{Error, Result};
 
 /// A tile is padded with zeros to a multiple of this many columns, for the Hessian's inner loop.
 pub const COLUMN_GROUP: usize = 3;
 
 /// The column of ones and the numeric columns of a block. A thread reuses it between blocks.
-pub type Tile = Vec<Lane>;
+pub type Tile = Vec<ColumnBlock>;
 
 #[derive(Clone, Copy)]
 pub enum PanelValues<'a> {
@@ -86,10 +86,10 @@ impl<'a> Design<'a> {
     }
 
     /// Room for [`load`](Self::load). Its columns of padding start as zeros, and stay so.
-    pub(super) fn lanes<'b>(&self, tile: &'b mut Tile) -> Result<&'b mut [Lane]> {
-        let lanes = self.dense_width().next_multiple_of(COLUMN_GROUP);
-        tile.try_reserve_exact(lanes - tile.len())?;
-        tile.resize(lanes, Lane::ZEROS);
+    pub(super) fn columns<'b>(&self, tile: &'b mut Tile) -> Result<&'b mut [ColumnBlock]> {
+        let columns = self.dense_width().next_multiple_of(COLUMN_GROUP);
+        tile.try_reserve_exact(columns - tile.len())?;
+        tile.resize(columns, ColumnBlock::ZEROS);
         Ok(tile)
     }
 
@@ -99,39 +99,39 @@ impl<'a> Design<'a> {
         &'b self,
         simd: S,
         rows: Range<usize>,
-        tile: &'b mut [Lane],
-    ) -> Block<'b> {
+        tile: &'b mut [ColumnBlock],
+    ) -> DesignBlock<'b> {
         if rows.len() < BLOCK {
-            tile.fill(Lane::ZEROS);
+            tile.fill(ColumnBlock::ZEROS);
         }
         tile[0][..rows.len()].fill(1.0);
         let mut first = 0;
         for panel in &self.panels {
             let cells = rows.start * panel.width..rows.end * panel.width;
-            let lanes = &mut tile[1 + first..][..panel.width];
+            let columns = &mut tile[1 + first..][..panel.width];
             match panel.values {
-                PanelValues::F32(values) => self.unpack(simd, &values[cells], first, lanes),
-                PanelValues::F64(values) => self.unpack(simd, &values[cells], first, lanes),
+                PanelValues::F32(values) => self.unpack(simd, &values[cells], first, columns),
+                PanelValues::F64(values) => self.unpack(simd, &values[cells], first, columns),
             }
             first += panel.width;
         }
         let codes = &self.codes[rows.start * self.fields..rows.end * self.fields];
-        Block { rows, tile, width: self.dense_width(), codes, fields: self.fields }
+        DesignBlock { rows, tile, width: self.dense_width(), codes, fields: self.fields }
     }
 
-    /// Turns rows of the numeric columns from `first` on into one lane for each.
+    /// Turns rows of the numeric columns from `first` on into one column for each.
     #[inline(always)]
     fn unpack<S: Simd, T: Copy + Into<f64>>(
         &self,
         simd: S,
         cells: &[T],
         first: usize,
-        lanes: &mut [Lane],
+        columns: &mut [ColumnBlock],
     ) {
-        let width = lanes.len();
+        let width = columns.len();
         let (centres, scales) = (&self.centres[first..][..width], &self.scales[first..][..width]);
-        if let [lane] = lanes {
-            for (out, &cell) in lane.iter_mut().zip(cells) {
+        if let [column_block] = columns {
+            for (out, &cell) in column_block.iter_mut().zip(cells) {
                 *out = (cell.into() - centres[0]) * scales[0];
             }
             return;
@@ -145,30 +145,30 @@ impl<'a> Design<'a> {
                 let cells =
                     [a[column].into(), b[column].into(), c[column].into(), d[column].into()];
                 let scaled = (f64x4::load_array(simd, cells) - centres[column]) * scales[column];
-                lanes[column].set_quad(at, scaled);
+                columns[column].set_quad(at, scaled);
             }
         }
         let row = cells.len() / width.max(1) / 4 * 4;
         for (at, &cell) in quads.remainder().iter().enumerate() {
             let column = at % width;
-            lanes[column][row + at / width] = (cell.into() - centres[column]) * scales[column];
+            columns[column][row + at / width] = (cell.into() - centres[column]) * scales[column];
         }
     }
 }
 
 /// Some consecutive rows of a [`Design`].
-pub struct Block<'a> {
+pub struct DesignBlock<'a> {
     rows: Range<usize>,
-    pub tile: &'a mut [Lane],
+    pub tile: &'a mut [ColumnBlock],
     pub width: usize,
     codes: &'a [u32],
     fields: usize,
 }
 
-impl<'a> Block<'a> {
+impl<'a> DesignBlock<'a> {
     /// One for each row, and zero past the last.
     #[inline(always)]
-    pub fn ones(&self) -> &Lane {
+    pub fn ones(&self) -> &ColumnBlock {
         &self.tile[0]
     }
 
@@ -188,9 +188,9 @@ impl<'a> Block<'a> {
 
     /// The block times a vector.
     #[inline(always)]
-    pub fn margins<S: Simd>(&self, simd: S, coefficients: &[f64]) -> Lane {
+    pub fn margins<S: Simd>(&self, simd: S, coefficients: &[f64]) -> ColumnBlock {
         let (of_numbers, of_values) = coefficients.split_at(self.width);
-        let mut margins = Lane::ZEROS;
+        let mut margins = ColumnBlock::ZEROS;
         for (row, codes) in self.codes() {
             let effect = |code: u32| of_values.get(code as usize).copied().unwrap_or(0.0);
             // Two sums halve the chain of additions that waits on each cache miss.
@@ -203,9 +203,9 @@ impl<'a> Block<'a> {
         }
         for first in (0..QUADS).step_by(CHAINS) {
             let mut sums = [f64x4::splat(simd, 0.0); CHAINS];
-            for (lane, &coefficient) in self.tile.iter().zip(of_numbers) {
+            for (column_block, &coefficient) in self.tile.iter().zip(of_numbers) {
                 for (at, sum) in (first..).zip(&mut sums) {
-                    *sum += lane.quad(simd, at) * coefficient;
+                    *sum += column_block.quad(simd, at) * coefficient;
                 }
             }
             for (at, sum) in (first..).zip(sums) {
@@ -217,9 +217,9 @@ impl<'a> Block<'a> {
 
     /// Adds each dense column's product with `amounts` to its sum.
     #[inline(always)]
-    pub fn add_to_numbers<S: Simd>(&self, simd: S, amounts: &Lane, sums: &mut [f64]) {
-        for (sum, lane) in sums.iter_mut().zip(self.tile.iter()) {
-            *sum += lane.dot(simd, amounts);
+    pub fn add_to_numbers<S: Simd>(&self, simd: S, amounts: &ColumnBlock, sums: &mut [f64]) {
+        for (sum, column_block) in sums.iter_mut().zip(self.tile.iter()) {
+            *sum += column_block.dot(simd, amounts);
         }
     }
 

@@ -2,8 +2,8 @@
 
 use fearless_simd::{f64x4, prelude::*};
 
-use super::design::{Block, COLUMN_GROUP, Design};
-use super::lane::{Lane, QUADS, total};
+use super::column_block::{ColumnBlock, QUADS, total};
+use super::design::{COLUMN_GROUP, Design, DesignBlock};
 use crate::buffer::zeroed;
 use crate::error::Result;
 
@@ -39,38 +39,46 @@ impl HeadHessian {
 
     /// Uses up the block, because it scales the tile in place.
     #[inline(always)]
-    pub fn add<S: Simd>(&self, simd: S, block: Block, curvatures: &Lane, matrix: &mut [f64]) {
+    pub fn add<S: Simd>(
+        &self,
+        simd: S,
+        block: DesignBlock,
+        curvatures: &ColumnBlock,
+        matrix: &mut [f64],
+    ) {
         self.add_values(&block, curvatures, matrix);
         let mut roots = *curvatures;
         for root in roots.iter_mut() {
             *root = root.sqrt();
         }
-        for lane in &mut block.tile[..block.width] {
-            lane.scale(&roots[..]);
+        for column_block in &mut block.tile[..block.width] {
+            column_block.scale(&roots[..]);
         }
         self.add_numbers(simd, block.tile, matrix);
     }
 
     /// Each value against the dense columns, and against the values of the fields before its own.
     #[inline(always)]
-    fn add_values(&self, block: &Block, curvatures: &Lane, matrix: &mut [f64]) {
+    fn add_values(&self, block: &DesignBlock, curvatures: &ColumnBlock, matrix: &mut [f64]) {
         let side = self.side();
-        let (mut places, mut weighted) = (Vec::new(), Vec::new());
+        let (mut positions, mut weighted) = (Vec::new(), Vec::new());
         for (row, codes) in block.codes() {
             let curvature = curvatures[row];
             weighted.clear();
-            weighted.extend(block.tile[..self.width].iter().map(|lane| curvature * lane[row]));
-            places.clear();
-            places.extend(codes.iter().enumerate().map(|(field, &code)| {
+            weighted.extend(
+                block.tile[..self.width].iter().map(|column_block| curvature * column_block[row]),
+            );
+            positions.clear();
+            positions.extend(codes.iter().enumerate().map(|(field, &code)| {
                 let code = code as usize;
                 self.width + if code < self.head { code } else { self.head + field }
             }));
-            for (field, &place) in places.iter().enumerate() {
-                let sums = &mut matrix[place * side..][..side];
+            for (field, &position) in positions.iter().enumerate() {
+                let sums = &mut matrix[position * side..][..side];
                 for (sum, amount) in sums.iter_mut().zip(&weighted) {
                     *sum += amount;
                 }
-                for &other in &places[..field] {
+                for &other in &positions[..field] {
                     sums[other] += curvature;
                 }
             }
@@ -79,7 +87,7 @@ impl HeadHessian {
 
     /// The lower triangle of the tile's Gram matrix.
     #[inline(always)]
-    fn add_numbers<S: Simd>(&self, simd: S, tile: &[Lane], matrix: &mut [f64]) {
+    fn add_numbers<S: Simd>(&self, simd: S, tile: &[ColumnBlock], matrix: &mut [f64]) {
         let (side, groups) = (self.side(), tile.as_chunks().0);
         for (down, left) in groups.iter().enumerate() {
             for (across, right) in groups[..=down].iter().enumerate() {
@@ -108,12 +116,12 @@ impl HeadHessian {
     }
 }
 
-/// Three lanes by three: nine sums and their operands just fill sixteen vector registers.
+/// Three columns by three: nine sums and their operands just fill sixteen vector registers.
 #[inline(always)]
 fn products<S: Simd>(
     simd: S,
-    left: &[Lane; COLUMN_GROUP],
-    right: &[Lane; COLUMN_GROUP],
+    left: &[ColumnBlock; COLUMN_GROUP],
+    right: &[ColumnBlock; COLUMN_GROUP],
 ) -> [[f64; COLUMN_GROUP]; COLUMN_GROUP] {
     let mut sums = [[f64x4::splat(simd, 0.0); COLUMN_GROUP]; COLUMN_GROUP];
     for at in 0..QUADS {

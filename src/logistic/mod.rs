@@ -2,9 +2,9 @@
 //!
 //! Each takes a block of rows at a time, and does all its work on that block while it is in cache.
 
+mod column_block;
 mod design;
 mod hessian;
-mod lane;
 mod shards;
 #[cfg(test)]
 mod tests;
@@ -15,15 +15,15 @@ use crate::buffer::{pieces, zeroed};
 use crate::elementary::{begin_ln_1p, exp_of_negative, finish_ln};
 use crate::error::{Error, Result};
 use crate::workers::{Workers, ranges};
-use design::{Block, Tile};
+use column_block::{BLOCK, ColumnBlock};
 pub use design::{Design, Panel, PanelValues};
+use design::{DesignBlock, Tile};
 use hessian::HeadHessian;
-use lane::{BLOCK, Lane};
 use shards::{Pass, task_rows};
 
 /// What happened in each row, and what the row counts for.
 #[derive(Clone, Copy)]
-pub struct Outcomes<'a> {
+pub struct Labels<'a> {
     pub clicks: &'a [u8],
     pub weights: Option<&'a [f64]>,
 }
@@ -46,7 +46,7 @@ pub fn margins(workers: &Workers, design: &Design, coefficients: &[f64]) -> Resu
     let outputs = pieces(&mut margins, spans.clone().map(|span| span.len()));
     let level = workers.level;
     workers.map_with(spans.zip(outputs), |tile: &mut Tile, (span, output)| {
-        let tile = design.lanes(tile)?;
+        let tile = design.columns(tile)?;
         for (rows, output) in ranges(span, BLOCK).zip(output.chunks_mut(BLOCK)) {
             let margins =
                 dispatch!(level, simd => design.load(simd, rows, tile).margins(simd, coefficients));
@@ -63,14 +63,14 @@ pub fn margins(workers: &Workers, design: &Design, coefficients: &[f64]) -> Resu
 pub fn derivatives(
     workers: &Workers,
     design: &Design,
-    outcomes: Outcomes,
+    labels: Labels,
     coefficients: &[f64],
     head: Option<usize>,
     curvatures: Option<&mut [f64]>,
 ) -> Result<Derivatives> {
     let values = design.value_count(coefficients)?;
-    design.check_rows(outcomes.clicks)?;
-    outcomes.weights.map(|weights| design.check_rows(weights)).transpose()?;
+    design.check_rows(labels.clicks)?;
+    labels.weights.map(|weights| design.check_rows(weights)).transpose()?;
     curvatures.as_deref().map(|curvatures| design.check_rows(curvatures)).transpose()?;
     if head.is_some_and(|head| head > values) {
         return Err(Error::Misuse("the head is longer than the list of values"));
@@ -87,11 +87,11 @@ pub fn derivatives(
     let level = workers.level;
     let mut sums = pass.sum(workers, curvatures, |tile, rows, curvatures, sums| {
         let [loss, slopes, pairs, matrix] = split(sums, lengths);
-        let tile = design.lanes(tile)?;
+        let tile = design.columns(tile)?;
         dispatch!(level, simd => {
             let block = design.load(simd, rows, tile);
-            let terms = RowTerms::new(simd, &block, outcomes, &block.margins(simd, coefficients));
-            loss[0] += terms.losses.dot(simd, &Lane::ONES);
+            let terms = RowTerms::new(simd, &block, labels, &block.margins(simd, coefficients));
+            loss[0] += terms.losses.dot(simd, &ColumnBlock::ONES);
             add_slopes(simd, &block, &terms, slopes, pairs.as_chunks_mut().0);
             curvatures.copy_from_slice(&terms.curvatures[..curvatures.len()]);
             if let Some(hessian) = hessian {
@@ -126,7 +126,7 @@ pub fn hessian_product(
     let level = workers.level;
     pass.sum(workers, None, |tile, rows, _, sums| {
         let (of_numbers, of_values) = sums.split_at_mut(design.dense_width());
-        let tile = design.lanes(tile)?;
+        let tile = design.columns(tile)?;
         dispatch!(level, simd => {
             let block = design.load(simd, rows, tile);
             let mut amounts = block.margins(simd, vector);
@@ -140,17 +140,17 @@ pub fn hessian_product(
 
 /// Each row's weighted loss, and its first two derivatives by the logit. Zero past the last row.
 struct RowTerms {
-    losses: Lane,
-    slopes: Lane,
-    curvatures: Lane,
+    losses: ColumnBlock,
+    slopes: ColumnBlock,
+    curvatures: ColumnBlock,
 }
 
 impl RowTerms {
     #[inline(always)]
-    fn new<S: Simd>(simd: S, block: &Block, outcomes: Outcomes, margins: &Lane) -> Self {
-        let clicks = block.part(outcomes.clicks);
-        let weights = outcomes.weights.map_or(block.ones().0, |weights| block.part(weights));
-        let [losses, slopes, curvatures] = [Lane::ZEROS; 3];
+    fn new<S: Simd>(simd: S, block: &DesignBlock, labels: Labels, margins: &ColumnBlock) -> Self {
+        let clicks = block.part(labels.clicks);
+        let weights = labels.weights.map_or(block.ones().0, |weights| block.part(weights));
+        let [losses, slopes, curvatures] = [ColumnBlock::ZEROS; 3];
         let mut terms = Self { losses, slopes, curvatures };
         for row in 0..BLOCK {
             let sign = if clicks[row] == 0 { 1.0 } else { -1.0 };
@@ -171,7 +171,7 @@ impl RowTerms {
 #[inline(always)]
 fn add_slopes<S: Simd>(
     simd: S,
-    block: &Block,
+    block: &DesignBlock,
     terms: &RowTerms,
     of_numbers: &mut [f64],
     of_values: &mut [[f64; 2]],

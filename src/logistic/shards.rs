@@ -1,12 +1,12 @@
 //! Sums over the rows into a long vector, with the same bits on any number of threads.
 //!
-//! Spans of rows are dealt to a number of shards that only the input decides. Each shard adds its
+//! Spans of rows are given to a number of shards that only the input decides. Each shard adds its
 //! spans, in order, to a vector of its own, and the vectors are added in order at the end.
 
 use std::ops::Range;
 
+use super::column_block::BLOCK;
 use super::design::Tile;
-use super::lane::BLOCK;
 use crate::buffer::zeroed;
 use crate::error::Result;
 use crate::workers::{Workers, ranges};

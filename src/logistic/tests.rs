@@ -55,12 +55,12 @@ impl Log {
 
     fn run(&self, workers: &Workers) -> (Vec<f64>, Derivatives, Vec<f64>) {
         let (design, at) = (self.design(), &self.coefficients);
-        let outcomes = Outcomes { clicks: &self.clicks, weights: Some(&self.weights) };
+        let labels = Labels { clicks: &self.clicks, weights: Some(&self.weights) };
         let mut curvatures = vec![0.0; design.rows()];
         let head = Some(COLUMNS - design.dense_width());
         (
             margins(workers, &design, at).unwrap(),
-            derivatives(workers, &design, outcomes, at, head, Some(&mut curvatures)).unwrap(),
+            derivatives(workers, &design, labels, at, head, Some(&mut curvatures)).unwrap(),
             hessian_product(workers, &design, &curvatures, at).unwrap(),
         )
     }

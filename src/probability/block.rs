@@ -38,9 +38,9 @@ pub struct Needs {
 
 /// Columns are padded to whole vectors with rows that add nothing: weightless, certain non-clicks.
 #[repr(C, align(64))]
-pub struct Block {
+pub struct ProbabilityBlock {
     /// 1 for a non-click and 0 for a click, so that its distance from `p` is the row's likelihood.
-    others: [f64; ROWS],
+    negatives: [f64; ROWS],
     pub scores: [f64; ROWS],
     /// Ones, without weights.
     pub weights: [f64; ROWS],
@@ -54,12 +54,12 @@ pub struct Block {
     is_weighted: bool,
 }
 
-impl Block {
+impl ProbabilityBlock {
     #[inline(always)]
     pub fn new(level: Level, is_weighted: bool) -> Self {
         let (zeros, weights) = ([0.0; ROWS], [1.0; ROWS]);
         Self {
-            others: zeros,
+            negatives: zeros,
             scores: zeros,
             weights,
             odds: zeros,
@@ -94,8 +94,8 @@ impl Block {
         }
         if needs.classes || self.is_weighted {
             let clicks = &self.clicks[..self.padded()];
-            dispatch!(self.level, _ => for (other, &click) in self.others.iter_mut().zip(clicks) {
-                *other = f64::from(1 - i32::from(click));
+            dispatch!(self.level, _ => for (negative, &click) in self.negatives.iter_mut().zip(clicks) {
+                *negative = f64::from(1 - i32::from(click));
             });
         }
     }
@@ -113,16 +113,16 @@ impl Block {
         self.len.next_multiple_of(LANES)
     }
 
-    /// Vectors of `others`, `scores` and `weights`.
+    /// Vectors of `negatives`, `scores` and `weights`.
     #[inline(always)]
     fn vectors<S: Simd>(&self, simd: S, rows: Range<usize>) -> impl Iterator<Item = [f64x8<S>; 3]> {
-        let [others, scores, weights] = [&self.others, &self.scores, &self.weights]
+        let [negatives, scores, weights] = [&self.negatives, &self.scores, &self.weights]
             .map(|column| column[rows.clone()].as_chunks::<LANES>().0);
-        others.iter().zip(scores).zip(weights).map(
+        negatives.iter().zip(scores).zip(weights).map(
             #[inline(always)]
-            move |((others, scores), weights)| {
+            move |((negatives, scores), weights)| {
                 [
-                    f64x8::load_array_ref(simd, others),
+                    f64x8::load_array_ref(simd, negatives),
                     f64x8::load_array_ref(simd, scores),
                     f64x8::load_array_ref(simd, weights),
                 ]
@@ -133,12 +133,12 @@ impl Block {
     /// The clicks and the non-clicks.
     pub fn totals(&self) -> (f64, f64) {
         dispatch!(self.level, simd => if self.is_weighted {
-            let [mut clicks, mut others] = [f64x8::splat(simd, 0.0); 2];
-            for [other, _, weight] in self.vectors(simd, 0..self.padded()) {
-                clicks += weight - weight * other;
-                others += weight * other;
+            let [mut clicks, mut negatives] = [f64x8::splat(simd, 0.0); 2];
+            for [negative, _, weight] in self.vectors(simd, 0..self.padded()) {
+                clicks += weight - weight * negative;
+                negatives += weight * negative;
             }
-            (clicks.reduce_sum(), others.reduce_sum())
+            (clicks.reduce_sum(), negatives.reduce_sum())
         } else {
             let clicks: u16 = self.clicks[..self.len].iter().map(|&click| u16::from(click)).sum();
             (f64::from(clicks), self.len as f64 - f64::from(clicks))
@@ -164,8 +164,8 @@ impl Block {
     pub fn squared_error(&self) -> f64 {
         dispatch!(self.level, simd => {
             let mut error = f64x8::splat(simd, 0.0);
-            for [other, p, weight] in self.vectors(simd, 0..self.padded()) {
-                let gap = other - 1.0 + p;
+            for [negative, p, weight] in self.vectors(simd, 0..self.padded()) {
+                let gap = negative - 1.0 + p;
                 error += if self.is_weighted { weight * gap * gap } else { gap * gap };
             }
             error.reduce_sum()
@@ -177,10 +177,10 @@ impl Block {
         let len = self.padded();
         let outputs = self.scores[..len].iter_mut().zip(&mut self.spare);
         dispatch!(self.level, _ => {
-            let inputs = self.odds.iter().zip(&self.others).zip(&self.weights);
-            for ((score, error), ((&odds, &other), &weight)) in outputs.zip(inputs) {
+            let inputs = self.odds.iter().zip(&self.negatives).zip(&self.weights);
+            for ((score, error), ((&odds, &negative), &weight)) in outputs.zip(inputs) {
                 let (p, missed) = sigmoids_from_odds(*score, odds);
-                let gap = if other == 0.0 { missed } else { p };
+                let gap = if negative == 0.0 { missed } else { p };
                 (*score, *error) = (p, weight * gap * gap);
             }
         });
@@ -191,24 +191,24 @@ impl Block {
     pub fn find_losses(&mut self, Loss { logits, eps }: Loss) {
         let len = self.padded();
         let (losses, exponents) = (&mut self.spare[..len], &mut self.exponents[..len]);
-        let rows = self.others.iter().zip(&self.scores);
+        let rows = self.negatives.iter().zip(&self.scores);
         if logits {
             dispatch!(self.level, simd => {
                 for ((ratio, exponent), &odds) in losses.iter_mut().zip(&mut *exponents).zip(&self.odds) {
                     (*ratio, *exponent) = begin_ln_1p(odds);
                 }
-                for ((loss, &exponent), (&other, &logit)) in losses.iter_mut().zip(&*exponents).zip(rows) {
-                    let against = if other == 0.0 { -logit } else { logit };
+                for ((loss, &exponent), (&negative, &logit)) in losses.iter_mut().zip(&*exponents).zip(rows) {
+                    let against = if negative == 0.0 { -logit } else { logit };
                     *loss = (if against > 0.0 { against } else { 0.0 }) + finish_ln(simd, (*loss, exponent));
                 }
             });
         } else if eps >= f64::MIN_POSITIVE {
             dispatch!(self.level, simd => {
                 let floor = eps;
-                for ((ratio, exponent), (&other, &p)) in losses.iter_mut().zip(&mut *exponents).zip(rows) {
-                    let signed = other - p;
+                for ((ratio, exponent), (&negative, &p)) in losses.iter_mut().zip(&mut *exponents).zip(rows) {
+                    let signed = negative - p;
                     let likelihood = if signed.abs() > floor { signed.abs() } else { floor };
-                    (*ratio, *exponent) = begin_ln(likelihood, other - signed - p);
+                    (*ratio, *exponent) = begin_ln(likelihood, negative - signed - p);
                 }
                 for (loss, &exponent) in losses.iter_mut().zip(&*exponents) {
                     *loss = 0.0 - finish_ln(simd, (*loss, exponent));
@@ -216,8 +216,8 @@ impl Block {
             });
         } else {
             // Without a floor, a likelihood may be subnormal or 0.
-            for (loss, (&other, &p)) in losses.iter_mut().zip(rows) {
-                *loss = (-if other == 0.0 { p.ln() } else { (-p).ln_1p() }).min(-eps.ln());
+            for (loss, (&negative, &p)) in losses.iter_mut().zip(rows) {
+                *loss = (-if negative == 0.0 { p.ln() } else { (-p).ln_1p() }).min(-eps.ln());
             }
         }
     }
@@ -249,8 +249,8 @@ impl Block {
         let stretches = ranges(0..self.padded(), LANES * PRODUCT_DEPTH);
         dispatch!(self.level, simd => for stretch in stretches {
             let mut product = f64x8::load_array(simd, products);
-            for [other, p, _] in self.vectors(simd, stretch) {
-                product *= (other - p).abs().max(eps);
+            for [negative, p, _] in self.vectors(simd, stretch) {
+                product *= (negative - p).abs().max(eps);
             }
             for lane in 0..LANES {
                 let (mantissa, exponent) = split_exponent(product[lane]);

@@ -3,7 +3,7 @@
 mod block;
 mod fields;
 
-pub use block::{Block, LANES, Loss, Needs, ROWS};
+pub use block::{LANES, Loss, Needs, ProbabilityBlock, ROWS};
 use fearless_simd::dispatch;
 pub use fields::{FieldRows, field_jackknife, field_sums};
 
@@ -26,12 +26,12 @@ fn sum_blocks(
     logits: bool,
     needs: Needs,
     count: usize,
-    add: impl Fn(&mut Block, usize, &mut [f64]) + Sync,
+    add: impl Fn(&mut ProbabilityBlock, usize, &mut [f64]) + Sync,
 ) -> Result<Vec<f64>> {
     // A piece's sums must stay small beside its rows.
     let mut sums = PieceSums::even(slices, CHUNK.max(16 * count), count)?;
     rows.read(workers, Domain::of_predictions(logits), sums.tasks(), |reader, pieces| {
-        let mut block = Block::new(reader.level, rows.weights.is_some());
+        let mut block = ProbabilityBlock::new(reader.level, rows.weights.is_some());
         for (piece, sums) in pieces {
             for range in ranges(piece.rows.clone(), ROWS) {
                 block.read(reader, range, logits, needs);
@@ -47,14 +47,14 @@ fn sum_blocks(
 pub fn survey(workers: &Workers, rows: &Rows, slices: Segments) -> Result<Vec<f64>> {
     let needs = Needs { classes: false, odds: false };
     sum_blocks(workers, rows, slices, true, needs, 3, |block, _, sums| {
-        let (clicks, others) = block.totals();
-        add_to(sums, &[others, clicks, block.count_outside_unit_range() as f64]);
+        let (clicks, negatives) = block.totals();
+        add_to(sums, &[negatives, clicks, block.count_outside_unit_range() as f64]);
     })
 }
 
 /// Which sums to take.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct WantedSums {
     pub predicted: bool,
     pub squared_error: bool,
     /// The log loss, at this clip.
@@ -67,18 +67,18 @@ pub fn probability_sums(
     rows: &Rows,
     slices: Segments,
     logits: bool,
-    terms: Terms,
+    terms: WantedSums,
 ) -> Result<Vec<f64>> {
     let needs = Needs { classes: terms.squared_error || terms.eps.is_some(), odds: true };
     sum_blocks(workers, rows, slices, logits, needs, 5, |block, _, sums| {
-        let (clicks, others) = block.totals();
+        let (clicks, negatives) = block.totals();
         let loss = terms.eps.map(|eps| block.loss(Loss { logits, eps }));
         let of_logits =
             (logits && (terms.predicted || terms.squared_error)).then(|| block.apply_sigmoid());
         let error = terms.squared_error.then(|| of_logits.unwrap_or_else(|| block.squared_error()));
         let predicted = terms.predicted.then(|| block.predicted());
         let [predicted, error, loss] = [predicted, error, loss].map(Option::unwrap_or_default);
-        add_to(sums, &[clicks, others, predicted, error, loss]);
+        add_to(sums, &[clicks, negatives, predicted, error, loss]);
     })
 }
 

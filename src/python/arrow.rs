@@ -32,15 +32,15 @@ fn damaged(error: ArrowError) -> PyErr {
     PyValueError::new_err(format!("the Arrow data is damaged: {error}"))
 }
 
-type Reader = Box<dyn Iterator<Item = Result<ArrayRef, ArrowError>> + Send>;
+type Chunks = Box<dyn Iterator<Item = Result<ArrayRef, ArrowError>> + Send>;
 
-fn open(source: AnyArray) -> PyResult<(FieldRef, Reader)> {
+fn open(source: AnyArray) -> PyResult<(FieldRef, Chunks)> {
     let reader = source.into_reader()?;
     Ok((reader.field().clone(), Box::new(reader)))
 }
 
 /// The producer may run a query on threads of its own, which may need the GIL.
-fn next_chunk(py: Python, reader: &mut Reader) -> PyResult<Option<ArrayRef>> {
+fn next_chunk(py: Python, reader: &mut Chunks) -> PyResult<Option<ArrayRef>> {
     let next = py.detach(|| reader.next()).transpose();
     py.check_signals()?;
     next.map_err(|error| PyOSError::new_err(format!("the Arrow stream failed: {error}")))
@@ -318,7 +318,7 @@ fn fields_of(table: &Field) -> PyResult<&Fields> {
 struct ArrowStream {
     fields: Fields,
     /// `None` once it has ended.
-    reader: Mutex<Option<Reader>>,
+    reader: Mutex<Option<Chunks>>,
 }
 
 #[pymethods]

@@ -9,7 +9,7 @@ use crate::probability::{self, FieldRows};
 
 /// The reference's `FieldRows`.
 #[derive(FromPyObject)]
-struct Given<'py> {
+struct FieldArrays<'py> {
     labels: Array<'py>,
     scores: Array<'py>,
     weights: Option<Array<'py>>,
@@ -21,7 +21,7 @@ struct Given<'py> {
     scale: f64,
 }
 
-impl Given<'_> {
+impl FieldArrays<'_> {
     fn borrowed(&self) -> PyResult<FieldRows<'_>> {
         Ok(FieldRows {
             rows: arrays::rows(&self.labels, &self.scores, self.weights.as_ref())?,
@@ -36,14 +36,14 @@ impl Given<'_> {
 }
 
 #[pyfunction]
-fn field_sums<'py>(py: Python<'py>, rows: Given) -> PyResult<Bound<'py, PyAny>> {
+fn field_sums<'py>(py: Python<'py>, rows: FieldArrays) -> PyResult<Bound<'py, PyAny>> {
     let field = rows.borrowed()?;
     let sums = call(py, field.rows.len(), |workers| probability::field_sums(workers, field))?;
     arrays::matrix(py, sums, 6)
 }
 
 #[pyfunction]
-fn field_jackknife<'py>(rows: Given, sums: &Array<'py>, mean: f64) -> PyResult<Floats<'py>> {
+fn field_jackknife<'py>(rows: FieldArrays, sums: &Array<'py>, mean: f64) -> PyResult<Floats<'py>> {
     let (py, field, sums) = (sums.py(), rows.borrowed()?, slice::<f64>(sums)?.as_chunks().0);
     let powers = call(py, field.rows.len(), |workers| {
         probability::field_jackknife(workers, field, sums, mean)

@@ -7,7 +7,7 @@ use super::arrays::{Array, slice};
 use super::call::call;
 use crate::buffer::zeroed;
 use crate::error::Error;
-use crate::logistic::{self, Design, Outcomes, Panel, PanelValues};
+use crate::logistic::{self, Design, Labels, Panel, PanelValues};
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
@@ -63,11 +63,11 @@ fn logistic_derivatives<'py>(
 ) -> PyResult<(f64, Vector<'py>, Vector<'py>, Option<Matrix<'py>>, Option<Vector<'py>>)> {
     let (design, coefficients) = (design.borrow()?, slice(&coefficients)?);
     let weights = weights.as_ref().map(slice).transpose()?;
-    let outcomes = Outcomes { clicks: slice(&clicks)?, weights };
+    let labels = Labels { clicks: slice(&clicks)?, weights };
     let mut curvatures = by_row.then(|| zeroed(design.rows())).transpose()?;
     let found = call(py, entries(&design), |workers| {
         let curvatures = curvatures.as_deref_mut();
-        logistic::derivatives(workers, &design, outcomes, coefficients, head, curvatures)
+        logistic::derivatives(workers, &design, labels, coefficients, head, curvatures)
     })?;
     let square = |(side, entries): (usize, Vec<f64>)| entries.into_pyarray(py).reshape([side; 2]);
     Ok((

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{self, Array, Floats};
 use super::call::call;
-use crate::probability::{self, Terms};
+use crate::probability::{self, WantedSums};
 use crate::segments::Segments;
 
 /// Runs `kernel` on the slices between `offsets`, or on all the rows as one.
@@ -48,7 +48,7 @@ fn probability_sums<'py>(
     squared_error: bool,
     offsets: Option<&Array>,
 ) -> PyResult<Floats<'py>> {
-    let terms = Terms { predicted, squared_error, eps };
+    let terms = WantedSums { predicted, squared_error, eps };
     let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
     let sums = on_slices(offsets, rows.len(), |slices| {
         call(py, rows.len(), |workers| {

@@ -8,10 +8,10 @@ use pyo3::prelude::*;
 use super::arrays::{Array, rows, slice};
 use super::call::call;
 use crate::buffer::zeroed;
-use crate::sketch::{self, Amounts, Histogram, Places};
+use crate::sketch::{self, Amounts, BinKeys, Histogram};
 
-/// The reference's `Histogram`: places, clicks, others, shift, precision, size and non-click.
-type Fields<A> = (A, A, A, Option<u32>, u32, u64, Option<i8>);
+/// The reference's `Histogram`: bin_keys, clicks, negatives, shift, precision, size and non-click.
+type HistogramFields<A> = (A, A, A, Option<u32>, u32, u64, Option<i8>);
 
 #[pyclass(module = "ctrmetrics._core")]
 struct Sketch(sketch::Sketch);
@@ -43,7 +43,7 @@ impl Sketch {
         call(labels.py(), rows.len(), |workers| self.0.add(workers, &rows))
     }
 
-    fn absorb(&mut self, py: Python, histogram: Fields<Array>) -> PyResult<()> {
+    fn absorb(&mut self, py: Python, histogram: HistogramFields<Array>) -> PyResult<()> {
         let other = match histogram.1.dtype().kind() {
             b'f' => Amounts::Weights(from_fields::<f64, _>(&histogram)?),
             _ => Amounts::Counts(from_fields::<i64, _>(&histogram)?),
@@ -52,7 +52,7 @@ impl Sketch {
         call(py, 0, |workers| self.0.absorb(workers.level, other, non_click))
     }
 
-    fn histogram<'py>(&self, py: Python<'py>) -> PyResult<Fields<Bound<'py, PyAny>>> {
+    fn histogram<'py>(&self, py: Python<'py>) -> PyResult<HistogramFields<Bound<'py, PyAny>>> {
         let non_click = self.0.non_click();
         Ok(match call(py, 0, |workers| self.0.histogram(workers.level))? {
             Amounts::Counts(histogram) => into_fields::<i64, _>(py, histogram, non_click),
@@ -76,28 +76,30 @@ fn copy<T: Element + Pod>(array: &Array) -> PyResult<Vec<T>> {
 }
 
 /// `T` is the type that an amount `A` has in numpy.
-fn from_fields<T: Element + Pod, A: Pod>(fields: &Fields<Array>) -> PyResult<Histogram<A>> {
-    let &(ref places, ref clicks, ref others, shift, precision, size, _) = fields;
-    let places = match shift {
-        Some(shift) => Places::Buckets { buckets: copy(places)?, shift },
-        None => Places::Scores(copy(places)?),
+fn from_fields<T: Element + Pod, A: Pod>(
+    fields: &HistogramFields<Array>,
+) -> PyResult<Histogram<A>> {
+    let &(ref bin_keys, ref clicks, ref negatives, shift, precision, size, _) = fields;
+    let bin_keys = match shift {
+        Some(shift) => BinKeys::Buckets { buckets: copy(bin_keys)?, shift },
+        None => BinKeys::Scores(copy(bin_keys)?),
     };
-    let (clicks, others) = (cast_vec(copy::<T>(clicks)?), cast_vec(copy::<T>(others)?));
-    Ok(Histogram { places, clicks, others, precision, size })
+    let (clicks, negatives) = (cast_vec(copy::<T>(clicks)?), cast_vec(copy::<T>(negatives)?));
+    Ok(Histogram { bin_keys, clicks, negatives, precision, size })
 }
 
 fn into_fields<T: Element + Pod, A: Pod>(
     py: Python<'_>,
     histogram: Histogram<A>,
     non_click: Option<i8>,
-) -> Fields<Bound<'_, PyAny>> {
-    let Histogram { places, clicks, others, precision, size } = histogram;
-    let (places, shift) = match places {
-        Places::Scores(scores) => (scores.into_pyarray(py).into_any(), None),
-        Places::Buckets { buckets, shift } => (buckets.into_pyarray(py).into_any(), Some(shift)),
+) -> HistogramFields<Bound<'_, PyAny>> {
+    let Histogram { bin_keys, clicks, negatives, precision, size } = histogram;
+    let (bin_keys, shift) = match bin_keys {
+        BinKeys::Scores(scores) => (scores.into_pyarray(py).into_any(), None),
+        BinKeys::Buckets { buckets, shift } => (buckets.into_pyarray(py).into_any(), Some(shift)),
     };
     let array = |amounts| cast_vec::<A, T>(amounts).into_pyarray(py).into_any();
-    (places, array(clicks), array(others), shift, precision, size, non_click)
+    (bin_keys, array(clicks), array(negatives), shift, precision, size, non_click)
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

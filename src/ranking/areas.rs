@@ -1,4 +1,4 @@
-//! What a walk down one bucket's tally gives, knowing the weight `above` the bucket.
+//! What a walk down one bucket's histogram gives, knowing the weight `above` the bucket.
 
 use fearless_simd::{Level, dispatch};
 
@@ -8,13 +8,13 @@ use super::placement::pack;
 /// Precision summed over shares of the clicks, and those shares, which round the same way.
 pub type Precision = [f64; 2];
 
-pub fn precision(tally: &[ByClass<f64>], above: ByClass<f64>, shares: Shares) -> Precision {
+pub fn precision(histogram: &[ByClass<f64>], above: ByClass<f64>, shares: Shares) -> Precision {
     let (mut within, mut sums) = ([0.0; 2], [0.0; 2]);
-    for &weights in tally {
+    for &weights in histogram {
         within = add(within, weights);
-        let ([others, clicks], [_, share]) = (add(above, within), shares.scale(weights));
+        let ([negatives, clicks], [_, share]) = (add(above, within), shares.scale(weights));
         // Before the first row there is neither a precision nor a click to give it weight.
-        let rows = if clicks > 0.0 { clicks + others } else { 1.0 };
+        let rows = if clicks > 0.0 { clicks + negatives } else { 1.0 };
         sums = add(sums, [share * (clicks / rows), share]);
     }
     sums
@@ -27,13 +27,13 @@ pub fn average_precision(parts: impl Iterator<Item = Precision>) -> f64 {
 
 /// The bucket's part of the area under the ROC curve, up to `max_fpr`.
 pub fn partial_area(
-    tally: &[ByClass<f64>],
+    histogram: &[ByClass<f64>],
     above: ByClass<f64>,
     shares: Shares,
     max_fpr: f64,
 ) -> f64 {
     let (mut within, mut area) = ([0.0; 2], 0.0);
-    for &weights in tally {
+    for &weights in histogram {
         let ([fpr, tpr], [run, rise]) = (shares.scale(add(above, within)), shares.scale(weights));
         if fpr + run > max_fpr {
             let width = (max_fpr - fpr).max(0.0);
@@ -46,21 +46,21 @@ pub fn partial_area(
     area
 }
 
-/// Replaces each place's weights with the bits of a non-click's placement there, and a click's.
+/// Replaces each bin's weights with the bits of a non-click's placement there, and a click's.
 pub fn into_placements(
     level: Level,
-    tally: &mut [ByClass<f64>],
+    histogram: &mut [ByClass<f64>],
     above: ByClass<f64>,
     shares: Shares,
 ) {
     let mut within = [0.0; 2];
-    for place in &mut *tally {
-        let middle = add(above, add(within, place.map(|weight| weight / 2.0)));
-        within = add(within, std::mem::replace(place, middle));
+    for bin in &mut *histogram {
+        let middle = add(above, add(within, bin.map(|weight| weight / 2.0)));
+        within = add(within, std::mem::replace(bin, middle));
     }
     // Apart from the running sum, so that it vectorises.
-    dispatch!(level, _ => for place in tally {
-        let [fpr, tpr] = shares.scale(*place);
-        *place = [f64::from_bits(pack(tpr, 1.0 - fpr)), f64::from_bits(pack(1.0 - fpr, 1.0 - fpr))];
+    dispatch!(level, _ => for bin in histogram {
+        let [fpr, tpr] = shares.scale(*bin);
+        *bin = [f64::from_bits(pack(tpr, 1.0 - fpr)), f64::from_bits(pack(1.0 - fpr, 1.0 - fpr))];
     });
 }

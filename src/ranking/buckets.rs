@@ -1,17 +1,17 @@
 //! The rows, partitioned by score into buckets that fit in cache. Every metric starts here.
 
-use super::leaf::Leaf;
+use super::bucket_scratch::BucketScratch;
 use super::pairs::ByClass;
 use super::splitter::Splitter;
 use crate::error::Result;
 use crate::key::Key;
-use crate::partition::{Layout, Partition, Plan, gather, reread};
+use crate::partition::{Layout, PartitionPlan, Partitioned, gather, reread};
 use crate::rows::{BLOCK, Domain, Rows, sum};
 use crate::workers::Workers;
 
 /// Buckets run from the highest scores to the lowest.
 pub struct Buckets<K> {
-    partition: Partition<K, f64>,
+    partitioned: Partitioned<K, f64>,
     sole_keys: Vec<Option<K>>,
     is_weighted: bool,
 }
@@ -22,19 +22,20 @@ impl<K: Key> Buckets<K> {
     pub fn new(workers: &Workers, rows: &Rows, fineness: f64, restorable: bool) -> Result<Self> {
         let (level, is_weighted) = (workers.level, rows.weights.is_some());
         let splitter = Splitter::new(rows.scores, fineness);
-        let lanes = 2 * splitter.sole_keys.len();
-        let plan = Plan { rows: rows.len(), lanes, with_payload: is_weighted, restorable };
-        let (partition, seen) = Partition::new(workers, &plan, |block| {
+        let partitions = 2 * splitter.sole_keys.len();
+        let plan =
+            PartitionPlan { rows: rows.len(), partitions, with_payload: is_weighted, restorable };
+        let (partitioned, seen) = Partitioned::new(workers, &plan, |block| {
             let mut reader = rows.reader(level);
             let clicks = &mut [0; BLOCK][..block.keys.len()];
             reader.clicks(block.start, clicks);
             reader.keys(block.start, block.keys);
             reader.weights(block.start, block.payload);
-            splitter.route(level, block.keys, clicks, block.lanes);
+            splitter.route(level, block.keys, clicks, block.partitions);
             reader.seen
         })?;
         rows.verify(workers, Domain::Real, seen)?;
-        Ok(Self { partition, sole_keys: splitter.sole_keys, is_weighted })
+        Ok(Self { partitioned, sole_keys: splitter.sole_keys, is_weighted })
     }
 
     pub fn count(&self) -> usize {
@@ -42,7 +43,7 @@ impl<K: Key> Buckets<K> {
     }
 
     pub fn sizes(&self, bucket: usize) -> ByClass<usize> {
-        [0, 1].map(|class| self.partition.layout.sizes[2 * bucket + class])
+        [0, 1].map(|class| self.partitioned.layout.sizes[2 * bucket + class])
     }
 
     /// The key of all of a bucket's rows, if they are known to tie. They need no ranking then.
@@ -56,35 +57,36 @@ impl<K: Key> Buckets<K> {
         if !self.is_weighted {
             return Ok(buckets.map(|bucket| self.sizes(bucket).map(|size| size as f64)).collect());
         }
-        let Partition { payload, layout, .. } = &self.partition;
-        let total =
-            |lane| layout.read(payload, lane).map(sum).fold(0.0, |total, page| total + page);
+        let Partitioned { payload, layout, .. } = &self.partitioned;
+        let total = |partition| {
+            layout.read(payload, partition).map(sum).fold(0.0, |total, page| total + page)
+        };
         workers.map(buckets, |bucket| Ok([total(2 * bucket), total(2 * bucket + 1)]))
     }
 
     /// The keys of one class, a page at a time.
     pub fn keys(&self, bucket: usize, class: usize) -> impl Iterator<Item = &[K]> {
-        self.partition.layout.read(&self.partition.keys, 2 * bucket + class)
+        self.partitioned.layout.read(&self.partitioned.keys, 2 * bucket + class)
     }
 
     /// Takes the rows' weights, or the room for them. A sweep reads them through
     /// [`layout`](Self::layout), and leaves its placements there.
     pub fn take_payload(&mut self) -> Vec<f64> {
-        std::mem::take(&mut self.partition.payload)
+        std::mem::take(&mut self.partitioned.payload)
     }
 
     pub fn layout(&self) -> &Layout {
-        &self.partition.layout
+        &self.partitioned.layout
     }
 
     pub fn load(
         &self,
         bucket: usize,
         payload: &ByClass<Vec<&mut [f64]>>,
-        leaf: &mut Leaf<K>,
+        bucket_scratch: &mut BucketScratch<K>,
     ) -> Result<()> {
         let sizes = self.sizes(bucket);
-        let (keys, weights) = leaf.reset(sizes, self.is_weighted)?;
+        let (keys, weights) = bucket_scratch.reset(sizes, self.is_weighted)?;
         for (class, start) in [0, sizes[0]].into_iter().enumerate() {
             gather(self.keys(bucket, class), &mut keys[start..]);
             if self.is_weighted {
@@ -96,6 +98,6 @@ impl<K: Key> Buckets<K> {
 
     /// Frees the keys, and keeps where the rows came from.
     pub fn into_layout(self) -> Layout {
-        self.partition.layout
+        self.partitioned.layout
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::buckets::Buckets;
-use super::ladder::Ladder;
 use super::pairs::{ByClass, Pairs};
+use super::rank_index::RankIndex;
 use super::splitter::{Splitter, sample_rows};
 use crate::buffer::scratch;
 use crate::column::Number;
@@ -15,11 +15,11 @@ use crate::rows::{BLOCK, Domain, Reader, Rows};
 use crate::with_values;
 use crate::workers::{Workers, ranges};
 
-/// Up to this many evenly spread rows, one ladder of either class beats a partition.
+/// Up to this many evenly spread rows, one index of either class beats a partition.
 const FEW_ROWS: usize = 1 << 17;
-/// A ladder of this many keys stays in the second-level cache, and one of this many in the third.
+/// An index of this many keys stays in the second-level cache, and one of this many in the third.
 const CACHED_PIVOTS: (usize, usize) = (40_000, 400_000);
-/// The rows of one task of a pass past one ladder.
+/// The rows of one task of a pass past one index.
 const TASK_ROWS: usize = 16 * BLOCK;
 /// Buckets for each byte of a key, as a share of the square root of the rows.
 const FINENESS: f64 = 0.0125;
@@ -30,11 +30,11 @@ pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>
         sample_rows(rows.len(), sampled).filter(|&row| rows.labels.value(row) == 1.0).count();
     let rarer = usize::from(2 * clicks <= sampled);
     let pivots = clicks.min(sampled - clicks) * (rows.len() / sampled);
-    // One thread builds the ladder, so it has to be a small part of the work.
+    // One thread builds the index, so it has to be a small part of the work.
     let most = (rows.len() / 16).min(CACHED_PIVOTS.0).max((rows.len() / 128).min(CACHED_PIVOTS.1));
     let is_even = || Splitter::<K>::new(rows.scores, FINENESS).is_even();
     if pivots <= most || (rows.len() <= FEW_ROWS && is_even()) {
-        past_one_ladder::<K>(workers, rows, rarer)
+        past_one_index::<K>(workers, rows, rarer)
     } else {
         by_bucket::<K>(workers, rows)
     }
@@ -45,7 +45,7 @@ pub fn by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> 
     let buckets = Buckets::<K>::new(workers, rows, FINENESS * size_of::<K>() as f64, false)?;
     let parts = workers.map_with(
         0..buckets.count(),
-        |(ladder, pivots): &mut (Ladder<K>, Vec<K>), bucket| {
+        |(index, pivots): &mut (RankIndex<K>, Vec<K>), bucket| {
             let sizes = buckets.sizes(bucket);
             if sizes.contains(&0) || buckets.sole_key(bucket).is_some() {
                 return Ok(Pairs::tied(sizes.map(|size| size as u128)));
@@ -53,10 +53,10 @@ pub fn by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> 
             let rarer = usize::from(sizes[1] <= sizes[0]);
             let pivots = scratch(pivots, sizes[rarer])?;
             gather(buckets.keys(bucket, rarer), pivots);
-            ladder.build(level, pivots, sizes[1 - rarer])?;
+            index.build(level, pivots, sizes[1 - rarer])?;
             let sum = buckets
                 .keys(bucket, 1 - rarer)
-                .map(|page| u128::from(ladder.rank_sum(level, page)))
+                .map(|page| u128::from(index.rank_sum(level, page)))
                 .sum();
             Ok(Pairs::from_rank_sum(sum, rarer, sizes))
         },
@@ -65,7 +65,7 @@ pub fn by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> 
 }
 
 /// Takes out the rows of the class `rarer`, and then ranks every row among them.
-fn past_one_ladder<K: Key>(workers: &Workers, rows: &Rows, rarer: usize) -> Result<Pairs<u128>> {
+fn past_one_index<K: Key>(workers: &Workers, rows: &Rows, rarer: usize) -> Result<Pairs<u128>> {
     let tasks = ranges(0..rows.len(), TASK_ROWS.max(rows.len() / 256).next_multiple_of(BLOCK));
     let (found, _) = rows.read(workers, Domain::Real, tasks.clone(), |reader, task| {
         let mut pivots = Vec::new();
@@ -76,14 +76,14 @@ fn past_one_ladder<K: Key>(workers: &Workers, rows: &Rows, rarer: usize) -> Resu
     let mut pivots = Vec::new();
     pivots.try_reserve_exact(found.iter().map(Vec::len).sum())?;
     found.into_iter().for_each(|part| pivots.extend(part));
-    let mut ladder = Ladder::default();
-    ladder.build(workers.level, &pivots, pivots.len())?;
+    let mut index = RankIndex::default();
+    index.build(workers.level, &pivots, pivots.len())?;
 
     let (sums, _) = rows.read(workers, Domain::Real, tasks, |reader, task| {
         let (level, mut keys) = (reader.level, [K::FIRST; BLOCK]);
         let sums = ranges(task, BLOCK).map(|block| {
             reader.keys(block.start, &mut keys[..block.len()]);
-            u128::from(ladder.rank_sum(level, &keys[..block.len()]))
+            u128::from(index.rank_sum(level, &keys[..block.len()]))
         });
         Ok(sums.sum::<u128>())
     })?;

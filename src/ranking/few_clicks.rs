@@ -4,10 +4,10 @@
 
 use fearless_simd::{Simd, SimdBase, SimdMask, u8x32};
 
-use super::ladder::compare;
+use super::rank_index::compare;
 use crate::key::Key;
 
-/// With more clicks than this, a ladder is quicker.
+/// With more clicks than this, an index is quicker.
 pub const FEW_CLICKS: usize = 40;
 /// The rows of one step. Most groups take one, so the loop's end is seldom mispredicted.
 pub const STRIDE: usize = 32;
@@ -47,7 +47,7 @@ pub fn for_each<S: Simd>(simd: S, clicks: &[u8], len: usize, mut visit: impl FnM
 
 /// How many of the run's keys are before `key`, and how many equal it.
 #[inline(always)]
-pub fn place<K: Key, S: Simd>(simd: S, keys: &[K], len: usize, key: K) -> (usize, usize) {
+pub fn rank<K: Key, S: Simd>(simd: S, keys: &[K], len: usize, key: K) -> (usize, usize) {
     let (mut above, mut below) = (0, 0);
     for start in (0..len).step_by(STRIDE) {
         let (step, mut befores, mut afters) = (&keys[start..start + STRIDE], 0, 0);

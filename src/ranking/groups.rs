@@ -1,13 +1,13 @@
-//! The AUC of short runs of rows, each of which is one leaf: small inputs, and groups.
+//! The AUC of short runs of rows, each of which is one bucket: small inputs, and groups.
 
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
 
+use super::bucket_scratch::{Binning, BucketScratch};
 use super::few_clicks::{self, FEW_CLICKS, STRIDE};
-use super::ladder::{Ladder, ranks_among_few};
-use super::leaf::{Leaf, Places};
 use super::pairs::{Outcome, Pairs};
+use super::rank_index::{RankIndex, ranks_among_few};
 use super::{Wanted, placement};
 use crate::buffer::{pieces, scratch, zeroed};
 use crate::error::Result;
@@ -20,10 +20,10 @@ use crate::workers::Workers;
 pub const BATCH_ROWS: usize = 1 << 14;
 /// Up to this many rows, groups do better with one thread each than by taking turns with all.
 const LARGE_GROUP: usize = 1 << 16;
-/// Up to this many windows of rows, comparing all pairs beats building a ladder.
+/// Up to this many windows of rows, comparing all pairs beats building an index.
 const FEW_WINDOWS: usize = 8;
 
-/// The most rows that are faster as one leaf on one thread.
+/// The most rows that are faster as one bucket on one thread.
 pub fn max_rows(rows: &Rows) -> usize {
     if rows.weights.is_some() { 2 * BATCH_ROWS } else { BATCH_ROWS }
 }
@@ -35,8 +35,8 @@ pub struct Batch<K> {
     pub keys: Vec<K>,
     pub clicks: Vec<u8>,
     weights: Option<Vec<f64>>,
-    pub leaf: Leaf<K>,
-    ladder: Ladder<K>,
+    pub bucket: BucketScratch<K>,
+    rank_index: RankIndex<K>,
     ranks: Vec<u32>,
     weight_by_rank: Vec<f64>,
 }
@@ -55,7 +55,7 @@ impl<K: Key> Batch<K> {
     #[inline]
     pub fn load(&mut self, run: Range<usize>) -> Result<()> {
         let weights = self.weights.as_ref().map(|weights| &weights[run.clone()]);
-        self.leaf.load(&self.keys[run.clone()], &self.clicks[run], weights)
+        self.bucket.load(&self.keys[run.clone()], &self.clicks[run], weights)
     }
 
     #[inline]
@@ -63,9 +63,9 @@ impl<K: Key> Batch<K> {
         self.load(run)?;
         Ok(match self.weights {
             Some(_) => Outcome::of_weights(
-                self.leaf.tally(level, Places::AroundClicks, false)?.weights.iter().copied(),
+                self.bucket.histogram(level, Binning::AroundClicks, false)?.weights.iter().copied(),
             ),
-            None => Outcome::Counted(self.leaf.count_pairs(level)?),
+            None => Outcome::Counted(self.bucket.count_pairs(level)?),
         })
     }
 
@@ -85,7 +85,7 @@ impl<K: Key> Batch<K> {
             len,
             #[inline(always)]
             |row| {
-                let (above, tied) = few_clicks::place(simd, keys, len, keys[row]);
+                let (above, tied) = few_clicks::rank(simd, keys, len, keys[row]);
                 (clicks, sum) = (clicks + 1, sum + 2 * above + tied);
             },
         );
@@ -100,8 +100,8 @@ impl<K: Key> Batch<K> {
         if len <= FEW_WINDOWS * K::WINDOW {
             dispatch!(level, simd => ranks_among_few(simd, keys, len, ranks));
         } else {
-            self.ladder.build(level, &keys[..len], len)?;
-            self.ladder.ranks(level, &keys[..len], &mut ranks[..len]);
+            self.rank_index.build(level, &keys[..len], len)?;
+            self.rank_index.ranks(level, &keys[..len], &mut ranks[..len]);
         }
         Ok(&ranks[..len])
     }
@@ -162,11 +162,11 @@ pub fn rank_groups<K: Key>(
 ) -> Result<[Vec<f64>; 3]> {
     let (level, count, batches) = (workers.level, groups.count(), groups.batches(BATCH_ROWS));
     let mut found = [zeroed(count)?, zeroed(count)?, zeroed(count)?];
-    let [aucs, clicks, others] =
+    let [aucs, clicks, negatives] =
         found.each_mut().map(|column| pieces(column, batches.iter().map(Range::len)));
-    let outputs = aucs.zip(clicks).zip(others).zip(groups.spans_of(&batches, midranks));
+    let outputs = aucs.zip(clicks).zip(negatives).zip(groups.spans_of(&batches, midranks));
     let seen = workers.map_with(batches.iter().zip(outputs), |batch: &mut Batch<K>, task| {
-        let (members, (((aucs, clicks), others), midranks)) = task;
+        let (members, (((aucs, clicks), negatives), midranks)) = task;
         let span = groups.span(members);
         if span.len() > LARGE_GROUP {
             return Ok(Seen::default());
@@ -182,7 +182,7 @@ pub fn rank_groups<K: Key>(
                 } else {
                     batch.outcome(level, run)?
                 };
-                (aucs[index], [others[index], clicks[index]]) = outcome.to_floats();
+                (aucs[index], [negatives[index], clicks[index]]) = outcome.to_floats();
             }
             Ok(seen)
         })
@@ -190,10 +190,10 @@ pub fn rank_groups<K: Key>(
     rows.verify(workers, Domain::Real, seen.into_iter().fold(Seen::default(), |a, b| a | b))?;
 
     // A large group gets every thread to itself.
-    let [aucs, clicks, others] = &mut found;
+    let [aucs, clicks, negatives] = &mut found;
     for large in batches.iter().filter(|members| groups.span(members).len() > LARGE_GROUP) {
         let (own, index) = (rows.slice(groups.span(large)), large.start);
-        (aucs[index], [others[index], clicks[index]]) =
+        (aucs[index], [negatives[index], clicks[index]]) =
             super::count_pairs(workers, &own)?.to_floats();
         if let Some(midranks) = midranks.get_mut(groups.span(large)) {
             midranks_of_many(workers, &own, midranks)?;

@@ -13,9 +13,9 @@ pub fn pool(
     let mut pools: Vec<ByClass<f64>> = Vec::new();
     let mut push = |mut pool: ByClass<f64>| {
         while let Some(&above) = pools.last() {
-            let ([others_above, clicks_above], [others, clicks]) =
+            let ([negatives_above, clicks_above], [negatives, clicks]) =
                 (shares.scale(above), shares.scale(pool));
-            if clicks_above * others > clicks * others_above {
+            if clicks_above * negatives > clicks * negatives_above {
                 break;
             }
             pool = add(pool, above);
@@ -25,9 +25,9 @@ pub fn pool(
     };
     // Rows with no click always pool with the next click below them.
     let mut waiting = [0.0; 2];
-    for place in weights {
-        waiting = add(waiting, place);
-        if place[1] > 0.0 {
+    for bin in weights {
+        waiting = add(waiting, bin);
+        if bin[1] > 0.0 {
             push(std::mem::take(&mut waiting))?;
         }
     }

@@ -1,21 +1,21 @@
 //! The ranking engine: everything that comes from ordering rows by score.
 //!
-//! One radix pass cuts the rows into [`buckets`] that fit in cache. In each, a [`ladder`] of one
+//! One radix pass cuts the rows into [`buckets`] that fit in cache. In each, a [`rank_index`] of one
 //! class gives every row its rank. The AUC is the sum of those ranks; the other metrics [`sweep`]
-//! a tally of them.
+//! a histogram of them.
 
 mod areas;
-mod bins;
+mod bucket_scratch;
 mod buckets;
 mod counting;
 mod few_clicks;
 mod groups;
 mod isotonic;
-mod ladder;
-mod leaf;
 mod pairs;
 mod pivots;
 pub mod placement;
+mod quantile_bins;
+mod rank_index;
 mod slices;
 mod splitter;
 mod steps;
@@ -38,7 +38,7 @@ use crate::segments::Segments;
 use crate::with_key;
 use crate::workers::Workers;
 use groups::Batch;
-use ladder::Ladder;
+use rank_index::RankIndex;
 
 pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Outcome> {
     with_key!(rows.scores, K => {
@@ -97,11 +97,12 @@ pub fn top_k(
 /// The positions of distinct numbers, from the lowest up.
 pub fn order_of_distinct(workers: &Workers, numbers: Column) -> Result<Vec<u32>> {
     let (level, len) = (workers.level, numbers.len());
-    let (mut keys, mut ranks, mut ladder) = (zeroed::<i64>(len)?, zeroed(len)?, Ladder::default());
+    let (mut keys, mut ranks, mut index) =
+        (zeroed::<i64>(len)?, zeroed(len)?, RankIndex::default());
     numbers.read_keys(level, 0, &mut keys);
-    ladder.build(level, &keys, len)?;
+    index.build(level, &keys, len)?;
     workers.map(keys.chunks(CHUNK).zip(ranks.chunks_mut(CHUNK)), |(keys, ranks)| {
-        ladder.ranks(level, keys, ranks);
+        index.ranks(level, keys, ranks);
         Ok(())
     })?;
     let mut order = zeroed(len)?;

@@ -26,24 +26,24 @@ impl<T: Copy + Default + Add<Output = T> + Mul<Output = T>> Pairs<T> {
     #[inline]
     pub fn chain(ranges: impl IntoIterator<Item = Self>) -> Self {
         ranges.into_iter().fold(Self::default(), |high, low| {
-            let ([high_others, high_clicks], [others, clicks]) = (high.totals, low.totals);
+            let ([high_negatives, high_clicks], [negatives, clicks]) = (high.totals, low.totals);
             Self {
-                won: high.won + (low.won + high_clicks * (others + others)),
-                lost: high.lost + (low.lost + high_others * (clicks + clicks)),
-                totals: [high_others + others, high_clicks + clicks],
+                won: high.won + (low.won + high_clicks * (negatives + negatives)),
+                lost: high.lost + (low.lost + high_negatives * (clicks + clicks)),
+                totals: [high_negatives + negatives, high_clicks + clicks],
             }
         })
     }
 }
 
 impl Pairs<u128> {
-    /// From the counts at each place of one leaf, the highest first.
-    pub fn of_counts(places: &[ByClass<f64>]) -> Self {
+    /// From the counts in each bin of one bucket, the highest first.
+    pub fn of_counts(bins: &[ByClass<f64>]) -> Self {
         let (mut sizes, mut sum) = ([0; 2], 0);
-        for place in places {
-            let [others, clicks] = place.map(|count| count as i64 as usize);
-            sum += others * (2 * sizes[1] + clicks);
-            sizes = [sizes[0] + others, sizes[1] + clicks];
+        for bin in bins {
+            let [negatives, clicks] = bin.map(|count| count as i64 as usize);
+            sum += negatives * (2 * sizes[1] + clicks);
+            sizes = [sizes[0] + negatives, sizes[1] + clicks];
         }
         Self::from_rank_sum(sum as u128, 1, sizes)
     }

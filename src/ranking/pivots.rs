@@ -1,6 +1,6 @@
-//! Finds each row's place among its slice's pivots, for rows that are never all in memory.
+//! Finds each row's bin among its slice's pivots, for rows that are never all in memory.
 
-use super::ladder::Ladder;
+use super::rank_index::RankIndex;
 use crate::buffer::{pieces, scratch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
@@ -9,21 +9,21 @@ use crate::rows::{BLOCK, CHUNK, Rows};
 use crate::segments::{Piece, Segments};
 use crate::workers::{Workers, ranges};
 
-/// Each thread builds its own ladder, which these many rows for each pivot pay for.
+/// Each thread builds its own index, which these many rows for each pivot pay for.
 const ROWS_PER_PIVOT: usize = 4;
 
 #[derive(Default)]
-struct Scratch<K> {
-    ladder: Ladder<K>,
+struct SliceIndex<K> {
+    rank_index: RankIndex<K>,
     pivots: Vec<K>,
-    /// The slice that the ladder was built for.
+    /// The slice that the index was built for.
     slice: Option<usize>,
 }
 
-/// Each row's cell: twice its place, plus one for a click.
+/// Each row's cell: twice its bin, plus one for a click.
 ///
-/// A slice's `n` distinct pivots make `2 n + 1` places, from the lowest scores up: below the first
-/// pivot, equal to it, between it and the second, and so on. One slice's places follow another's.
+/// A slice's `n` distinct pivots make `2 n + 1` bins, from the lowest scores up: below the first
+/// pivot, equal to it, between it and the second, and so on. One slice's bins follow another's.
 pub fn find_cells<K: Key>(
     workers: &Workers,
     rows: &Rows,
@@ -45,12 +45,12 @@ pub fn find_cells<K: Key>(
     }
     let (level, mut cells) = (workers.level, zeroed(rows.len())?);
     let outputs = pieces(&mut cells, tasks.iter().map(|piece| piece.rows.len()));
-    workers.map_with(tasks.iter().zip(outputs), |own: &mut Scratch<K>, (piece, cells)| {
+    workers.map_with(tasks.iter().zip(outputs), |own: &mut SliceIndex<K>, (piece, cells)| {
         let range = pivots_by_slice.get(piece.segment);
         if own.slice.replace(piece.segment) != Some(piece.segment) {
             let keys = scratch(&mut own.pivots, range.len())?;
             pivots.read_keys(level, range.start, keys);
-            own.ladder.build(level, keys, piece.rows.len())?;
+            own.rank_index.build(level, keys, piece.rows.len())?;
         }
         // Keys fall as scores rise.
         let top = (2 * range.end + piece.segment) as u32;
@@ -59,7 +59,7 @@ pub fn find_cells<K: Key>(
         for (cells, block) in cells.chunks_mut(BLOCK).zip(ranges(piece.rows.clone(), BLOCK)) {
             reader.keys(block.start, &mut keys[..block.len()]);
             reader.clicks(block.start, &mut clicks[..block.len()]);
-            own.ladder.ranks(level, &keys[..block.len()], cells);
+            own.rank_index.ranks(level, &keys[..block.len()], cells);
             for (cell, &click) in cells.iter_mut().zip(&clicks) {
                 *cell = 2 * (top - *cell) + u32::from(click);
             }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use super::areas;
-use super::bins::{self, Bins};
+use super::bucket_scratch::Binning;
 use super::groups::{BATCH_ROWS, Batch};
-use super::leaf::Places;
 use super::pairs::{Outcome, Pairs, Shares, add};
+use super::quantile_bins::{self, QuantileBins};
 use super::steps::Steps;
 use super::sweep::{self, Ranking, Wanted};
 use crate::buffer::{pieces, zeroed};
@@ -19,7 +19,7 @@ use crate::rows::{Domain, Rows};
 use crate::segments::Segments;
 use crate::workers::Workers;
 
-/// Below this many rows, a slice is one leaf and needs no buckets.
+/// Below this many rows, a slice is one bucket as it stands.
 const SMALL_SLICE: usize = 1 << 12;
 /// Up to this many rows, slices do better with one thread each than by taking turns with all.
 const LARGE_SLICE: usize = 1 << 20;
@@ -63,7 +63,7 @@ pub fn rank_slices<K: Key>(
             let run = own.start - span.start..own.end - span.start;
             let placements = placements.get_mut(run.clone()).unwrap_or_default();
             let ranking = match run.len() < SMALL_SLICE {
-                true => rank_leaf(level, batch, rows.scores, run, wanted, placements)?,
+                true => rank_in_cache(level, batch, rows.scores, run, wanted, placements)?,
                 false => sweep::rank::<K>(workers, &rows.slice(own), wanted, placements)?,
             };
             summarise(&ranking, summary);
@@ -93,7 +93,7 @@ fn summarise(ranking: &Ranking, summary: &mut [f64]) {
 }
 
 /// What a sweep would find in a `run` of the batch's rows.
-fn rank_leaf<K: Key>(
+fn rank_in_cache<K: Key>(
     level: Level,
     batch: &mut Batch<K>,
     scores: Column,
@@ -102,30 +102,31 @@ fn rank_leaf<K: Key>(
     placements: &mut [u64],
 ) -> Result<Ranking> {
     batch.load(run.clone())?;
-    let is_weighted = batch.leaf.is_weighted();
-    let tally = batch.leaf.tally(level, Places::EveryScore, true)?;
-    let totals = tally.weights.iter().copied().fold([0.0; 2], add);
+    let is_weighted = batch.bucket.is_weighted();
+    let histogram = batch.bucket.histogram(level, Binning::EveryScore, true)?;
+    let totals = histogram.weights.iter().copied().fold([0.0; 2], add);
     let (shares, nothing) = (Shares::of(totals), [0.0; 2]);
     let mut ranking = Ranking::of(match is_weighted {
-        true => Outcome::of_weights(tally.weights.iter().copied()),
-        false => Outcome::Counted(Pairs::of_counts(tally.weights)),
+        true => Outcome::of_weights(histogram.weights.iter().copied()),
+        false => Outcome::Counted(Pairs::of_counts(histogram.weights)),
     });
     if wanted.precision {
-        let precision = areas::precision(tally.weights, nothing, shares);
+        let precision = areas::precision(histogram.weights, nothing, shares);
         ranking.average_precision = areas::average_precision([precision].into_iter());
     }
     if let Some(count) = wanted.bins {
-        let starts = Bins::new(count, &[totals]).starts(0, &tally, scores)?;
-        ranking.edges = bins::edges(starts.into_iter())?;
+        let starts = QuantileBins::new(count, &[totals]).starts(0, &histogram, scores)?;
+        ranking.edges = quantile_bins::edges(starts.into_iter())?;
     }
     if !placements.is_empty() {
-        areas::into_placements(level, tally.weights, nothing, shares);
-        // The leaf took the non-clicks from the front, and the clicks from the back.
-        let (mut others, mut clicks) = (tally.slots[0].iter(), tally.slots[1].iter().rev());
+        areas::into_placements(level, histogram.weights, nothing, shares);
+        // The bucket took the non-clicks from the front, and the clicks from the back.
+        let (mut negatives, mut clicks) =
+            (histogram.row_bins[0].iter(), histogram.row_bins[1].iter().rev());
         for (word, &click) in placements.iter_mut().zip(&batch.clicks[run]) {
-            let slot = if click == 1 { clicks.next() } else { others.next() };
+            let bin = if click == 1 { clicks.next() } else { negatives.next() };
             *word =
-                slot.map_or(0, |&slot| tally.weights[slot as usize][usize::from(click)].to_bits());
+                bin.map_or(0, |&bin| histogram.weights[bin as usize][usize::from(click)].to_bits());
         }
     }
     Ok(ranking)

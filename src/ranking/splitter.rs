@@ -26,9 +26,9 @@ pub struct Splitter<K> {
     grid: Grid<K>,
     /// Each fence at or before a key moves it on by one cell.
     fences: Vec<K>,
-    /// Twice the bucket: a bucket has one lane for non-clicks and the next for clicks.
+    /// Twice the bucket: a bucket has one partition for non-clicks and the next for clicks.
     /// Empty when each cell is a bucket.
-    lane_of_cell: Vec<u16>,
+    partition_of_cell: Vec<u16>,
     /// For each bucket, the key of all its rows, where only one key can land.
     pub sole_keys: Vec<Option<K>>,
 }
@@ -131,27 +131,27 @@ impl<K: Key> Splitter<K> {
         for key in common {
             sole_keys[usize::from(bucket_of_cell[cell(key)])] = Some(key);
         }
-        let lane_of_cell = bucket_of_cell.iter().map(|bucket| 2 * bucket).collect();
-        Self { grid, fences, lane_of_cell, sole_keys }
+        let partition_of_cell = bucket_of_cell.iter().map(|bucket| 2 * bucket).collect();
+        Self { grid, fences, partition_of_cell, sole_keys }
     }
 
     fn without_table(grid: Grid<K>) -> Self {
         let sole_keys = vec![None; grid.cell(K::LAST) as usize + 1];
-        Self { grid, fences: vec![], lane_of_cell: vec![], sole_keys }
+        Self { grid, fences: vec![], partition_of_cell: vec![], sole_keys }
     }
 
     /// Whether the keys are spread so evenly that they need no table.
     pub fn is_even(&self) -> bool {
-        self.lane_of_cell.is_empty()
+        self.partition_of_cell.is_empty()
     }
 
-    /// Finds the lanes of one block of rows.
-    pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], lanes: &mut [u16]) {
+    /// Finds the partitions of one block of rows.
+    pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], partitions: &mut [u16]) {
         dispatch!(level, _ => {
-            let (grid, lane_of_cell, cells) = (self.grid, &self.lane_of_cell[..], &mut *lanes);
+            let (grid, partition_of_cell, cells) = (self.grid, &self.partition_of_cell[..], &mut *partitions);
             if self.is_even() {
-                for ((lane, &key), &click) in cells.iter_mut().zip(keys).zip(clicks) {
-                    *lane = 2 * grid.cell(key) as u16 + u16::from(click);
+                for ((partition, &key), &click) in cells.iter_mut().zip(keys).zip(clicks) {
+                    *partition = 2 * grid.cell(key) as u16 + u16::from(click);
                 }
                 return;
             }
@@ -164,10 +164,10 @@ impl<K: Key> Splitter<K> {
                 }
             }
             for cell in cells {
-                *cell = lane_of_cell[usize::from(*cell)];
+                *cell = partition_of_cell[usize::from(*cell)];
             }
-            for (lane, &click) in lanes.iter_mut().zip(clicks) {
-                *lane += u16::from(click);
+            for (partition, &click) in partitions.iter_mut().zip(clicks) {
+                *partition += u16::from(click);
             }
         });
     }

@@ -11,20 +11,20 @@ pub type Steps<T> = [T; 3];
 /// Writes the steps of one bucket, which lies between the weights `above` and `through`.
 /// Returns how many there are.
 pub fn write(
-    tally: impl Iterator<Item = (f64, ByClass<f64>)>,
+    histogram: impl Iterator<Item = (f64, ByClass<f64>)>,
     above: ByClass<f64>,
     through: ByClass<f64>,
-    [thresholds, clicks, others]: &mut Steps<&mut [f64]>,
+    [thresholds, clicks, negatives]: &mut Steps<&mut [f64]>,
 ) -> usize {
     let (mut len, mut within) = (0, [0.0; 2]);
-    for (score, weights) in tally {
+    for (score, weights) in histogram {
         if len == thresholds.len() {
             break;
         }
         within = add(within, weights);
         thresholds[len] = score;
         // The bucket's total was summed in another order, and a curve must never turn back.
-        others[len] = (above[0] + within[0]).min(through[0]);
+        negatives[len] = (above[0] + within[0]).min(through[0]);
         clicks[len] = (above[1] + within[1]).min(through[1]);
         len += usize::from(weights[0] + weights[1] > 0.0);
     }
@@ -36,9 +36,9 @@ pub fn write(
 /// Thinning parts of a curve first does not change what thinning the whole leaves.
 pub fn thin(steps: &mut Steps<&mut [f64]>, len: usize, shares: Shares, resolution: f64) -> usize {
     let level_at = |steps: &Steps<&mut [f64]>, index: usize| {
-        let (clicks, others) = (steps[1][index], steps[2][index]);
-        let [fpr, tpr] = shares.scale([others, clicks]);
-        let log_rows = (clicks + others).to_bits() as i64 as f64 / (1_u64 << 52) as f64;
+        let (clicks, negatives) = (steps[1][index], steps[2][index]);
+        let [fpr, tpr] = shares.scale([negatives, clicks]);
+        let log_rows = (clicks + negatives).to_bits() as i64 as f64 / (1_u64 << 52) as f64;
         (resolution * (tpr + fpr + log_rows)) as i64
     };
     let (mut kept, mut previous, mut level) = (0, -1, -1);
@@ -58,7 +58,7 @@ pub fn columns(len: usize) -> Result<Steps<Vec<f64>>> {
 }
 
 /// Cuts the columns into one piece for each bucket.
-pub fn rooms<'a>(
+pub fn by_bucket<'a>(
     steps: &'a mut Steps<Vec<f64>>,
     lengths: &'a [usize],
 ) -> impl ExactSizeIterator<Item = Steps<&'a mut [f64]>> {
@@ -66,20 +66,20 @@ pub fn rooms<'a>(
     a.zip(b).zip(c).map(|((a, b), c)| [a, b, c])
 }
 
-/// Closes the gaps that ties left at the end of each bucket's room.
+/// Closes the gaps that ties left at the end of each bucket's piece.
 pub fn pack(
     workers: &Workers,
     steps: &mut Steps<Vec<f64>>,
-    rooms: &[usize],
+    capacities: &[usize],
     used: &[usize],
 ) -> Result<()> {
     workers.map(steps.iter_mut(), |column| {
         let (mut start, mut len) = (0, 0);
-        for (room, used) in rooms.iter().zip(used) {
+        for (capacity, used) in capacities.iter().zip(used) {
             if start > len {
                 column.copy_within(start..start + used, len);
             }
-            (start, len) = (start + room, len + used);
+            (start, len) = (start + capacity, len + used);
         }
         column.truncate(len);
         column.shrink_to_fit();

@@ -3,11 +3,11 @@
 use fearless_simd::Level;
 
 use super::areas;
-use super::bins::{self, Bins};
+use super::bucket_scratch::{Binning, BucketScratch, ScoreHistogram};
 use super::buckets::Buckets;
 use super::isotonic;
-use super::leaf::{Leaf, Places, Tally};
 use super::pairs::{ByClass, Outcome, Pairs, Shares, add};
+use super::quantile_bins::{self, QuantileBins};
 use super::steps::{self, Steps};
 use crate::buffer::{collect, scratch};
 use crate::error::Result;
@@ -16,9 +16,9 @@ use crate::partition::rewrite;
 use crate::rows::Rows;
 use crate::workers::Workers;
 
-/// A tally takes more cache than a ladder does, so buckets are smaller than for counting alone.
+/// A histogram takes more cache than an index does, so buckets are smaller than for counting alone.
 const FINENESS: f64 = 0.08;
-/// From this many clicks on, the places around them are fine enough for a plot and for the floor
+/// From this many clicks on, the bins around them are fine enough for a plot and for the floor
 /// under a variance, to which they add a standard error of at most 2e-6. They take half the time.
 const MANY_CLICKS: usize = 1 << 12;
 
@@ -55,14 +55,14 @@ impl Ranking {
 
 /// One bucket's part of a [`Ranking`].
 #[derive(Default)]
-struct Part {
+struct BucketRanking {
     counted: Pairs<u128>,
     weighed: Pairs<f64>,
     precision: areas::Precision,
     partial_area: f64,
     distinct_scores: usize,
     thinned: Steps<Vec<f64>>,
-    bin_starts: Vec<bins::Start>,
+    bin_starts: Vec<quantile_bins::Start>,
     pools: Vec<ByClass<f64>>,
 }
 
@@ -77,11 +77,11 @@ struct Sweep<'a, K> {
     /// The weight above each bucket, and then the total.
     above: Vec<ByClass<f64>>,
     shares: Shares,
-    bins: Option<Bins>,
+    bins: Option<QuantileBins>,
 }
 
 /// What one bucket may write to. Each part is empty unless it is needed.
-struct Room<'a> {
+struct BucketOutput<'a> {
     /// Pages of the rows' weights, which their placements replace.
     payload: ByClass<Vec<&'a mut [f64]>>,
     steps: Steps<&'a mut [f64]>,
@@ -100,7 +100,7 @@ pub fn rank<K: Key>(
     let mut above = vec![[0.0; 2]];
     weights.iter().for_each(|&bucket| above.push(add(above[above.len() - 1], bucket)));
     let totals = above[weights.len()];
-    let bins = wanted.bins.map(|count| Bins::new(count, &weights));
+    let bins = wanted.bins.map(|count| QuantileBins::new(count, &weights));
     let shares = Shares::of(totals);
     let clicks: usize = (0..buckets.count()).map(|bucket| buckets.sizes(bucket)[1]).sum();
     let has_many_clicks = clicks >= MANY_CLICKS;
@@ -117,23 +117,27 @@ pub fn rank<K: Key>(
         bins,
     };
 
-    let step_rooms: Vec<_> =
+    let capacities: Vec<_> =
         (0..sweep.buckets.count()).map(|bucket| sweep.most_steps(bucket)).collect();
-    let mut steps = steps::columns(step_rooms.iter().sum())?;
-    let lanes =
-        if payload.is_empty() { vec![] } else { sweep.buckets.layout().lanes_mut(&mut payload)? };
-    let mut lanes = lanes.into_iter();
-    let rooms = steps::rooms(&mut steps, &step_rooms).map(|steps| Room {
-        payload: std::array::from_fn(|_| lanes.next().unwrap_or_default()),
+    let mut steps = steps::columns(capacities.iter().sum())?;
+    let partitions = if payload.is_empty() {
+        vec![]
+    } else {
+        sweep.buckets.layout().partitions_mut(&mut payload)?
+    };
+    let mut partitions = partitions.into_iter();
+    let outputs = steps::by_bucket(&mut steps, &capacities).map(|steps| BucketOutput {
+        payload: std::array::from_fn(|_| partitions.next().unwrap_or_default()),
         steps,
     });
-    let parts = workers.map_with(rooms.enumerate(), |(leaf, spare), (bucket, room)| {
-        sweep.walk(bucket, room, leaf, spare)
-    })?;
+    let parts =
+        workers.map_with(outputs.enumerate(), |(bucket_scratch, spare), (bucket, output)| {
+            sweep.walk(bucket, output, bucket_scratch, spare)
+        })?;
 
     let distinct: Vec<usize> = parts.iter().map(|part| part.distinct_scores).collect();
     match wanted.resolution {
-        Some(f64::INFINITY) => steps::pack(workers, &mut steps, &step_rooms, &distinct)?,
+        Some(f64::INFINITY) => steps::pack(workers, &mut steps, &capacities, &distinct)?,
         Some(resolution) => steps = join_thinned(&parts, distinct.iter().sum(), resolution)?,
         None => {}
     }
@@ -149,13 +153,19 @@ pub fn rank<K: Key>(
         },
         average_precision: areas::average_precision(parts.iter().map(|part| part.precision)),
         partial_area: parts.iter().map(|part| part.partial_area).sum(),
-        edges: bins::edges(parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied()))?,
+        edges: quantile_bins::edges(
+            parts.iter().rev().flat_map(|part| part.bin_starts.iter().copied()),
+        )?,
         pools: isotonic::pool(parts.iter().flat_map(|part| part.pools.iter().copied()), shares)?,
         steps,
     })
 }
 
-fn join_thinned(parts: &[Part], distinct: usize, resolution: f64) -> Result<Steps<Vec<f64>>> {
+fn join_thinned(
+    parts: &[BucketRanking],
+    distinct: usize,
+    resolution: f64,
+) -> Result<Steps<Vec<f64>>> {
     let mut joined = Steps::<Vec<f64>>::default();
     for (index, column) in joined.iter_mut().enumerate() {
         column.try_reserve_exact(parts.iter().map(|part| part.thinned[index].len()).sum())?;
@@ -182,7 +192,7 @@ impl<K: Key> Sweep<'_, K> {
     }
 
     /// How finely a bucket must be ordered, if at all.
-    fn places_for(&self, bucket: usize) -> Option<Places> {
+    fn binning_for(&self, bucket: usize) -> Option<Binning> {
         let Wanted { pairs, precision, max_fpr, resolution, is_plot, isotonic, .. } = self.wanted;
         let in_area = max_fpr.is_some_and(|max| self.shares.scale(self.above[bucket])[0] < max);
         let of_non_clicks = self.wants_placements || resolution.is_some();
@@ -194,76 +204,78 @@ impl<K: Key> Sweep<'_, K> {
             || (resolution.is_some() && !(is_plot && may_merge))
             || (has_edge && !(is_needed && may_merge))
         {
-            Some(Places::EveryScore)
+            Some(Binning::EveryScore)
         } else {
-            is_needed.then_some(Places::AroundClicks)
+            is_needed.then_some(Binning::AroundClicks)
         }
     }
 
     fn walk(
         &self,
         bucket: usize,
-        mut room: Room,
-        leaf: &mut Leaf<K>,
+        mut output: BucketOutput,
+        bucket_scratch: &mut BucketScratch<K>,
         spare: &mut Vec<f64>,
-    ) -> Result<Part> {
+    ) -> Result<BucketRanking> {
         let Self { wanted, shares, .. } = *self;
         let (above, sizes) = (self.above[bucket], self.buckets.sizes(bucket));
-        let mut part =
-            Part { counted: Pairs::tied(sizes.map(|size| size as u128)), ..Part::default() };
-        let Some(places) = self.places_for(bucket) else { return Ok(part) };
+        let mut part = BucketRanking {
+            counted: Pairs::tied(sizes.map(|size| size as u128)),
+            ..BucketRanking::default()
+        };
+        let Some(binning) = self.binning_for(bucket) else { return Ok(part) };
 
         let sole_key = self.buckets.sole_key(bucket);
-        let is_around_clicks = places == Places::AroundClicks && sole_key.is_none();
+        let is_around_clicks = binning == Binning::AroundClicks && sole_key.is_none();
         let mut whole = [self.weights[bucket]];
-        let tally = if sole_key.is_some() {
-            Tally {
+        let histogram = if sole_key.is_some() {
+            ScoreHistogram {
                 weights: &mut whole,
                 keys: sole_key.as_slice(),
-                slots: [&[], &[]],
+                row_bins: [&[], &[]],
                 rows: (&[], &[]),
             }
         } else {
-            self.buckets.load(bucket, &room.payload, leaf)?;
-            leaf.tally(self.level, places, wanted.resolution.is_some())?
+            self.buckets.load(bucket, &output.payload, bucket_scratch)?;
+            bucket_scratch.histogram(self.level, binning, wanted.resolution.is_some())?
         };
 
         if wanted.pairs && self.rows.weights.is_some() {
             part.weighed =
-                Pairs::chain(tally.weights.iter().map(|&place| Pairs::tied(shares.scale(place))));
+                Pairs::chain(histogram.weights.iter().map(|&bin| Pairs::tied(shares.scale(bin))));
         } else if wanted.pairs && sole_key.is_none() {
-            part.counted = count_pairs(&tally, places, sizes);
+            part.counted = count_pairs(&histogram, binning, sizes);
         }
         if wanted.precision {
-            part.precision = areas::precision(tally.weights, above, shares);
+            part.precision = areas::precision(histogram.weights, above, shares);
         }
         if wanted.isotonic {
-            part.pools = isotonic::pool(tally.weights.iter().copied(), shares)?;
+            part.pools = isotonic::pool(histogram.weights.iter().copied(), shares)?;
         }
         if let Some(max_fpr) = wanted.max_fpr {
-            part.partial_area = areas::partial_area(tally.weights, above, shares, max_fpr);
+            part.partial_area = areas::partial_area(histogram.weights, above, shares, max_fpr);
         }
 
         let score_of = |&key: &K| self.rows.scores.score_of(key.into());
-        let scores = tally.keys.iter().map(score_of);
-        let scored = scores.zip(tally.weights.iter().copied());
+        let scores = histogram.keys.iter().map(score_of);
+        let scored = scores.zip(histogram.weights.iter().copied());
         if let Some(bins) = &self.bins {
             part.bin_starts = match is_around_clicks {
-                true => bins.starts_around_clicks(bucket, &tally, self.rows.scores)?,
-                false => bins.starts(bucket, &tally, self.rows.scores)?,
+                true => bins.starts_around_clicks(bucket, &histogram, self.rows.scores)?,
+                false => bins.starts(bucket, &histogram, self.rows.scores)?,
             };
         }
         let through = self.above[bucket + 1];
         if wanted.resolution == Some(f64::INFINITY) {
-            part.distinct_scores = steps::write(scored, above, through, &mut room.steps);
+            part.distinct_scores = steps::write(scored, above, through, &mut output.steps);
         } else if let Some(resolution) = wanted.resolution {
-            let len = tally.weights.len();
+            let len = histogram.weights.len();
             let (thresholds, rest) = scratch(spare, 3 * len)?.split_at_mut(len);
-            let (clicks, others) = rest.split_at_mut(len);
-            let mut all = [thresholds, clicks, others];
+            let (clicks, negatives) = rest.split_at_mut(len);
+            let mut all = [thresholds, clicks, negatives];
             let distinct = if is_around_clicks {
                 // Less than thinning would leave between two steps.
-                let spaced = tally.at_clicks((above[0] + above[1]) / (4.0 * resolution));
+                let spaced = histogram.at_clicks((above[0] + above[1]) / (4.0 * resolution));
                 let scored = spaced.map(|(key, sums)| (score_of(&key), sums));
                 steps::write(scored, above, through, &mut all)
             } else {
@@ -282,16 +294,16 @@ impl<K: Key> Sweep<'_, K> {
         }
 
         if self.wants_placements {
-            areas::into_placements(self.level, tally.weights, above, shares);
-            for (class, pages) in room.payload.iter_mut().enumerate() {
-                let mut slots = tally.slots[class];
-                rewrite(pages, |page| match slots.split_off(..page.len()) {
-                    Some(slots) => {
-                        for (out, &slot) in page.iter_mut().zip(slots) {
-                            *out = tally.weights[slot as usize][class];
+            areas::into_placements(self.level, histogram.weights, above, shares);
+            for (class, pages) in output.payload.iter_mut().enumerate() {
+                let mut row_bins = histogram.row_bins[class];
+                rewrite(pages, |page| match row_bins.split_off(..page.len()) {
+                    Some(row_bins) => {
+                        for (out, &bin) in page.iter_mut().zip(row_bins) {
+                            *out = histogram.weights[bin as usize][class];
                         }
                     }
-                    None => page.fill(tally.weights[0][class]),
+                    None => page.fill(histogram.weights[0][class]),
                 });
             }
         }
@@ -299,14 +311,18 @@ impl<K: Key> Sweep<'_, K> {
     }
 }
 
-fn count_pairs<K>(tally: &Tally<K>, places: Places, sizes: ByClass<usize>) -> Pairs<u128> {
-    match places {
-        // These places are the doubled ranks among the clicks.
-        Places::AroundClicks => Pairs::from_rank_sum(
-            tally.slots[0].iter().map(|&rank| u64::from(rank)).sum::<u64>().into(),
+fn count_pairs<K>(
+    histogram: &ScoreHistogram<K>,
+    binning: Binning,
+    sizes: ByClass<usize>,
+) -> Pairs<u128> {
+    match binning {
+        // These bins are the doubled ranks among the clicks.
+        Binning::AroundClicks => Pairs::from_rank_sum(
+            histogram.row_bins[0].iter().map(|&rank| u64::from(rank)).sum::<u64>().into(),
             1,
             sizes,
         ),
-        Places::EveryScore => Pairs::of_counts(tally.weights),
+        Binning::EveryScore => Pairs::of_counts(histogram.weights),
     }
 }

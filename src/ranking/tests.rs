@@ -1,4 +1,4 @@
-//! The engine against a plain sort, on keys that strain the splitter and the ladder.
+//! The engine against a plain sort, on keys that strain the splitter and the index.
 
 use std::collections::BTreeMap;
 
@@ -44,9 +44,9 @@ fn outcome_of(steps: &[[u64; 2]]) -> Outcome {
 
 fn doubled_wins(steps: &[[u64; 2]]) -> u128 {
     let mut clicks_above = 0;
-    let wins = steps.iter().map(|[others, clicks]| {
+    let wins = steps.iter().map(|[negatives, clicks]| {
         clicks_above += clicks;
-        u128::from(others * (2 * clicks_above - clicks))
+        u128::from(negatives * (2 * clicks_above - clicks))
     });
     wins.sum()
 }

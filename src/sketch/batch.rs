@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use super::counters::{Counters, PAGE_BITS};
 use super::keys::key_of;
 use super::pages::{MAX_PAGES, bits_to_drop};
-use super::table::Table;
+use super::table::SketchTable;
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
 use crate::rows::{BLOCK, CHUNK, Domain, Rows};
@@ -42,7 +42,7 @@ pub fn non_click(rows: &Rows, known: Option<i8>) -> Result<Option<i8>> {
     }
 }
 
-pub fn add<C: Counters>(table: &mut Table<C>, workers: &Workers, rows: &Rows) -> Result<()> {
+pub fn add<C: Counters>(table: &mut SketchTable<C>, workers: &Workers, rows: &Rows) -> Result<()> {
     if let Some(row) = first_inexact(workers, rows.scores)? {
         check(workers, &Rows { weights: None, ..*rows })?;
         return Err(Error::Fault { column: "scores", kind: "inexact", row });
@@ -104,12 +104,12 @@ fn count_apart<C: Counters>(
     workers: &Workers,
     rows: &Rows,
     shift: Option<u32>,
-) -> Result<Table<C>> {
+) -> Result<SketchTable<C>> {
     let level = workers.level;
     let (wave, task) =
         if C::WEIGHTED { (WEIGHT_WAVE, WEIGHT_TASK) } else { (rows.len(), COUNT_TASK) };
     let least_shift = shift.unwrap_or(0).max(shift_of_sample(rows));
-    let mut total = Table::default();
+    let mut total = SketchTable::default();
     let mut all_seen = rows.reader(level).seen;
     for wave in ranges(0..rows.len(), wave) {
         let is_bucketed = total.shift().or(shift).is_some();
@@ -118,7 +118,7 @@ fn count_apart<C: Counters>(
         let done = workers.map(ranges(wave, task), |range| {
             let (reused, mut reader) = (lock().pop(), rows.reader(level));
             let mut table =
-                reused.map_or_else(|| Table::part(level, is_bucketed, least_shift), Ok)?;
+                reused.map_or_else(|| SketchTable::part(level, is_bucketed, least_shift), Ok)?;
             table.count(rows, &mut reader, range)?;
             if C::WEIGHTED {
                 return Ok((Some(table), reader.seen));
@@ -138,7 +138,10 @@ fn count_apart<C: Counters>(
 }
 
 /// Merges in rounds of pairs.
-fn merged<C: Counters>(workers: &Workers, mut tables: Vec<Table<C>>) -> Result<Table<C>> {
+fn merged<C: Counters>(
+    workers: &Workers,
+    mut tables: Vec<SketchTable<C>>,
+) -> Result<SketchTable<C>> {
     let level = workers.level;
     while tables.len() > 1 {
         let leaving = tables.split_off(tables.len().div_ceil(2));

@@ -13,12 +13,12 @@ const LEAD: usize = 4;
 
 /// A block's scores, in the caller's memory where possible.
 #[derive(Clone, Copy)]
-pub enum Floats<'a> {
+pub enum FloatScores<'a> {
     Single(&'a [f32]),
     Double(&'a [f64]),
 }
 
-impl Floats<'_> {
+impl FloatScores<'_> {
     pub fn len(self) -> usize {
         match self {
             Self::Single(scores) => scores.len(),
@@ -35,7 +35,7 @@ impl Floats<'_> {
 }
 
 /// What goes with a block's scores.
-pub struct Block {
+pub struct SketchBlock {
     pub clicks: [u8; BLOCK],
     /// Empty for counts.
     pub weights: Vec<f64>,
@@ -43,7 +43,7 @@ pub struct Block {
     pub missed: Vec<u16>,
 }
 
-impl Block {
+impl SketchBlock {
     pub fn new() -> Self {
         Self { clicks: [0; BLOCK], weights: Vec::new(), missed: Vec::with_capacity(BLOCK) }
     }

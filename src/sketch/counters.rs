@@ -145,7 +145,7 @@ impl Counters for Counts {
 ///
 /// Plain sums drift by 1e-10 where a default score takes millions of equal weights. A remainder for
 /// each cell would double the memory, so cells of one class share them: a remainder may go to
-/// another place, but it is below the last bit of that class's total.
+/// another bin, but it is below the last bit of that class's total.
 #[derive(Default)]
 pub struct Weights {
     sums: Vec<f64>,

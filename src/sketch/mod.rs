@@ -15,9 +15,9 @@ mod window;
 
 use counters::{Counts, Weights};
 use fearless_simd::Level;
-pub use pairs::Pairs;
-use table::Table;
-pub use table::{Histogram, Places};
+pub use pairs::SketchPairs;
+use table::SketchTable;
+pub use table::{BinKeys, Histogram};
 
 use crate::error::Result;
 use crate::rows::Rows;
@@ -34,13 +34,13 @@ pub type AnyHistogram = Amounts<Histogram<u64>, Histogram<f64>>;
 
 /// Each change is made whole or not at all.
 pub struct Sketch {
-    table: Amounts<Table<Counts>, Table<Weights>>,
+    table: Amounts<SketchTable<Counts>, SketchTable<Weights>>,
     non_click: Option<i8>,
 }
 
 impl Default for Sketch {
     fn default() -> Self {
-        Self { table: Amounts::Counts(Table::default()), non_click: None }
+        Self { table: Amounts::Counts(SketchTable::default()), non_click: None }
     }
 }
 
@@ -102,7 +102,10 @@ impl Sketch {
         })
     }
 
-    pub fn pairs(&self, level: Level) -> Result<Amounts<Pairs<u128, u64>, Pairs<f64, f64>>> {
+    pub fn pairs(
+        &self,
+        level: Level,
+    ) -> Result<Amounts<SketchPairs<u128, u64>, SketchPairs<f64, f64>>> {
         Ok(match &self.table {
             Amounts::Counts(table) => Amounts::Counts(pairs::of_counts(table, level)?),
             Amounts::Weights(table) => Amounts::Weights(pairs::of_weights(table, level)?),
@@ -113,12 +116,12 @@ impl Sketch {
     fn change_weights(
         &mut self,
         level: Level,
-        change: impl FnOnce(&mut Table<Weights>) -> Result<()>,
+        change: impl FnOnce(&mut SketchTable<Weights>) -> Result<()>,
     ) -> Result<()> {
         match &mut self.table {
             Amounts::Weights(table) => change(table),
             Amounts::Counts(counts) => {
-                let mut table = Table::default();
+                let mut table = SketchTable::default();
                 table.absorb(level, &counts.histogram(level)?.into_weights())?;
                 change(&mut table)?;
                 self.table = Amounts::Weights(table);

@@ -2,10 +2,10 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::block::{Block, Floats};
+use super::block::{FloatScores, SketchBlock};
 use super::counters::{CELLS, Counters, PAGE, PAGE_BITS, Page, cell_of, make_room};
 use super::keys::key_of;
-use super::window::{Doubles, Singles, Window};
+use super::window::{Doubles, PageWindow, Singles};
 use crate::buffer::zeroed;
 use crate::error::Result;
 
@@ -24,10 +24,10 @@ pub struct Pages<C> {
     used: Vec<Used>,
     /// Slots that coarsening has emptied.
     spare: Vec<usize>,
-    window: Window,
+    window: PageWindow,
     /// For each page of the window, the bits that turn its rows' codes into cells. Zero, for a page
     /// that is not in use, leaves a code far beyond the last cell.
-    flips: Box<[u32; Window::PAGES]>,
+    flips: Box<[u32; PageWindow::PAGES]>,
     /// Whether another window may hold more of the pages in use.
     is_off_target: bool,
 }
@@ -39,8 +39,8 @@ impl<C: Counters> Pages<C> {
             counters: C::default(),
             used: Vec::new(),
             spare: Vec::new(),
-            window: Window { shift: 0, first_bucket: 0 },
-            flips: zeroed(Window::PAGES)?.try_into().expect("the lengths agree"),
+            window: PageWindow { shift: 0, first_bucket: 0 },
+            flips: zeroed(PageWindow::PAGES)?.try_into().expect("the lengths agree"),
             is_off_target: false,
         };
         pages.counters.reserve(MAX_PAGES)?;
@@ -70,7 +70,7 @@ impl<C: Counters> Pages<C> {
     }
 
     /// Counts the rows whose page is in use and in the window. Returns the union of their bits.
-    pub fn scatter(&mut self, level: Level, scores: Floats, block: &mut Block) -> u64 {
+    pub fn scatter(&mut self, level: Level, scores: FloatScores, block: &mut SketchBlock) -> u64 {
         // Sorted scores move on to a new page in the middle of a block, and all the rest would miss.
         if let Some(last) = scores.len().checked_sub(1).map(|row| scores.at(row))
             && !last.is_nan()
@@ -81,14 +81,14 @@ impl<C: Counters> Pages<C> {
             self.aim();
         }
         let (window, flips, counters) = (self.window, &*self.flips, &mut self.counters);
-        let cell = move |code| code ^ flips[code as usize / CELLS % Window::PAGES];
+        let cell = move |code| code ^ flips[code as usize / CELLS % PageWindow::PAGES];
         match scores {
-            Floats::Single(scores) => dispatch!(level, simd => {
+            FloatScores::Single(scores) => dispatch!(level, simd => {
                 let mut encoder = Singles::new(simd, window);
                 block.scatter(scores, #[inline(always)] |s, c| encoder.codes(s, c), cell, counters);
                 encoder.bits()
             }),
-            Floats::Double(scores) => dispatch!(level, simd => {
+            FloatScores::Double(scores) => dispatch!(level, simd => {
                 let mut encoder = Doubles::new(simd, window);
                 block.scatter(scores, #[inline(always)] |s, c| encoder.codes(s, c), cell, counters);
                 encoder.bits()
@@ -170,7 +170,7 @@ impl<C: Counters> Pages<C> {
 
     /// Centres the window on the most pages in use that it can span.
     fn aim(&mut self) {
-        const SPAN: u64 = Window::PAGES as u64 - 1;
+        const SPAN: u64 = PageWindow::PAGES as u64 - 1;
         self.clear_window();
         let (mut best, mut start) = (&self.used[..0], 0);
         for (end, last) in self.used.iter().enumerate() {
@@ -202,7 +202,7 @@ impl<C: Counters> Pages<C> {
 }
 
 fn flip(index: usize, slot: usize) -> u32 {
-    ((index ^ slot) * CELLS) as u32 | Window::CODE
+    ((index ^ slot) * CELLS) as u32 | PageWindow::CODE
 }
 
 fn empty<C: Counters>() -> Page<C> {

@@ -6,15 +6,15 @@
 use fearless_simd::Level;
 
 use super::counters::{Counters, Counts, PAGE, Weights};
-use super::table::Table;
+use super::table::SketchTable;
 use crate::error::Result;
 
 /// As the reference's `Sketch.pairs` returns them: won, lost, tied, clicks and non-clicks.
-pub type Pairs<P, A> = (P, P, P, A, A);
+pub type SketchPairs<P, A> = (P, P, P, A, A);
 
-/// Visits the non-clicks and clicks of each place, from the lowest score up.
+/// Visits the non-clicks and clicks of each bin, from the lowest score up.
 fn visit<C: Counters>(
-    table: &Table<C>,
+    table: &SketchTable<C>,
     level: Level,
     mut visit: impl FnMut(&[C::Amount], &[C::Amount]),
 ) -> Result<()> {
@@ -22,47 +22,47 @@ fn visit<C: Counters>(
         pages.visit(level, |_, page| visit(&page[..PAGE], &page[PAGE..]));
     } else {
         let histogram = table.histogram(level)?;
-        visit(&histogram.others, &histogram.clicks);
+        visit(&histogram.negatives, &histogram.clicks);
     }
     Ok(())
 }
 
-pub fn of_counts(table: &Table<Counts>, level: Level) -> Result<Pairs<u128, u64>> {
+pub fn of_counts(table: &SketchTable<Counts>, level: Level) -> Result<SketchPairs<u128, u64>> {
     let mut sums = (0, 0, 0);
-    visit(table, level, |others, clicks| {
-        let (mut above, mut tied, mut negatives) = sums;
-        for (&others, &clicks) in others.iter().zip(clicks) {
-            above += u128::from(clicks) * u128::from(negatives);
-            tied += u128::from(clicks) * u128::from(others);
-            negatives += others;
+    visit(table, level, |negatives, clicks| {
+        let (mut above, mut tied, mut negative_total) = sums;
+        for (&negatives, &clicks) in negatives.iter().zip(clicks) {
+            above += u128::from(clicks) * u128::from(negative_total);
+            tied += u128::from(clicks) * u128::from(negatives);
+            negative_total += negatives;
         }
-        sums = (above, tied, negatives);
+        sums = (above, tied, negative_total);
     })?;
-    let (above, tied, negatives) = sums;
-    let (won, positives) = (2 * above + tied, table.size() - negatives);
-    let all = 2 * u128::from(positives) * u128::from(negatives);
-    Ok((won, all - won, tied, positives, negatives))
+    let (above, tied, negative_total) = sums;
+    let (won, click_total) = (2 * above + tied, table.size() - negative_total);
+    let all = 2 * u128::from(click_total) * u128::from(negative_total);
+    Ok((won, all - won, tied, click_total, negative_total))
 }
 
-pub fn of_weights(table: &Table<Weights>, level: Level) -> Result<Pairs<f64, f64>> {
-    let (mut positives, mut negatives) = (0.0, 0.0);
-    visit(table, level, |others, clicks| {
-        negatives += others.iter().fold(0.0, |sum, weight| sum + weight);
-        positives += clicks.iter().fold(0.0, |sum, weight| sum + weight);
+pub fn of_weights(table: &SketchTable<Weights>, level: Level) -> Result<SketchPairs<f64, f64>> {
+    let (mut click_total, mut negative_total) = (0.0, 0.0);
+    visit(table, level, |negatives, clicks| {
+        negative_total += negatives.iter().fold(0.0, |sum, weight| sum + weight);
+        click_total += clicks.iter().fold(0.0, |sum, weight| sum + weight);
     })?;
-    let [mut above, mut below, mut tied, mut clicks_so_far, mut others_so_far] = [0.0; 5];
-    if positives > 0.0 && negatives > 0.0 {
+    let [mut above, mut below, mut tied, mut clicks_so_far, mut negatives_so_far] = [0.0; 5];
+    if click_total > 0.0 && negative_total > 0.0 {
         // Shares cannot overflow or underflow when multiplied, as weights can.
-        visit(table, level, |others, clicks| {
-            for (others, clicks) in others.iter().zip(clicks) {
-                let (others, clicks) = (others / negatives, clicks / positives);
-                above += clicks * others_so_far;
-                below += others * clicks_so_far;
-                tied += clicks * others / 2.0;
-                others_so_far += others;
+        visit(table, level, |negatives, clicks| {
+            for (negatives, clicks) in negatives.iter().zip(clicks) {
+                let (negatives, clicks) = (negatives / negative_total, clicks / click_total);
+                above += clicks * negatives_so_far;
+                below += negatives * clicks_so_far;
+                tied += clicks * negatives / 2.0;
+                negatives_so_far += negatives;
                 clicks_so_far += clicks;
             }
         })?;
     }
-    Ok((above + tied, below + tied, tied, positives, negatives))
+    Ok((above + tied, below + tied, tied, click_total, negative_total))
 }

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use super::block::{Block, Floats, RUN};
+use super::block::{FloatScores, RUN, SketchBlock};
 use super::counters::{Counters, PAGE, make_room};
 use crate::buffer::zeroed;
 use crate::error::Result;
@@ -23,12 +23,12 @@ pub struct Scores<C> {
 
 /// Numbers scores in the order of their arrival. A general hash map takes twice as long a row.
 #[derive(Clone, Copy)]
-struct Index<'a> {
+struct ScoreNumbering<'a> {
     scores: &'a [u64],
     slots: &'a [u16],
 }
 
-impl Index<'_> {
+impl ScoreNumbering<'_> {
     /// The score's number, or else the slot that it would take.
     #[inline(always)]
     fn find(self, bits: u64) -> std::result::Result<usize, usize> {
@@ -65,8 +65,8 @@ fn bits_of(score: f64) -> u64 {
 }
 
 impl<C: Counters> Scores<C> {
-    fn index(&self) -> Index<'_> {
-        Index { scores: &self.scores, slots: &self.slots }
+    fn index(&self) -> ScoreNumbering<'_> {
+        ScoreNumbering { scores: &self.scores, slots: &self.slots }
     }
 
     pub fn len(&self) -> usize {
@@ -109,14 +109,14 @@ impl<C: Counters> Scores<C> {
     }
 
     /// Counts the rows whose score is known.
-    pub fn scatter(&mut self, scores: Floats, block: &mut Block) {
+    pub fn scatter(&mut self, scores: FloatScores, block: &mut SketchBlock) {
         let (index, counters) =
-            (Index { scores: &self.scores, slots: &self.slots }, &mut self.counters);
+            (ScoreNumbering { scores: &self.scores, slots: &self.slots }, &mut self.counters);
         match scores {
-            Floats::Single(all) => {
+            FloatScores::Single(all) => {
                 block.scatter(all, move |s, c| index.cells(s, c), identity, counters)
             }
-            Floats::Double(all) => {
+            FloatScores::Double(all) => {
                 block.scatter(all, move |s, c| index.cells(s, c), identity, counters)
             }
         }

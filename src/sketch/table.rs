@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use super::block::{Block, Floats};
+use super::block::{FloatScores, SketchBlock};
 use super::counters::{Counters, PAGE, PAGE_BITS, make_room};
 use super::keys::{BIAS, MAX_SHIFT, key_of};
 use super::pages::{Pages, bits_to_drop};
@@ -19,7 +19,7 @@ const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
 
 /// Rising scores, or rising buckets of the reference's keys. None is empty.
 #[derive(Debug, PartialEq)]
-pub enum Places {
+pub enum BinKeys {
     Scores(Vec<f64>),
     Buckets { buckets: Vec<i64>, shift: u32 },
 }
@@ -27,24 +27,30 @@ pub enum Places {
 /// What a table holds. The reference's `Histogram` describes the fields.
 #[derive(Debug, PartialEq)]
 pub struct Histogram<A> {
-    pub places: Places,
+    pub bin_keys: BinKeys,
     pub clicks: Vec<A>,
-    pub others: Vec<A>,
+    pub negatives: Vec<A>,
     pub precision: u32,
     pub size: u64,
 }
 
 impl Histogram<u64> {
     pub fn into_weights(self) -> Histogram<f64> {
-        let Self { places, clicks, others, precision, size } = self;
+        let Self { bin_keys, clicks, negatives, precision, size } = self;
         let weights = |counts: Vec<u64>| counts.into_iter().map(|count| count as f64).collect();
-        Histogram { places, clicks: weights(clicks), others: weights(others), precision, size }
+        Histogram {
+            bin_keys,
+            clicks: weights(clicks),
+            negatives: weights(negatives),
+            precision,
+            size,
+        }
     }
 }
 
 /// A method that changes a table reserves memory first, so that it does all of its work or none.
 #[derive(Default)]
-pub struct Table<C> {
+pub struct SketchTable<C> {
     scores: Scores<C>,
     /// Set aside while the scores could run over, and in use once `is_bucketed`.
     pages: Option<Pages<C>>,
@@ -58,7 +64,7 @@ pub struct Table<C> {
     size: u64,
 }
 
-impl<C: Counters> Table<C> {
+impl<C: Counters> SketchTable<C> {
     /// An empty table for a part of a stream, which skips the steps that the whole must take anyway.
     pub fn part(level: Level, is_bucketed: bool, least_shift: u32) -> Result<Self> {
         let mut table = Self { least_shift, ..Self::default() };
@@ -126,14 +132,14 @@ impl<C: Counters> Table<C> {
     /// them before, or can throw the table away.
     pub fn count(&mut self, rows: &Rows, reader: &mut Reader, range: Range<usize>) -> Result<()> {
         self.reserve(range.len())?;
-        let (level, mut block, mut decoded) = (reader.level, Block::new(), Vec::new());
+        let (level, mut block, mut decoded) = (reader.level, SketchBlock::new(), Vec::new());
         for range in ranges(range, BLOCK) {
             let (start, len) = (range.start, range.len());
             reader.clicks(start, &mut block.clicks[..len]);
             let takes_singles = self.pages().is_none_or(Pages::suits_singles);
             let scores = match rows.scores.slice(range) {
-                Column::F64(scores) if !C::WEIGHTED => Floats::Double(scores),
-                Column::F32(scores) if !C::WEIGHTED && takes_singles => Floats::Single(scores),
+                Column::F64(scores) if !C::WEIGHTED => FloatScores::Double(scores),
+                Column::F32(scores) if !C::WEIGHTED && takes_singles => FloatScores::Single(scores),
                 _ => {
                     decoded.resize(len, 0.0);
                     reader.scores(start, Domain::Real, &mut decoded);
@@ -142,7 +148,7 @@ impl<C: Counters> Table<C> {
                         reader.weights(start, &mut block.weights);
                         block.drop_weightless(level, &mut decoded);
                     }
-                    Floats::Double(&decoded)
+                    FloatScores::Double(&decoded)
                 }
             };
             if self.count_block(level, scores, &mut block) < scores.len() {
@@ -154,7 +160,7 @@ impl<C: Counters> Table<C> {
     }
 
     /// Counts what the hot loop can, and the other rows one by one. Returns how many were not NaN.
-    fn count_block(&mut self, level: Level, scores: Floats, block: &mut Block) -> usize {
+    fn count_block(&mut self, level: Level, scores: FloatScores, block: &mut SketchBlock) -> usize {
         match self.pages.as_mut().filter(|_| self.is_bucketed) {
             Some(pages) => self.bits |= pages.scatter(level, scores, block),
             None => self.scores.scatter(scores, block),
@@ -190,17 +196,17 @@ impl<C: Counters> Table<C> {
     }
 
     pub fn absorb(&mut self, level: Level, histogram: &Histogram<C::Amount>) -> Result<()> {
-        let amounts = histogram.others.iter().zip(&histogram.clicks).map(|(&o, &c)| [o, c]);
-        match histogram.places {
+        let amounts = histogram.negatives.iter().zip(&histogram.clicks).map(|(&o, &c)| [o, c]);
+        match histogram.bin_keys {
             _ if histogram.precision > FRACTION_BITS => Err(Error::Misuse("no such precision"))?,
-            Places::Buckets { shift, .. } if shift > MAX_SHIFT => {
+            BinKeys::Buckets { shift, .. } if shift > MAX_SHIFT => {
                 Err(Error::Misuse("no such shift"))?;
             }
-            Places::Scores(ref scores) => {
+            BinKeys::Scores(ref scores) => {
                 self.reserve(scores.len())?;
                 scores.iter().zip(amounts).for_each(|(&s, amounts)| self.add(level, s, amounts));
             }
-            Places::Buckets { ref buckets, shift } => {
+            BinKeys::Buckets { ref buckets, shift } => {
                 self.reserve_pages()?;
                 let pages = self.bucketed(level);
                 pages.coarsen(level, shift);
@@ -216,32 +222,32 @@ impl<C: Counters> Table<C> {
 
     pub fn histogram(&self, level: Level) -> Result<Histogram<C::Amount>> {
         let most = self.pages().map_or(self.scores.len(), |pages| pages.len() * PAGE);
-        let (mut clicks, mut others) = (zeroed(most)?, zeroed(most)?);
-        let places = if let Some(pages) = self.pages() {
+        let (mut clicks, mut negatives) = (zeroed(most)?, zeroed(most)?);
+        let bin_keys = if let Some(pages) = self.pages() {
             let (mut buckets, mut len, shift) = (zeroed(most)?, 0, pages.shift());
             pages.visit(level, |first_bucket, page| {
                 let first = first_bucket.wrapping_sub(BIAS >> shift) as i64;
-                for place in 0..PAGE {
-                    let amounts = [page[place], page[PAGE + place]];
-                    (buckets[len], [others[len], clicks[len]]) = (first + place as i64, amounts);
+                for bin in 0..PAGE {
+                    let amounts = [page[bin], page[PAGE + bin]];
+                    (buckets[len], [negatives[len], clicks[len]]) = (first + bin as i64, amounts);
                     len += usize::from(amounts != [C::Amount::default(); 2]);
                 }
             });
             buckets.truncate(len);
             clicks.truncate(len);
-            others.truncate(len);
-            Places::Buckets { buckets, shift }
+            negatives.truncate(len);
+            BinKeys::Buckets { buckets, shift }
         } else {
             let (mut entries, mut scores) = (Vec::new(), zeroed(most)?);
             make_room(&mut entries, most)?;
             entries.extend(self.scores.entries());
             entries.sort_unstable_by(|(a, _), (b, _)| a.total_cmp(b));
-            for (place, entry) in entries.into_iter().enumerate() {
-                (scores[place], [others[place], clicks[place]]) = entry;
+            for (bin, entry) in entries.into_iter().enumerate() {
+                (scores[bin], [negatives[bin], clicks[bin]]) = entry;
             }
-            Places::Scores(scores)
+            BinKeys::Scores(scores)
         };
         let precision = FRACTION_BITS.saturating_sub(self.bits.trailing_zeros());
-        Ok(Histogram { places, clicks, others, precision, size: self.size })
+        Ok(Histogram { bin_keys, clicks, negatives, precision, size: self.size })
     }
 }

@@ -9,20 +9,20 @@ use super::keys::{HIGH, LOW, MIRRORED, OCTAVE, ZERO, key_of};
 
 /// The bits of a key below those that a float32 has.
 const SINGLE_BITS: u32 = 28;
-const LAST_BUCKET: u32 = (Window::PAGES * PAGE) as u32 - 1;
+const LAST_BUCKET: u32 = (PageWindow::PAGES * PAGE) as u32 - 1;
 
 /// A stretch of consecutive pages, short enough for a table with an entry for each.
 ///
 /// A row's *code* is the cell that it would have if all those pages were in memory, with
-/// [`Window::CODE`] set. Rows outside get a code in the last page, which is never in use.
+/// [`PageWindow::CODE`] set. Rows outside get a code in the last page, which is never in use.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct PageWindow {
     pub shift: u32,
     /// It may have wrapped around below zero.
     pub first_bucket: u64,
 }
 
-impl Window {
+impl PageWindow {
     /// Spans logits of both signs, or 32 octaves at the resolution of a barely trained model.
     pub const PAGES: usize = 1 << 18;
     pub const CODE: u32 = 1 << 31;
@@ -51,7 +51,7 @@ pub struct Doubles<S: Simd> {
 
 impl<S: Simd> Doubles<S> {
     #[inline(always)]
-    pub fn new(simd: S, window: Window) -> Self {
+    pub fn new(simd: S, window: PageWindow) -> Self {
         let starts = [ZERO, LOW, MIRRORED, HIGH].map(|key| window.bucket_of(key));
         Self { shift: window.shift + 1, starts, bits: u64x4::splat(simd, 0) }
     }
@@ -103,7 +103,7 @@ pub struct Singles<S: Simd> {
 
 impl<S: Simd> Singles<S> {
     #[inline(always)]
-    pub fn new(simd: S, window: Window) -> Self {
+    pub fn new(simd: S, window: PageWindow) -> Self {
         // A float64's exponent is biased by this much more.
         const REBIAS: u64 = (1023 - 127) * OCTAVE;
         // A size is below 2^30, so from this far away it neither gets inside nor wraps around.
@@ -158,7 +158,7 @@ fn codes_of<S: Simd>(buckets: u32x8<S>, clicks: &[u8; RUN]) -> [u32; RUN] {
         |lane| clicks[lane].into(),
     );
     let page_start = bucket & !(PAGE as u32 - 1);
-    ((bucket + page_start) | clicks << PAGE_BITS | Window::CODE).to_array()
+    ((bucket + page_start) | clicks << PAGE_BITS | PageWindow::CODE).to_array()
 }
 
 #[cfg(test)]
@@ -186,17 +186,17 @@ mod tests {
     const CLICKS: [u8; RUN] = [0, 1, 1, 0, 1, 0, 0, 0];
 
     /// The codes by [`key_of`], with the scores that are not `is_encoded` outside.
-    fn expected(window: Window, scores: [f64; RUN], is_encoded: fn(f64) -> bool) -> [u32; RUN] {
+    fn expected(window: PageWindow, scores: [f64; RUN], is_encoded: fn(f64) -> bool) -> [u32; RUN] {
         std::array::from_fn(|lane| {
             let score = scores[lane];
             let bucket = if is_encoded(score) { window.bucket_of(key_of(score)) } else { u64::MAX };
             let bucket = bucket.min(LAST_BUCKET.into()) as usize;
             let cell = cell_of(bucket / PAGE, bucket) + usize::from(CLICKS[lane]) * PAGE;
-            cell as u32 | Window::CODE
+            cell as u32 | PageWindow::CODE
         })
     }
 
-    fn assert_codes<S: Simd>(simd: S, window: Window, singles: &[f32; RUN]) {
+    fn assert_codes<S: Simd>(simd: S, window: PageWindow, singles: &[f32; RUN]) {
         let doubles = singles.map(f64::from);
         let codes = Doubles::new(simd, window).codes(&doubles, &CLICKS);
         assert_eq!(codes, expected(window, doubles, |score| !score.is_nan()));
@@ -213,7 +213,7 @@ mod tests {
             for shift in [0, 20, SINGLE_BITS + 1, 38, MAX_SHIFT] {
                 for &centre in &singles {
                     let page = (key_of(centre.into()) >> shift >> PAGE_BITS).wrapping_sub(1000);
-                    let window = Window { shift, first_bucket: page << PAGE_BITS };
+                    let window = PageWindow { shift, first_bucket: page << PAGE_BITS };
                     for run in singles.as_chunks().0 {
                         dispatch!(level, simd => assert_codes(simd, window, run));
                     }

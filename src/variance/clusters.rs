@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x2, f64x4, f64x8};
 
-use super::Weighted;
+use super::WeightedBlock;
 use super::terms::load;
 use crate::probability::{LANES, ROWS};
 use crate::ranking::ByClass;
@@ -33,13 +33,13 @@ pub struct Factors {
 }
 
 impl Factors {
-    pub fn new(divisor: Divisor, [others, clicks]: ByClass<f64>, clusters: [f64; 3]) -> Self {
-        let [of_others, of_clicks, of_all] = clusters.map(|count| (1.0 - 1.0 / count).sqrt());
-        let rates = [others, clicks].map(|total| total / (others + clicks));
+    pub fn new(divisor: Divisor, [negatives, clicks]: ByClass<f64>, clusters: [f64; 3]) -> Self {
+        let [of_negatives, of_clicks, of_all] = clusters.map(|count| (1.0 - 1.0 / count).sqrt());
+        let rates = [negatives, clicks].map(|total| total / (negatives + clicks));
         let (scales, leverages) = match divisor {
-            Divisor::Class => ([of_others, of_clicks], [[1.0, 0.0], [0.0, 1.0]]),
+            Divisor::Class => ([of_negatives, of_clicks], [[1.0, 0.0], [0.0, 1.0]]),
             Divisor::Rows => (rates.map(|rate| of_all * rate), [rates; 2]),
-            Divisor::Clicks => ([of_all * others / clicks, of_all], [[0.0, 1.0]; 2]),
+            Divisor::Clicks => ([of_all * negatives / clicks, of_all], [[0.0, 1.0]; 2]),
         };
         Self { scales, leverages }
     }
@@ -50,19 +50,24 @@ impl Factors {
     #[inline(always)]
     fn change<S: Simd>(
         scales: ByClass<f64x8<S>>,
-        [of_others, of_clicks]: ByClass<ByClass<f64x8<S>>>,
+        [of_negatives, of_clicks]: ByClass<ByClass<f64x8<S>>>,
         shares: ByClass<f64x8<S>>,
         parts: ByClass<f64x8<S>>,
     ) -> f64x8<S> {
-        let others_left = 1.0 - (shares[0] * of_others[0] + shares[1] * of_others[1]);
+        let negatives_left = 1.0 - (shares[0] * of_negatives[0] + shares[1] * of_negatives[1]);
         let clicks_left = 1.0 - (shares[0] * of_clicks[0] + shares[1] * of_clicks[1]);
-        (parts[0] * scales[0] * clicks_left + parts[1] * scales[1] * others_left)
-            / (others_left * clicks_left)
+        (parts[0] * scales[0] * clicks_left + parts[1] * scales[1] * negatives_left)
+            / (negatives_left * clicks_left)
     }
 }
 
 /// A block's part in one term's variance, where each impression is a cluster and so has one class.
-pub fn of_rows(level: Level, block: &Weighted, influences: &[f64; ROWS], factors: Factors) -> f64 {
+pub fn of_rows(
+    level: Level,
+    block: &WeightedBlock,
+    influences: &[f64; ROWS],
+    factors: Factors,
+) -> f64 {
     let Factors { scales, leverages } = factors;
     dispatch!(level, simd => {
         let mut variance = f64x8::splat(simd, 0.0);
@@ -79,7 +84,7 @@ pub fn of_rows(level: Level, block: &Weighted, influences: &[f64; ROWS], factors
 }
 
 /// [`ClusterSums::sizes`], where each impression is a cluster.
-pub fn row_sizes(level: Level, block: &Weighted, totals: ByClass<f64>) -> [f64; 6] {
+pub fn row_sizes(level: Level, block: &WeightedBlock, totals: ByClass<f64>) -> [f64; 6] {
     dispatch!(level, simd => {
         let mut sums = [f64x8::splat(simd, 0.0); 6];
         for first in (0..block.len).step_by(LANES) {
@@ -94,12 +99,12 @@ pub fn row_sizes(level: Level, block: &Weighted, totals: ByClass<f64>) -> [f64; 
 #[inline(always)]
 fn add_sizes<S: Simd>(
     sums: &mut [f64x8<S>; 6],
-    [other, click]: ByClass<f64x8<S>>,
+    [negative, click]: ByClass<f64x8<S>>,
     repeats: f64x8<S>,
     totals: ByClass<f64>,
 ) {
-    let (rows, nothing) = (totals[0] + totals[1], f64x8::splat(other.simd, 0.0));
-    let shares = [other, click, other * (totals[0] / rows) + click * (totals[1] / rows)];
+    let (rows, nothing) = (totals[0] + totals[1], f64x8::splat(negative.simd, 0.0));
+    let shares = [negative, click, negative * (totals[0] / rows) + click * (totals[1] / rows)];
     for kind in 0..3 {
         sums[kind] += shares[kind].simd_gt(0.0).select(repeats, nothing);
         sums[3 + kind] += repeats * shares[kind] * shares[kind];
@@ -117,7 +122,7 @@ pub fn totals_of<S: Simd, const N: usize>(vectors: [f64x8<S>; N]) -> [f64; N] {
 }
 
 /// For each class, a vector: a cluster's share of it, and then its part in each term's mean.
-type Sums = ByClass<[f64; LANES]>;
+type ClassSums = ByClass<[f64; LANES]>;
 
 /// Without the padding, one row of all the columns would compete for one set of the cache.
 type PaddedColumn = ([f64; ROWS], [f64; LANES]);
@@ -126,20 +131,20 @@ type PaddedColumn = ([f64; ROWS], [f64; LANES]);
 #[repr(C, align(64))]
 pub struct ClusterSums {
     /// Those of the clusters that ended in the last block.
-    ended: [Sums; ROWS],
+    ended: [ClassSums; ROWS],
     /// Their shares of each class.
     shares: ByClass<[f64; ROWS]>,
     /// Each row's influences, from lane 1 on, for the caller to fill.
     pub columns: [PaddedColumn; LANES],
     /// Those of a cluster that goes on in the next block.
-    pub open: Sums,
+    pub open: ClassSums,
     count: usize,
     level: Level,
 }
 
 impl ClusterSums {
     pub fn new(level: Level) -> Self {
-        let open = Sums::default();
+        let open = ClassSums::default();
         Self {
             ended: [open; ROWS],
             shares: [[0.0; ROWS]; 2],
@@ -150,11 +155,11 @@ impl ClusterSums {
         }
     }
 
-    pub fn add_up(&mut self, block: &Weighted, groups: &[u32], last_goes_on: bool) {
+    pub fn add_up(&mut self, block: &WeightedBlock, groups: &[u32], last_goes_on: bool) {
         self.columns[0].0[..block.len].copy_from_slice(&block.class_shares[..block.len]);
         let (columns, ended, open) = (&self.columns, &mut self.ended, self.open);
         let last = dispatch!(self.level, simd => {
-            let (mut others, mut clicks) = (f64x8::load_array(simd, open[0]), f64x8::load_array(simd, open[1]));
+            let (mut negatives, mut clicks) = (f64x8::load_array(simd, open[0]), f64x8::load_array(simd, open[1]));
             let (mut cluster, mut previous) = (0, groups[0]);
             for (first, groups) in (0..ROWS).step_by(HALF).zip(groups.chunks(HALF)) {
                 let (low, high) = (by_row(simd, &columns[..HALF], first), by_row(simd, &columns[HALF..], first));
@@ -163,20 +168,20 @@ impl ClusterSums {
                     cluster += usize::from(is_new);
                     let (values, kept) = (low[row].combine(high[row]), KEPT[usize::from(is_new)]);
                     let of_click = values * block.labels[first + row];
-                    others = others.mul_add(kept, values - of_click);
+                    negatives = negatives.mul_add(kept, values - of_click);
                     clicks = clicks.mul_add(kept, of_click);
-                    ended[cluster % ROWS] = [others.into(), clicks.into()];
+                    ended[cluster % ROWS] = [negatives.into(), clicks.into()];
                 }
             }
             cluster
         });
         self.count = last + usize::from(!last_goes_on);
-        self.open = if last_goes_on { self.ended[last] } else { Sums::default() };
+        self.open = if last_goes_on { self.ended[last] } else { ClassSums::default() };
     }
 
     /// The same for the shares alone, which [`sizes`](Self::sizes) needs.
-    pub fn add_up_shares(&mut self, block: &Weighted, groups: &[u32], last_goes_on: bool) {
-        let ([ended_others, ended_clicks], open) = (&mut self.shares, self.open);
+    pub fn add_up_shares(&mut self, block: &WeightedBlock, groups: &[u32], last_goes_on: bool) {
+        let ([ended_negatives, ended_clicks], open) = (&mut self.shares, self.open);
         let (last, shares) = dispatch!(self.level, simd => {
             let (mut cluster, mut previous) = (0, groups[0]);
             let mut sums = f64x2::load_array(simd, [open[0][0], open[1][0]]);
@@ -185,7 +190,7 @@ impl ClusterSums {
                 cluster += usize::from(is_new);
                 let own = f64x2::load_array_ref(simd, &BY_CLASS[usize::from(click & 1)]) * share;
                 sums = sums.mul_add(KEPT[usize::from(is_new)], own);
-                (ended_others[cluster % ROWS], ended_clicks[cluster % ROWS]) = (sums[0], sums[1]);
+                (ended_negatives[cluster % ROWS], ended_clicks[cluster % ROWS]) = (sums[0], sums[1]);
             }
             (cluster, [sums[0], sums[1]])
         });
@@ -201,12 +206,12 @@ impl ClusterSums {
 
     /// The ended clusters' part in each term's variance, from lane 1 on.
     pub fn variances(&self, terms: impl Iterator<Item = Factors>) -> [f64; LANES] {
-        let (mut scales, mut leverages) = (Sums::default(), [Sums::default(); 2]);
+        let (mut scales, mut leverages) = (ClassSums::default(), [ClassSums::default(); 2]);
         for (lane, factors) in (1..).zip(terms) {
             for class in 0..2 {
                 scales[class][lane] = factors.scales[class];
-                (0..2).for_each(|other| {
-                    leverages[class][other][lane] = factors.leverages[class][other]
+                (0..2).for_each(|negative| {
+                    leverages[class][negative][lane] = factors.leverages[class][negative]
                 });
             }
         }
@@ -239,7 +244,7 @@ impl ClusterSums {
 }
 
 #[inline(always)]
-fn vectors<S: Simd>(simd: S, sums: &Sums) -> ByClass<f64x8<S>> {
+fn vectors<S: Simd>(simd: S, sums: &ClassSums) -> ByClass<f64x8<S>> {
     [f64x8::load_array_ref(simd, &sums[0]), f64x8::load_array_ref(simd, &sums[1])]
 }
 

@@ -14,8 +14,8 @@ use clusters::{ClusterSums, Factors};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 pub use groups::{MixedGroups, effect_variances, group_means, mixed_groups};
-use terms::{Outcomes, load};
 pub use terms::{Predictions, Side, Term, Values};
+use terms::{TermValues, load};
 
 use crate::column::Column;
 use crate::error::{Error, Result};
@@ -57,13 +57,13 @@ pub fn jackknife(
     predictions: [Option<Predictions>; 2],
     terms: &[Term],
 ) -> Result<Vec<f64>> {
-    let job = Job { level: workers.level, rows, totals, predictions, terms };
+    let job = Jackknife { level: workers.level, rows, totals, predictions, terms };
     job.check()?;
     // After its results, a piece has room for the sums of a part of a cluster.
     let width = SUMS * terms.len().max(1);
     let mut sums = PieceSums::new(job.pieces()?, width + 2 * LANES)?;
-    workers.map_with(sums.tasks(), |scratch: &mut Option<Box<Scratch>>, pieces| {
-        let scratch = scratch.get_or_insert_with(|| Box::new(Scratch::new(job.level)));
+    workers.map_with(sums.tasks(), |scratch: &mut Option<Box<JackknifeScratch>>, pieces| {
+        let scratch = scratch.get_or_insert_with(|| Box::new(JackknifeScratch::new(job.level)));
         pieces.for_each(|(piece, sums)| job.scan(scratch, piece, sums));
         Ok(())
     })?;
@@ -83,7 +83,7 @@ pub fn jackknife(
     Ok(by_slice)
 }
 
-struct Job<'a> {
+struct Jackknife<'a> {
     level: Level,
     rows: Clustered<'a>,
     totals: Totals<'a>,
@@ -92,7 +92,7 @@ struct Job<'a> {
 }
 
 /// One block of rows, padded to whole vectors with rows that have no weight.
-pub struct Weighted {
+pub struct WeightedBlock {
     start: usize,
     len: usize,
     clicks: [u8; ROWS],
@@ -107,23 +107,23 @@ pub struct Weighted {
     fractions: [f64; ROWS],
 }
 
-impl Weighted {
+impl WeightedBlock {
     fn padded(&self) -> usize {
         self.len.next_multiple_of(LANES)
     }
 }
 
-struct Scratch {
-    block: Weighted,
-    outcomes: Outcomes,
+struct JackknifeScratch {
+    block: WeightedBlock,
+    term_values: TermValues,
     clusters: ClusterSums,
 }
 
-impl Scratch {
+impl JackknifeScratch {
     fn new(level: Level) -> Self {
         let zeros = [0.0; ROWS];
         Self {
-            block: Weighted {
+            block: WeightedBlock {
                 start: 0,
                 len: 0,
                 clicks: [0; ROWS],
@@ -133,13 +133,13 @@ impl Scratch {
                 repeats: [1.0; ROWS],
                 fractions: [1.0; ROWS],
             },
-            outcomes: Outcomes::new(level),
+            term_values: TermValues::new(level),
             clusters: ClusterSums::new(level),
         }
     }
 }
 
-impl Job<'_> {
+impl Jackknife<'_> {
     fn check(&self) -> Result<()> {
         let Clustered { clicks, weights, counts, groups, slices } = self.rows;
         let scores =
@@ -187,18 +187,18 @@ impl Job<'_> {
         self.continues(*segment, rows.start) || self.continues(*segment, rows.end)
     }
 
-    fn scan(&self, scratch: &mut Scratch, piece: &Piece, sums: &mut [f64]) {
-        let Scratch { block, outcomes, clusters } = scratch;
+    fn scan(&self, scratch: &mut JackknifeScratch, piece: &Piece, sums: &mut [f64]) {
+        let JackknifeScratch { block, term_values, clusters } = scratch;
         let (slice, is_part) = (piece.segment, self.is_part(piece));
         let totals = self.totals.weights[slice];
         for rows in ranges(piece.rows.clone(), ROWS) {
             self.read(block, rows.clone(), totals);
-            outcomes.read(block, self.rows.clicks, self.predictions, self.terms);
+            term_values.read(block, self.rows.clicks, self.predictions, self.terms);
             let groups = self.rows.groups.map(|groups| &groups[rows.clone()]);
             for ((lane, term), sums) in (1..).zip(self.terms).zip(sums.chunks_mut(SUMS)) {
                 let influences = &mut clusters.columns[lane].0;
                 let click_rate = totals[1] / (totals[0] + totals[1]);
-                outcomes.influences(block, term, slice, click_rate, influences, sums);
+                term_values.influences(block, term, slice, click_rate, influences, sums);
                 if groups.is_none() {
                     sums[2] +=
                         clusters::of_rows(self.level, block, influences, self.factors(term, slice));
@@ -229,7 +229,7 @@ impl Job<'_> {
         Factors::new(term.divisor, self.totals.weights[slice], self.totals.clusters[slice])
     }
 
-    fn read(&self, block: &mut Weighted, rows: Range<usize>, totals: ByClass<f64>) {
+    fn read(&self, block: &mut WeightedBlock, rows: Range<usize>, totals: ByClass<f64>) {
         (block.start, block.len) = (rows.start, rows.len());
         let (Clustered { clicks, weights, counts, groups, .. }, len) = (self.rows, rows.len());
         let mut reader = Rows { labels: clicks, scores: clicks, weights }.reader(self.level);
@@ -246,7 +246,7 @@ impl Job<'_> {
         }
         let (by_class, pooled) = (Shares::of(totals), Shares::of([totals[0] + totals[1]; 2]));
         let is_by_impression = counts.is_some() && groups.is_none();
-        let Weighted { clicks, labels, shares, class_shares, fractions, .. } = block;
+        let WeightedBlock { clicks, labels, shares, class_shares, fractions, .. } = block;
         dispatch!(self.level, simd => {
             for (label, &click) in labels[..padded].iter_mut().zip(&*clicks) {
                 *label = f64::from(i32::from(click));

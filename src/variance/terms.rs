@@ -4,9 +4,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
 
 use super::clusters::totals_of;
-use super::{Divisor, Weighted};
+use super::{Divisor, WeightedBlock};
 use crate::column::Column;
-use crate::probability::{Block, LANES, Loss, Needs, ROWS};
+use crate::probability::{LANES, Loss, Needs, ProbabilityBlock, ROWS};
 use crate::ranking::{ByClass, placement};
 use crate::rows::Rows;
 use crate::segments::{Segments, add_to};
@@ -70,7 +70,7 @@ impl Term<'_> {
 /// What one model predicts for a block of rows.
 struct Predicted {
     /// Its scores end up as probabilities.
-    block: Block,
+    block: ProbabilityBlock,
     is_known: bool,
     chances: Option<[f64; ROWS]>,
     losses: [f64; ROWS],
@@ -84,17 +84,17 @@ type Columns = [[f64; ROWS]; 2];
 static NOTHING: [f64; ROWS] = [0.0; ROWS];
 
 /// One block's values, term by term.
-pub struct Outcomes {
+pub struct TermValues {
     level: Level,
     predicted: [Predicted; 2],
     /// For each side of a term.
     decoded: [Columns; 2],
 }
 
-impl Outcomes {
+impl TermValues {
     pub fn new(level: Level) -> Self {
         let predicted = |_| Predicted {
-            block: Block::new(level, false),
+            block: ProbabilityBlock::new(level, false),
             is_known: false,
             chances: None,
             losses: NOTHING,
@@ -105,7 +105,7 @@ impl Outcomes {
 
     pub fn read(
         &mut self,
-        rows: &Weighted,
+        rows: &WeightedBlock,
         labels: Column,
         predictions: [Option<Predictions>; 2],
         terms: &[Term],
@@ -141,7 +141,7 @@ impl Outcomes {
     /// times one impression's share. `p` is the mean of both sides', or else the `click_rate`.
     pub fn influences(
         &mut self,
-        rows: &Weighted,
+        rows: &WeightedBlock,
         term: &Term,
         slice: usize,
         click_rate: f64,
@@ -155,14 +155,14 @@ impl Outcomes {
             decode(level, rows, &predicted[model], values, of_minus)
         });
         let sides = [term.plus, term.minus.unwrap_or(term.plus)].map(|side| &predicted[side.model]);
-        let (are_known, [of_others, of_clicks]) =
+        let (are_known, [of_negatives, of_clicks]) =
             (sides[0].is_known && sides[1].is_known, term.centres[slice]);
 
         let by_class = dispatch!(level, simd => {
             let (mut all, mut clicks) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
             for first in (0..rows.len).step_by(LANES) {
                 let label = load(simd, &rows.labels, first);
-                let centre = label.simd_gt(0.0).select(f64x8::splat(simd, of_clicks), f64x8::splat(simd, of_others));
+                let centre = label.simd_gt(0.0).select(f64x8::splat(simd, of_clicks), f64x8::splat(simd, of_negatives));
                 // Row by row, since var + var - 2 cov would lose every digit on close models.
                 let gap = load(simd, plus[0], first) - load(simd, minus[0], first);
                 let influence = load(simd, &rows.class_shares, first) * (gap - centre);
@@ -205,7 +205,7 @@ impl Outcomes {
 /// One side's values and effects, which are finite in the padding.
 fn decode<'a>(
     level: Level,
-    rows: &Weighted,
+    rows: &WeightedBlock,
     own: &'a Predicted,
     source: Values,
     [values, effects]: &'a mut Columns,

@@ -48,7 +48,7 @@ impl Measure {
     }
 
     #[inline(always)]
-    pub fn value(self, sums: &Sums, clicks: usize, rows: usize, discounts: &Discounts) -> f64 {
+    pub fn value(self, sums: &TopSums, clicks: usize, rows: usize, discounts: &Discounts) -> f64 {
         let sum = match self.kind {
             Kind::Ndcg => sums.gain,
             Kind::ReciprocalRank => sums.reciprocal_rank,
@@ -93,7 +93,7 @@ impl Discounts {
 
 /// What the clicks within one depth add up to.
 #[derive(Default)]
-pub struct Sums {
+pub struct TopSums {
     pub depth: usize,
     gain: f64,
     hits: f64,
@@ -102,7 +102,7 @@ pub struct Sums {
     hit: f64,
 }
 
-impl Sums {
+impl TopSums {
     #[inline(always)]
     pub fn of(ties: &[Tie], depth: usize, discounts: &Discounts) -> Self {
         let (mut sums, mut clicks_above) = (Self { depth, ..Self::default() }, 0);

@@ -18,7 +18,7 @@ use crate::rows::{Domain, Rows, Seen};
 use crate::segments::Segments;
 use crate::workers::Workers;
 use effects::Effects;
-use measures::{Discounts, Sums};
+use measures::{Discounts, TopSums};
 use ties::TieFinder;
 
 /// A query without a click has values and effects of 0.
@@ -31,7 +31,7 @@ pub struct TopK {
 }
 
 /// One task's part of a [`TopK`].
-struct Part<'a> {
+struct TaskOutput<'a> {
     queries: Range<usize>,
     clicks: &'a mut [f64],
     values: Vec<&'a mut [f64]>,
@@ -39,10 +39,11 @@ struct Part<'a> {
 }
 
 impl TopK {
-    fn parts<'a>(&'a mut self, queries: Segments<'a>) -> Vec<Part<'a>> {
+    fn parts<'a>(&'a mut self, queries: Segments<'a>) -> Vec<TaskOutput<'a>> {
         let batches = queries.batches(BATCH_ROWS);
         let lengths = || batches.iter().map(Range::len);
-        let part = |(queries, clicks)| Part { queries, clicks, values: vec![], effects: vec![] };
+        let part =
+            |(queries, clicks)| TaskOutput { queries, clicks, values: vec![], effects: vec![] };
         let clicks = pieces(&mut self.clicks, lengths());
         let mut parts: Vec<_> = batches.iter().cloned().zip(clicks).map(part).collect();
         for column in &mut self.values {
@@ -77,7 +78,7 @@ pub fn top_k<K: Key>(
             .collect::<Result<_>>()?,
     };
     let work = |(batch, finder, effects): &mut (Batch<K>, TieFinder<K>, Effects),
-                mut part: Part| {
+                mut part: TaskOutput| {
         let span = queries.span(&part.queries);
         let seen = batch.read(level, &rows.slice(span.clone()))?;
         dispatch!(level, simd => {
@@ -88,10 +89,10 @@ pub fn top_k<K: Key>(
                     continue;
                 }
                 part.clicks[index] = clicks as i64 as f64;
-                let mut sums = Sums::default();
+                let mut sums = TopSums::default();
                 for (measure, values) in measures.iter().zip(&mut part.values) {
                     if sums.depth != measure.depth(len) {
-                        sums = Sums::of(ties, measure.depth(len), &discounts);
+                        sums = TopSums::of(ties, measure.depth(len), &discounts);
                     }
                     values[index] = measure.value(&sums, clicks, len, &discounts);
                 }

@@ -7,9 +7,9 @@ use fearless_simd::{Level, Simd};
 use crate::buffer::scratch;
 use crate::error::Result;
 use crate::key::Key;
+use crate::ranking::bucket_scratch::Binning;
 use crate::ranking::few_clicks::{self, FEW_CLICKS};
 use crate::ranking::groups::Batch;
-use crate::ranking::leaf::Places;
 
 /// The fewest columns that a long query is folded into, in search of a bound.
 const MIN_COLUMNS: usize = 64;
@@ -26,7 +26,7 @@ pub struct Tie {
 pub struct TieFinder<K> {
     ties: Vec<Tie>,
     /// For each click, the rows above it and those that tie with it.
-    places: Vec<(usize, usize)>,
+    click_ranks: Vec<(usize, usize)>,
     best: Vec<K>,
 }
 
@@ -52,11 +52,11 @@ impl<K: Key> TieFinder<K> {
         }
         self.ties.clear();
         if candidates > FEW_CLICKS {
-            self.tally(level, batch, run, depth)?;
+            self.histogram(level, batch, run, depth)?;
             return Ok((clicks, &self.ties));
         }
 
-        let places = scratch(&mut self.places, FEW_CLICKS)?;
+        let click_ranks = scratch(&mut self.click_ranks, FEW_CLICKS)?;
         let (mut count, mut ranks, mut most_tied) = (0, 0_u64, 1);
         few_clicks::for_each(
             simd,
@@ -65,8 +65,8 @@ impl<K: Key> TieFinder<K> {
             #[inline(always)]
             |row| {
                 if keys[row] <= bound {
-                    let (above, tied) = few_clicks::place(simd, keys, len, keys[row]);
-                    (places[count], count) = ((above, tied), count + 1);
+                    let (above, tied) = few_clicks::rank(simd, keys, len, keys[row]);
+                    (click_ranks[count], count) = ((above, tied), count + 1);
                     (ranks, most_tied) = (ranks | 1 << above.min(63), most_tied.max(tied));
                 }
             },
@@ -79,8 +79,8 @@ impl<K: Key> TieFinder<K> {
                 ranks &= ranks - 1;
             }
         } else {
-            places[..count].sort_unstable_by_key(|&(above, _)| above);
-            for tie in places[..count].chunk_by(|a, b| a.0 == b.0) {
+            click_ranks[..count].sort_unstable_by_key(|&(above, _)| above);
+            for tie in click_ranks[..count].chunk_by(|a, b| a.0 == b.0) {
                 self.ties.push(Tie { above: tie[0].0, rows: tie[0].1, clicks: tie.len() });
             }
         }
@@ -99,7 +99,7 @@ impl<K: Key> TieFinder<K> {
         Ok(*best.select_nth_unstable(depth - 1).1)
     }
 
-    fn tally(
+    fn histogram(
         &mut self,
         level: Level,
         batch: &mut Batch<K>,
@@ -108,15 +108,15 @@ impl<K: Key> TieFinder<K> {
     ) -> Result<()> {
         batch.load(run)?;
         let mut above = 0;
-        for place in batch.leaf.tally(level, Places::AroundClicks, false)?.weights {
-            let [others, clicks] = place.map(|count| count as i64 as usize);
+        for bin in batch.bucket.histogram(level, Binning::AroundClicks, false)?.weights {
+            let [negatives, clicks] = bin.map(|count| count as i64 as usize);
             if above >= depth {
                 break;
             } else if clicks > 0 {
                 self.ties.try_reserve(1)?;
-                self.ties.push(Tie { above, rows: others + clicks, clicks });
+                self.ties.push(Tie { above, rows: negatives + clicks, clicks });
             }
-            above += others + clicks;
+            above += negatives + clicks;
         }
         Ok(())
     }

@@ -6,8 +6,8 @@ use std::ops::{Deref, DerefMut};
 
 use fearless_simd::{f64x4, prelude::*};
 
-/// Rows in a block: few enough that some tens of lanes stay in the L1 cache, and no power of two,
-/// which would put the same row of each lane in the same cache set.
+/// Rows in a block: few enough that some tens of columns stay in the L1 cache, and no power of two,
+/// which would put the same row of each column in the same cache set.
 pub const BLOCK: usize = 144;
 pub const QUADS: usize = BLOCK / 4;
 /// This many independent sums hide the latency of an addition.
@@ -16,9 +16,9 @@ pub const CHAINS: usize = 4;
 /// Aligned, so that no vector straddles two cache lines.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub struct Lane(pub [f64; BLOCK]);
+pub struct ColumnBlock(pub [f64; BLOCK]);
 
-impl Lane {
+impl ColumnBlock {
     pub const ZEROS: Self = Self([0.0; BLOCK]);
     pub const ONES: Self = Self([1.0; BLOCK]);
 
@@ -52,7 +52,7 @@ impl Lane {
     }
 }
 
-impl Deref for Lane {
+impl Deref for ColumnBlock {
     type Target = [f64; BLOCK];
 
     #[inline(always)]
@@ -61,7 +61,7 @@ impl Deref for Lane {
     }
 }
 
-impl DerefMut for Lane {
+impl DerefMut for ColumnBlock {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.0

@@ -2,51 +2,51 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::ladder::{Ladder, rank_sum_among_few};
 use super::pairs::{ByClass, Pairs, add};
+use super::rank_index::{RankIndex, rank_sum_among_few};
 use crate::buffer::scratch;
 use crate::error::Result;
 use crate::key::Key;
 
-/// Up to this many windows of pivots, comparing all pairs beats building a ladder.
+/// Up to this many windows of pivots, comparing all pairs beats building an index.
 const FEW_WINDOWS: usize = 4;
 
-/// One thread's working space, reused from leaf to leaf.
+/// One thread's working space, reused from bucket to bucket. A small group or slice is one too.
 #[derive(Default)]
-pub struct Leaf<K> {
+pub struct BucketScratch<K> {
     /// The non-clicks, then the clicks, then one window of anything.
     keys: Vec<K>,
     /// Beside `keys`, or unused without weights.
     weights: Vec<f64>,
     sizes: ByClass<usize>,
     is_weighted: bool,
-    ladder: Ladder<K>,
-    slots: Vec<u32>,
-    tally: Vec<ByClass<f64>>,
-    slot_keys: Vec<K>,
+    rank_index: RankIndex<K>,
+    row_bins: Vec<u32>,
+    histogram: Vec<ByClass<f64>>,
+    bin_keys: Vec<K>,
 }
 
-/// The weight at each place in the order of scores, from the highest down. Some places are empty.
-pub struct Tally<'a, K> {
+/// The weight in each bin in the order of scores, from the highest down. Some bins are empty.
+pub struct ScoreHistogram<'a, K> {
     pub weights: &'a mut [ByClass<f64>],
-    /// The key of each place that has a row. Around clicks, only if asked for: that of each place
-    /// with a click, and for the last place that of the lowest score.
+    /// The key of each bin that has a row. Around clicks, only if asked for: that of each bin
+    /// with a click, and for the last bin that of the lowest score.
     pub keys: &'a [K],
-    /// The places of the non-clicks and of the clicks.
-    pub slots: ByClass<&'a [u32]>,
-    /// Beside those slots, end to end. There are no weights for rows that count 1.
+    /// The bins of the non-clicks and of the clicks.
+    pub row_bins: ByClass<&'a [u32]>,
+    /// Beside those bins, end to end. There are no weights for rows that count 1.
     pub rows: (&'a [K], &'a [f64]),
 }
 
-impl<K: Key> Tally<'_, K> {
+impl<K: Key> ScoreHistogram<'_, K> {
     /// The keys of clicks that lie more than a `gap` of weight apart, and then the last key, each
     /// with the weights since the one before.
     pub fn at_clicks(&self, gap: f64) -> impl Iterator<Item = (K, ByClass<f64>)> {
         let (mut since, last) = ([0.0; 2], self.keys.len() - 1);
         self.keys.iter().zip(&*self.weights).enumerate().filter_map(
-            move |(place, (&key, &weights))| {
+            move |(bin, (&key, &weights))| {
                 since = add(since, weights);
-                ((since[0] + since[1] > gap && weights[1] > 0.0) || place == last)
+                ((since[0] + since[1] > gap && weights[1] > 0.0) || bin == last)
                     .then(|| (key, std::mem::take(&mut since)))
             },
         )
@@ -54,13 +54,13 @@ impl<K: Key> Tally<'_, K> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Places {
-    /// Non-clicks share a place unless a click's score parts them. That is all that areas need.
+pub enum Binning {
+    /// Non-clicks share a bin unless a click's score parts them. That is all that areas need.
     AroundClicks,
     EveryScore,
 }
 
-impl<K: Key> Leaf<K> {
+impl<K: Key> BucketScratch<K> {
     /// Makes room for rows. The caller writes their keys and weights, the non-clicks first.
     pub fn reset(
         &mut self,
@@ -81,11 +81,11 @@ impl<K: Key> Leaf<K> {
     #[inline]
     pub fn load(&mut self, keys: &[K], clicks: &[u8], weights: Option<&[f64]>) -> Result<()> {
         let (keys_out, weights_out) = self.reset([keys.len(), 0], weights.is_some())?;
-        let others = split(keys, clicks, keys_out);
+        let negatives = split(keys, clicks, keys_out);
         if let Some(weights) = weights {
             split(weights, clicks, weights_out);
         }
-        self.sizes = [others, keys.len() - others];
+        self.sizes = [negatives, keys.len() - negatives];
         Ok(())
     }
 
@@ -99,51 +99,61 @@ impl<K: Key> Leaf<K> {
         let sum = if sizes[few] <= FEW_WINDOWS * K::WINDOW {
             dispatch!(level, simd => rank_sum_among_few(simd, pivots, sizes[few], keys))
         } else {
-            self.ladder.build(level, &pivots[..sizes[few]], keys.len())?;
-            self.ladder.rank_sum(level, keys)
+            self.rank_index.build(level, &pivots[..sizes[few]], keys.len())?;
+            self.rank_index.rank_sum(level, keys)
         };
         Ok(Pairs::from_rank_sum(sum.into(), few, sizes))
     }
 
-    pub fn tally(&mut self, level: Level, places: Places, with_keys: bool) -> Result<Tally<'_, K>> {
-        let (others, len) = (self.sizes[0], self.sizes[0] + self.sizes[1]);
+    pub fn histogram(
+        &mut self,
+        level: Level,
+        binning: Binning,
+        with_keys: bool,
+    ) -> Result<ScoreHistogram<'_, K>> {
+        let (negatives, len) = (self.sizes[0], self.sizes[0] + self.sizes[1]);
         let keys = &self.keys[..len];
-        let pivots = if places == Places::EveryScore { keys } else { &keys[others..] };
-        self.ladder.build(level, pivots, len)?;
-        let slots = scratch(&mut self.slots, len)?;
-        self.ladder.ranks(level, keys, slots);
+        let pivots = if binning == Binning::EveryScore { keys } else { &keys[negatives..] };
+        self.rank_index.build(level, pivots, len)?;
+        let row_bins = scratch(&mut self.row_bins, len)?;
+        self.rank_index.ranks(level, keys, row_bins);
 
-        // No key falls between all the pivots, so half as many places then keep the scores apart.
-        let count = if places == Places::EveryScore { len } else { 2 * pivots.len() + 1 };
-        let has_keys = with_keys || places == Places::EveryScore;
-        let slot_keys = scratch(&mut self.slot_keys, if has_keys { count } else { 0 })?;
-        if places == Places::EveryScore {
-            for (slot, &key) in slots.iter_mut().zip(keys) {
-                *slot /= 2;
-                slot_keys[*slot as usize] = key;
+        // No key falls between all the pivots, so half as many bins then keep the scores apart.
+        let count = if binning == Binning::EveryScore { len } else { 2 * pivots.len() + 1 };
+        let has_keys = with_keys || binning == Binning::EveryScore;
+        let bin_keys = scratch(&mut self.bin_keys, if has_keys { count } else { 0 })?;
+        if binning == Binning::EveryScore {
+            for (bin, &key) in row_bins.iter_mut().zip(keys) {
+                *bin /= 2;
+                bin_keys[*bin as usize] = key;
             }
         } else if with_keys {
-            slots[others..]
+            row_bins[negatives..]
                 .iter()
                 .zip(pivots)
-                .for_each(|(&slot, &key)| slot_keys[slot as usize] = key);
-            slot_keys[count - 1] =
+                .for_each(|(&bin, &key)| bin_keys[bin as usize] = key);
+            bin_keys[count - 1] =
                 dispatch!(level, _ => keys.iter().copied().fold(K::FIRST, Ord::max));
         }
-        let weights = scratch(&mut self.tally, count)?;
+        let weights = scratch(&mut self.histogram, count)?;
         weights.fill([0.0; 2]);
-        for (class, rows) in [0..others, others..len].into_iter().enumerate() {
-            let slots = &slots[rows.clone()];
+        for (class, rows) in [0..negatives, negatives..len].into_iter().enumerate() {
+            let row_bins = &row_bins[rows.clone()];
             if self.is_weighted {
-                for (&slot, &weight) in slots.iter().zip(&self.weights[rows]) {
-                    weights[slot as usize][class] += weight;
+                for (&bin, &weight) in row_bins.iter().zip(&self.weights[rows]) {
+                    weights[bin as usize][class] += weight;
                 }
             } else {
-                slots.iter().for_each(|&slot| weights[slot as usize][class] += 1.0);
+                row_bins.iter().for_each(|&bin| weights[bin as usize][class] += 1.0);
             }
         }
         let rows = (keys, &self.weights[..if self.is_weighted { len } else { 0 }]);
-        Ok(Tally { weights, keys: slot_keys, slots: slots.split_at(others).into(), rows })
+        Ok(ScoreHistogram {
+            weights,
+            keys: bin_keys,
+            row_bins: row_bins.split_at(negatives).into(),
+            rows,
+        })
     }
 }
 
@@ -152,11 +162,11 @@ impl<K: Key> Leaf<K> {
 /// Writing each value to both ends avoids a branch that no predictor could learn.
 #[inline]
 fn split<T: Copy>(values: &[T], clicks: &[u8], out: &mut [T]) -> usize {
-    let mut others = 0;
+    let mut negatives = 0;
     for (left, (&value, &click)) in (0..out.len()).rev().zip(values.iter().zip(clicks)) {
-        out[others] = value;
-        out[others + left] = value;
-        others += usize::from(click ^ 1);
+        out[negatives] = value;
+        out[negatives + left] = value;
+        negatives += usize::from(click ^ 1);
     }
-    others
+    negatives
 }

@@ -13,40 +13,40 @@ const SLOTS_PER_ID: usize = 4;
 const CACHED_SLOTS: usize = 1 << 16;
 
 #[derive(Default)]
-pub struct Table {
+pub struct GroupTable {
     /// A power of two. Each holds a group counted from 1, or 0.
     slots: Vec<u32>,
     /// Each group's, in the order of their first rows.
     pub ids: Vec<u64>,
     /// Where each row goes.
-    pub places: Vec<u32>,
+    pub positions: Vec<u32>,
 }
 
-impl Table {
-    /// Finds the place of each of a bucket's `rows`, and returns where each group ends.
-    pub fn place<'a>(
+impl GroupTable {
+    /// Finds the position of each of a bucket's `rows`, and returns where each group ends.
+    pub fn locate<'a>(
         &mut self,
         pages: impl Iterator<Item = &'a [u64]>,
         rows: usize,
     ) -> Result<Vec<u32>> {
         self.slots.fill(0);
         self.ids.clear();
-        let mut places = std::mem::take(&mut self.places);
-        let mut rest = scratch(&mut places, rows)?;
+        let mut positions = std::mem::take(&mut self.positions);
+        let mut rest = scratch(&mut positions, rows)?;
         for page in pages {
             self.reserve(page.len())?;
-            let groups = rest.split_off_mut(..page.len()).expect("the lane fits");
+            let groups = rest.split_off_mut(..page.len()).expect("the partition fits");
             number(&mut self.slots, &mut self.ids, page, groups);
         }
-        let (groups, mut cursors) = (&mut places[..rows], zeroed::<u32>(self.ids.len())?);
+        let (groups, mut cursors) = (&mut positions[..rows], zeroed::<u32>(self.ids.len())?);
         groups.iter().for_each(|&group| cursors[group as usize] += 1);
         cursors.iter_mut().fold(0, |start, cursor| start + std::mem::replace(cursor, start));
         // Apart from the writing, so that no read of a cursor waits on the address of a write.
-        for place in groups.iter_mut() {
-            let cursor = &mut cursors[*place as usize];
-            (*place, *cursor) = (*cursor, *cursor + 1);
+        for position in groups.iter_mut() {
+            let cursor = &mut cursors[*position as usize];
+            (*position, *cursor) = (*cursor, *cursor + 1);
         }
-        self.places = places;
+        self.positions = positions;
         Ok(cursors)
     }
 

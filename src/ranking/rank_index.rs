@@ -3,7 +3,7 @@
 //! A counting sort drops the pivots into even cells, about one to a cell. The pivots before a key
 //! are then those of earlier cells, plus those that one vector comparison finds in its own: what
 //! the vector takes in from later cells is after the key anyway. A cell that is too full for one
-//! vector becomes a ladder of its own.
+//! vector becomes an index of its own.
 //!
 //! A key's rank is doubled, to keep ties whole: twice the pivots before it, plus those equal to it.
 
@@ -25,7 +25,7 @@ const CACHED_CELL_BYTES: usize = 1 << 18;
 const TABLE_KEYS_PER_ROW: u64 = 2;
 
 #[derive(Default)]
-pub struct Ladder<K> {
+pub struct RankIndex<K> {
     /// Ordered by cell, and followed by one window of padding.
     pivots: Vec<K>,
     cells: Vec<u32>,
@@ -59,7 +59,7 @@ impl<K: Key> Node<K> {
     }
 }
 
-impl<K: Key> Ladder<K> {
+impl<K: Key> RankIndex<K> {
     /// Prepares for about `queries` keys to be ranked among `pivots`.
     pub fn build(&mut self, level: Level, pivots: &[K], queries: usize) -> Result<()> {
         if pivots.len() >= NESTED as usize {
@@ -173,7 +173,7 @@ impl<K: Key> Ladder<K> {
         (root, cells, &self.pivots[..root.end as usize + K::WINDOW])
     }
 
-    /// Where the ladder is out of cache, lets the misses of a whole batch overlap.
+    /// Where the index is out of cache, lets the misses of a whole batch overlap.
     #[inline(always)]
     fn warm(&self, root: &Node<K>, inner_cells: &[u32], keys: &[K]) {
         if size_of_val(inner_cells) > CACHED_CELL_BYTES {

@@ -1,6 +1,6 @@
 //! The edges of equal-count bins. A distinct score goes, whole, to the bin that holds its middle.
 
-use super::leaf::Tally;
+use super::bucket_scratch::ScoreHistogram;
 use super::pairs::ByClass;
 use crate::buffer::collect;
 use crate::column::Column;
@@ -10,7 +10,7 @@ use crate::key::Key;
 /// Keeps a score that lies exactly on an edge in one bin, however its weights were rounded.
 const EDGE_SLACK: f64 = 1e-9;
 
-pub struct Bins {
+pub struct QuantileBins {
     count: f64,
     total: f64,
     /// The weight below each bucket, if a bin may start in it. Other buckets need no order.
@@ -20,14 +20,14 @@ pub struct Bins {
 /// A bin, and the lowest score that one bucket has in it.
 pub type Start = (usize, f64);
 
-impl Bins {
+impl QuantileBins {
     pub fn new(count: usize, buckets: &[ByClass<f64>]) -> Self {
-        let total = buckets.iter().rev().map(|[others, clicks]| others + clicks).sum();
+        let total = buckets.iter().rev().map(|[negatives, clicks]| negatives + clicks).sum();
         let mut bins = Self { count: count as f64, total, below: vec![None; buckets.len()] };
         let (mut below, mut previous) = (0.0, None);
-        for (bucket, [others, clicks]) in buckets.iter().enumerate().rev() {
-            let through = below + (others + clicks);
-            if others + clicks > 0.0 {
+        for (bucket, [negatives, clicks]) in buckets.iter().enumerate().rev() {
+            let through = below + (negatives + clicks);
+            if negatives + clicks > 0.0 {
                 if previous.replace(bins.bin_at(below)) != Some(bins.bin_at(through)) {
                     bins.below[bucket] = Some(below);
                 }
@@ -45,7 +45,7 @@ impl Bins {
         self.below[bucket].is_some()
     }
 
-    /// A little short of the end of a bin, so that most places need no division.
+    /// A little short of the end of a bin, so that most scores need no division.
     fn near_end_of(&self, bin: usize) -> f64 {
         (bin as f64 + 0.999) / self.count * self.total
     }
@@ -54,51 +54,58 @@ impl Bins {
     pub fn starts<K: Key>(
         &self,
         bucket: usize,
-        tally: &Tally<K>,
+        histogram: &ScoreHistogram<K>,
         scores: Column,
     ) -> Result<Vec<Start>> {
         let mut starts = Vec::new();
         if let Some(below) = self.below[bucket] {
-            let weights = tally.weights.iter().map(|[others, clicks]| others + clicks);
-            self.add_starts(below, tally.keys.iter().copied().zip(weights), scores, &mut starts)?;
+            let weights = histogram.weights.iter().map(|[negatives, clicks]| negatives + clicks);
+            self.add_starts(
+                below,
+                histogram.keys.iter().copied().zip(weights),
+                scores,
+                &mut starts,
+            )?;
         }
         Ok(starts)
     }
 
-    /// The same, where a place may hold many scores. Only the rows near an edge are put in order.
+    /// The same, from a histogram with many scores to a bin. Only rows near an edge are sorted.
     pub fn starts_around_clicks<K: Key>(
         &self,
         bucket: usize,
-        tally: &Tally<K>,
+        histogram: &ScoreHistogram<K>,
         scores: Column,
     ) -> Result<Vec<Start>> {
         let mut starts = Vec::new();
         let Some(mut below) = self.below[bucket] else { return Ok(starts) };
-        let mut below_if_near = collect(tally.weights.iter().map(|_| f64::NAN))?;
+        let mut below_if_near = collect(histogram.weights.iter().map(|_| f64::NAN))?;
         let mut near_end = f64::NEG_INFINITY;
-        for (out, [others, clicks]) in below_if_near.iter_mut().zip(&*tally.weights).rev() {
-            let through = below + (others + clicks);
-            if through >= near_end && others + clicks > 0.0 {
+        for (out, [negatives, clicks]) in below_if_near.iter_mut().zip(&*histogram.weights).rev() {
+            let through = below + (negatives + clicks);
+            if through >= near_end && negatives + clicks > 0.0 {
                 (*out, near_end) = (below, self.near_end_of(self.bin_at(below)));
             }
             below = through;
         }
 
-        let ((keys, weights), mut near) = (tally.rows, Vec::new());
-        for (first, slots) in [0, tally.slots[0].len()].into_iter().zip(tally.slots) {
-            for (row, &slot) in (first..).zip(slots) {
-                if !below_if_near[slot as usize].is_nan() {
+        let ((keys, weights), mut near) = (histogram.rows, Vec::new());
+        for (first, row_bins) in
+            [0, histogram.row_bins[0].len()].into_iter().zip(histogram.row_bins)
+        {
+            for (row, &score_bin) in (first..).zip(row_bins) {
+                if !below_if_near[score_bin as usize].is_nan() {
                     near.try_reserve(1)?;
-                    near.push((keys[row], row, slot));
+                    near.push((keys[row], row, score_bin));
                 }
             }
         }
         near.sort_unstable();
-        for place in near.chunk_by(|a, b| a.2 == b.2).rev() {
+        for same_bin in near.chunk_by(|a, b| a.2 == b.2).rev() {
             let weight_of = |&(_, row, _): &(K, usize, u32)| weights.get(row).unwrap_or(&1.0);
-            let ties = place.chunk_by(|a, b| a.0 == b.0);
+            let ties = same_bin.chunk_by(|a, b| a.0 == b.0);
             let ties = ties.map(|tied| (tied[0].0, tied.iter().map(weight_of).sum()));
-            self.add_starts(below_if_near[place[0].2 as usize], ties, scores, &mut starts)?;
+            self.add_starts(below_if_near[same_bin[0].2 as usize], ties, scores, &mut starts)?;
         }
         Ok(starts)
     }
