@@ -12,6 +12,7 @@ pub mod column;
 pub mod elementary;
 pub mod error;
 pub mod grouping;
+pub mod id_table;
 pub mod json_lines;
 pub mod key;
 pub mod logistic;

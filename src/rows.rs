@@ -278,6 +278,21 @@ fn first_row(
     Ok(found.into_iter().flatten().next())
 }
 
+/// Rows spread by the golden ratio, which falls in step with no period in the data.
+pub fn sample_rows(rows: usize, count: usize) -> impl Iterator<Item = usize> {
+    const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+    (0..count as u64)
+        .map(move |i| ((u128::from(i.wrapping_mul(GOLDEN)) * rows as u128) >> 64) as usize)
+}
+
+/// One bit for each byte, all of which are 0 or 1. One multiplication gathers eight.
+#[inline(always)]
+pub fn bitmask(flags: &[u8; 64]) -> u64 {
+    flags.as_chunks().0.iter().rev().fold(0, |bits, &eight| {
+        bits << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+    })
+}
+
 /// Adds in eight interleaved parts, which vectorises and loses less to rounding.
 #[inline(always)]
 pub fn sum(values: &[f64]) -> f64 {

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use fearless_simd::Level;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::buffer::collect;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -43,27 +44,37 @@ impl<'a> Workers<'a> {
     }
 
     /// Like [`map`](Self::map), with scratch space that each thread keeps between its tasks.
-    pub fn map_with<S: Default, T, R: Send>(
+    pub fn map_with<S: Default + Send, T, R: Send>(
         &self,
         tasks: impl ExactSizeIterator<Item = T> + Send,
         work: impl Fn(&mut S, T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let count = tasks.len();
-        let mut results = Vec::new();
-        results.try_reserve_exact(count)?;
-        results.resize_with(count, || None);
-        let queue = Mutex::new(tasks.zip(&mut results));
-        self.run(count, &|proceed| {
-            let mut scratch = S::default();
-            while proceed() {
-                let next = queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-                let Some((task, result)) = next else { break };
-                *result = Some(work(&mut scratch, task)?);
-            }
+        let mut results = collect((0..tasks.len()).map(|_| None))?;
+        self.fold(tasks.zip(&mut results), |scratch, (task, result)| {
+            *result = Some(work(scratch, task)?);
             Ok(())
         })?;
-        drop(queue);
         Ok(results.into_iter().map(|result| result.expect("every task ran")).collect())
+    }
+
+    /// Returns each thread's state after its tasks. Chance decides which those were.
+    pub fn fold<S: Default + Send, T>(
+        &self,
+        tasks: impl ExactSizeIterator<Item = T> + Send,
+        work: impl Fn(&mut S, T) -> Result<()> + Sync,
+    ) -> Result<Vec<S>> {
+        let (count, queue, states) = (tasks.len(), Mutex::new(tasks), Mutex::new(Vec::new()));
+        self.run(count, &|proceed| {
+            let mut state = S::default();
+            while proceed() {
+                let next = queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+                let Some(task) = next else { break };
+                work(&mut state, task)?;
+            }
+            states.lock().unwrap_or_else(PoisonError::into_inner).push(state);
+            Ok(())
+        })?;
+        Ok(states.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Runs `drain` on this thread and on as many of the pool's as there are tasks for.

@@ -81,19 +81,21 @@ fn number<T: Copy + Default + Eq + Hash + Send>(
         workers.map(codes.chunks_mut(size).zip(ranges(0..rows, size)), |(codes, task)| {
             let (mut own, mut values) = (Dictionary::new(), [T::default(); BLOCK]);
             let slots = (task.len() / ROWS_PER_SLOT).next_power_of_two();
-            let mut recent = zeroed::<u32>(slots)?;
+            let (mut recent, mut missed) = (zeroed::<u32>(slots)?, [0; BLOCK]);
             for (codes, block) in codes.chunks_mut(BLOCK).zip(ranges(task, BLOCK)) {
                 read(block.clone(), &mut values[..block.len()]);
-                for ((code, &value), row) in codes.iter_mut().zip(&values).zip(block) {
-                    *code = match slot(value).map(|slot| &mut recent[slot & (slots - 1)]) {
-                        Some(guess) => {
-                            if own.entries.get(*guess as usize).is_none_or(|at| at.0 != value) {
-                                *guess = own.code(value, row as u32)?;
-                            }
-                            *guess
-                        }
-                        None => own.code(value, row as u32)?,
-                    };
+                let mut count = 0;
+                for (at, (code, &value)) in codes.iter_mut().zip(&values).enumerate() {
+                    *code = slot(value).map_or(u32::MAX, |slot| recent[slot & (slots - 1)]);
+                    if own.entries.get(*code as usize).is_none_or(|entry| entry.0 != value) {
+                        (missed[count % BLOCK], count) = (at, count + 1);
+                    }
+                }
+                for &at in &missed[..count] {
+                    codes[at] = own.code(values[at], (block.start + at) as u32)?;
+                    if let Some(slot) = slot(values[at]) {
+                        recent[slot & (slots - 1)] = codes[at];
+                    }
                 }
             }
             Ok(own.entries)

@@ -27,8 +27,7 @@ use crate::buffer::{collect, pieces, prefetch, scratch, zeroed};
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
 use crate::partition::{PartitionPlan, Partitioned};
-use crate::ranking::sample_rows;
-use crate::rows::{BLOCK, CHUNK, Seen};
+use crate::rows::{BLOCK, CHUNK, Seen, sample_rows};
 use crate::segments::Segments;
 use crate::with_values;
 use crate::workers::Workers;
@@ -180,7 +179,7 @@ fn group_records<R: Pod + Send + Sync>(
                     .for_each(|(&position, &record)| ordered[position as usize] = record);
             }
             ordered.chunks(BLOCK).for_each(|block| records::unpack(fields, block, &mut out));
-            collect(table.ids.iter().copied().zip(ends))
+            collect(table.groups.ids.iter().copied().zip(ends))
         },
     )?;
 

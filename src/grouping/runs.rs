@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::{Grouping, Text, join};
 use crate::buffer::{pieces, zeroed};
 use crate::error::Result;
-use crate::rows::{BLOCK, CHUNK};
+use crate::rows::{BLOCK, CHUNK, bitmask};
 use crate::workers::{Workers, ranges};
 
 /// So many first rows show most shuffled ids for what they are.
@@ -24,35 +24,38 @@ pub fn find_runs<T: Pod + Send + Sync>(
     mark: impl Fn(Range<usize>, &mut [u8]) + Sync,
     head: impl Fn(usize) -> T + Sync,
 ) -> Result<(Vec<i64>, Vec<T>)> {
-    let parts = workers.map(ranges(rows.min(1)..rows, CHUNK), |chunk| {
-        let (mut starts, mut heads, mut flags) = (Vec::new(), Vec::new(), [0; BLOCK]);
-        for block in ranges(chunk, BLOCK) {
-            flags[block.len()..].fill(0);
-            mark(block.clone(), &mut flags[..block.len()]);
-            starts.try_reserve(block.len())?;
-            heads.try_reserve(block.len())?;
-            for (first, flags) in block.step_by(64).zip(flags.as_chunks().0) {
-                let mut bits = bitmask(flags);
-                while bits != 0 {
-                    let row = first + bits.trailing_zeros() as usize;
-                    starts.push(row as i64);
-                    heads.push(head(row));
-                    bits &= bits - 1;
-                }
+    let chunks = ranges(rows.min(1)..rows, CHUNK);
+    let mut marks = zeroed::<u64>(rows.saturating_sub(1).div_ceil(64))?;
+    let counts =
+        workers.map(chunks.clone().zip(marks.chunks_mut(CHUNK / 64)), |(chunk, marks)| {
+            let mut flags = [0; BLOCK];
+            for (block, marks) in ranges(chunk, BLOCK).zip(marks.chunks_mut(BLOCK / 64)) {
+                flags[block.len()..].fill(0);
+                mark(block.clone(), &mut flags[..block.len()]);
+                marks
+                    .iter_mut()
+                    .zip(flags.as_chunks().0)
+                    .for_each(|(out, flags)| *out = bitmask(flags));
             }
-        }
-        Ok((starts, heads))
-    })?;
-    let lengths = || parts.iter().map(|(starts, _)| starts.len());
-    let count = rows.min(1) + lengths().sum::<usize>();
+            Ok(marks.iter().map(|bits| bits.count_ones() as usize).sum::<usize>())
+        })?;
+    let count = rows.min(1) + counts.iter().sum::<usize>();
     let (mut offsets, mut heads) = (zeroed(count + 1)?, zeroed(count)?);
     offsets[count] = rows as i64;
-    if let Some((first, others)) = heads.split_first_mut() {
+    if let Some((first, later)) = heads.split_first_mut() {
         *first = head(0);
-        let outputs = pieces(&mut offsets[1..], lengths()).zip(pieces(others, lengths()));
-        workers.map(parts.iter().zip(outputs), |(part, (starts, heads))| {
-            starts.copy_from_slice(&part.0);
-            heads.copy_from_slice(&part.1);
+        let lengths = || counts.iter().copied();
+        let outputs = pieces(&mut offsets[1..], lengths()).zip(pieces(later, lengths()));
+        let tasks = chunks.zip(marks.chunks(CHUNK / 64)).zip(outputs);
+        workers.map(tasks, |((chunk, marks), (starts, heads))| {
+            let mut run = 0;
+            for (first, mut bits) in chunk.step_by(64).zip(marks.iter().copied()) {
+                while bits != 0 {
+                    starts[run] = (first + bits.trailing_zeros() as usize) as i64;
+                    (run, bits) = (run + 1, bits & (bits - 1));
+                }
+            }
+            heads.iter_mut().zip(&*starts).for_each(|(out, &row)| *out = head(row as usize));
             Ok(())
         })?;
     }
@@ -69,14 +72,6 @@ pub fn mark_changes<T: Copy>(
 ) {
     let pairs = values[rows.start - 1..].iter().zip(&values[rows]);
     flags.iter_mut().zip(pairs).for_each(|(flag, (&a, &b))| *flag = u8::from(differ(a, b)));
-}
-
-/// One multiplication gathers the low bits of eight bytes.
-#[inline(always)]
-fn bitmask(flags: &[u8; 64]) -> u64 {
-    flags.as_chunks().0.iter().rev().fold(0, |bits, &eight| {
-        bits << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
-    })
 }
 
 /// The runs, if they are known to be groups. Equal ids have an equal `key`.

@@ -10,8 +10,9 @@ use arrow_schema::DataType;
 use foldhash::quality::FixedState;
 
 use super::{Field, Grouping, LOOKAHEAD, group, runs};
-use crate::buffer::{collect, prefetch, zeroed};
+use crate::buffer::{prefetch, zeroed};
 use crate::error::{Error, Result};
+use crate::ranking;
 use crate::rows::CHUNK;
 use crate::workers::{Workers, ranges};
 
@@ -114,24 +115,24 @@ impl<'a> Text<'a> {
     }
 
     /// The positions of the texts, in the order of their bytes.
-    pub fn order(&self) -> Result<Vec<u32>> {
+    pub fn order(&self, workers: &Workers) -> Result<Vec<u32>> {
         // Ids often start alike, so the bytes that decide most comparisons come after that.
         let first = if self.rows() > 0 { self.get(0) } else { &[] };
         let mut shared = first.len();
         self.for_each(0..self.rows(), |_, text| {
             shared = text.iter().zip(&first[..shared]).take_while(|(a, b)| a == b).count();
         });
-        let mut keyed = zeroed::<(u64, u32)>(self.rows())?;
+        let mut heads = zeroed::<u64>(self.rows())?;
         self.for_each(0..self.rows(), |row, text| {
             let mut head = [0; 8];
             head.iter_mut().zip(&text[shared..]).for_each(|(out, &byte)| *out = byte);
-            keyed[row] = (u64::from_be_bytes(head), row as u32);
+            heads[row] = u64::from_be_bytes(head);
         });
-        keyed.sort_unstable_by_key(|&(head, _)| head);
-        for alike in keyed.chunk_by_mut(|a, b| a.0 == b.0) {
-            alike.sort_unstable_by_key(|&(_, row)| self.get(row as usize));
+        let mut order = ranking::order(workers, heads[..].into())?;
+        for alike in order.chunk_by_mut(|&a, &b| heads[a as usize] == heads[b as usize]) {
+            alike.sort_unstable_by_key(|&row| self.get(row as usize));
         }
-        collect(keyed.into_iter().map(|(_, row)| row))
+        Ok(order)
     }
 
     /// Whether each row has the text of its group's first row.

@@ -131,7 +131,7 @@ fn group_rows<'py>(
 
 #[pyfunction]
 fn order_of_distinct<'py>(ids: &Bound<'py, PyAny>) -> PyResult<Vector<'py, u32>> {
-    Ok(on_ids(ids, ranking::order_of_distinct, |_, text| text.order())?.into_pyarray(ids.py()))
+    Ok(on_ids(ids, ranking::order, |workers, text| text.order(workers))?.into_pyarray(ids.py()))
 }
 
 #[pyfunction]

@@ -51,17 +51,17 @@ impl<K: Key> Buckets<K> {
         self.sole_keys[bucket]
     }
 
-    /// Each bucket's weights, or its counts.
-    pub fn weights(&self, workers: &Workers) -> Result<Vec<ByClass<f64>>> {
-        let buckets = 0..self.count();
+    /// A bucket's weights, or its counts.
+    pub fn total(&self, bucket: usize) -> ByClass<f64> {
         if !self.is_weighted {
-            return Ok(buckets.map(|bucket| self.sizes(bucket).map(|size| size as f64)).collect());
+            return self.sizes(bucket).map(|size| size as f64);
         }
-        let Partitioned { payload, layout, .. } = &self.partitioned;
-        let total = |partition| {
-            layout.read(payload, partition).map(sum).fold(0.0, |total, page| total + page)
-        };
-        workers.map(buckets, |bucket| Ok([total(2 * bucket), total(2 * bucket + 1)]))
+        [0, 1].map(|class| self.row_weights(bucket, class).map(sum).fold(0.0, |a, b| a + b))
+    }
+
+    /// The weights of one class, a page at a time.
+    pub fn row_weights(&self, bucket: usize, class: usize) -> impl Iterator<Item = &[f64]> {
+        self.partitioned.layout.read(&self.partitioned.payload, 2 * bucket + class)
     }
 
     /// The keys of one class, a page at a time.

@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use super::buckets::Buckets;
+use super::cell_index::CellIndex;
 use super::pairs::{ByClass, Pairs};
 use super::rank_index::RankIndex;
-use super::splitter::{Splitter, sample_rows};
+use super::splitter::Splitter;
 use crate::buffer::scratch;
 use crate::column::Number;
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::partition::gather;
-use crate::rows::{BLOCK, Domain, Reader, Rows};
+use crate::rows::{BLOCK, Domain, Reader, Rows, bitmask, sample_rows};
 use crate::with_values;
 use crate::workers::{Workers, ranges};
 
@@ -45,7 +46,7 @@ pub fn by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> 
     let buckets = Buckets::<K>::new(workers, rows, FINENESS * size_of::<K>() as f64, false)?;
     let parts = workers.map_with(
         0..buckets.count(),
-        |(index, pivots): &mut (RankIndex<K>, Vec<K>), bucket| {
+        |(index, pivots): &mut (CellIndex<K>, Vec<K>), bucket| {
             let sizes = buckets.sizes(bucket);
             if sizes.contains(&0) || buckets.sole_key(bucket).is_some() {
                 return Ok(Pairs::tied(sizes.map(|size| size as u128)));
@@ -109,7 +110,7 @@ fn take_class<K: Key>(
     out.try_reserve(block.len())?;
     with_values!(rows.scores.slice(block), scores => {
         for (index, flags) in clicks.as_chunks::<64>().0.iter().enumerate() {
-            let mut wanted = bit_set(flags) ^ (class as u64).wrapping_sub(1);
+            let mut wanted = bitmask(flags) ^ (class as u64).wrapping_sub(1);
             while wanted != 0 {
                 let row = 64 * index + wanted.trailing_zeros() as usize;
                 out.push(K::truncate(scores[row].key()));
@@ -118,18 +119,4 @@ fn take_class<K: Key>(
         }
     });
     Ok(())
-}
-
-/// One bit for each byte, all of which are 0 or 1.
-#[inline(always)]
-fn bit_set(flags: &[u8; 64]) -> u64 {
-    // The product carries byte i's bit to bit 56 + i.
-    let pack =
-        |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags
-        .as_chunks()
-        .0
-        .iter()
-        .enumerate()
-        .fold(0, |bits, (index, bytes)| bits | pack(bytes) << (8 * index))
 }

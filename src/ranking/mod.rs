@@ -7,10 +7,13 @@
 mod areas;
 mod bucket_scratch;
 mod buckets;
+mod cell_index;
 mod counting;
 mod few_clicks;
+mod few_scores;
 mod groups;
 mod isotonic;
+mod order;
 mod pairs;
 mod pivots;
 pub mod placement;
@@ -23,22 +26,21 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod top_k;
+mod weighing;
 
+pub use order::order;
 pub use pairs::{ByClass, Outcome, Pairs, Shares};
 pub use slices::SliceRanking;
-pub use splitter::sample_rows;
 pub use sweep::{Ranking, Wanted};
 pub use top_k::{Kind, Measure, TopK};
 
-use crate::buffer::zeroed;
 use crate::column::Column;
 use crate::error::Result;
-use crate::rows::{CHUNK, Domain, Rows};
+use crate::rows::{Domain, Rows};
 use crate::segments::Segments;
 use crate::with_key;
 use crate::workers::Workers;
 use groups::Batch;
-use rank_index::RankIndex;
 
 pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Outcome> {
     with_key!(rows.scores, K => {
@@ -47,7 +49,9 @@ pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Outcome> {
             rows.verify(workers, Domain::Real, batch.read(workers.level, rows)?)?;
             batch.outcome(workers.level, 0..rows.len())
         } else if rows.weights.is_some() {
-            Ok(rank(workers, rows, Wanted { pairs: true, ..Wanted::default() }, &mut [])?.outcome)
+            weighing::weigh_pairs::<K>(workers, rows)
+        } else if let Some(pairs) = few_scores::count_pairs(workers, rows)? {
+            Ok(Outcome::Counted(pairs))
         } else {
             counting::count_pairs::<K>(workers, rows).map(Outcome::Counted)
         }
@@ -92,22 +96,6 @@ pub fn top_k(
     effects: bool,
 ) -> Result<TopK> {
     with_key!(rows.scores, K => top_k::top_k::<K>(workers, rows, queries, measures, effects))
-}
-
-/// The positions of distinct numbers, from the lowest up.
-pub fn order_of_distinct(workers: &Workers, numbers: Column) -> Result<Vec<u32>> {
-    let (level, len) = (workers.level, numbers.len());
-    let (mut keys, mut ranks, mut index) =
-        (zeroed::<i64>(len)?, zeroed(len)?, RankIndex::default());
-    numbers.read_keys(level, 0, &mut keys);
-    index.build(level, &keys, len)?;
-    workers.map(keys.chunks(CHUNK).zip(ranks.chunks_mut(CHUNK)), |(keys, ranks)| {
-        index.ranks(level, keys, ranks);
-        Ok(())
-    })?;
-    let mut order = zeroed(len)?;
-    ranks.into_iter().zip(0..).for_each(|(rank, row)| order[len - 1 - rank as usize / 2] = row);
-    Ok(order)
 }
 
 /// The pivots have the type of the scores.

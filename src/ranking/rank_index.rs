@@ -69,7 +69,7 @@ impl<K: Key> RankIndex<K> {
         self.nodes.clear();
         let root = enclose(level, pivots, 0);
         self.nodes.push(root);
-        self.is_table = root.span <= TABLE_KEYS_PER_ROW * (pivots.len() + queries) as u64;
+        self.is_table = suits_a_table(root.span, pivots.len() + queries);
         if self.is_table {
             return self.tabulate(pivots);
         }
@@ -208,6 +208,14 @@ impl<K: Key> RankIndex<K> {
         rank.copied().unwrap_or_else(|| root.rank_outside(key))
     }
 
+    #[inline(always)]
+    pub fn rank<S: Simd>(&self, simd: S, key: K) -> u32 {
+        match self.is_table {
+            true => Self::look_up(&self.nodes[0], &self.cells, key),
+            false => self.rank_of_any(simd, key),
+        }
+    }
+
     /// Writes the doubled rank of each key.
     pub fn ranks(&self, level: Level, keys: &[K], out: &mut [u32]) {
         if self.is_table {
@@ -327,12 +335,21 @@ pub fn compare<K: Key, S: Simd>(
     (window.simd_lt(key), window.simd_gt(key))
 }
 
-/// A node without cells, around pivots that lie from `start` on.
-fn enclose<K: Key>(level: Level, pivots: &[K], start: u32) -> Node<K> {
+pub fn suits_a_table(span: u64, rows: usize) -> bool {
+    span <= TABLE_KEYS_PER_ROW * rows as u64
+}
+
+/// The first pivot, and how far the last lies after it.
+pub fn bounds<K: Key>(level: Level, pivots: &[K]) -> (K, u64) {
     let (first, last) = dispatch!(level, _ => {
         pivots.iter().fold((K::LAST, K::FIRST), |(first, last), &key| (Ord::min(first, key), Ord::max(last, key)))
     });
-    let span = if pivots.is_empty() { 0 } else { last.after(first) };
+    (first, if pivots.is_empty() { 0 } else { last.after(first) })
+}
+
+/// A node without cells, around pivots that lie from `start` on.
+fn enclose<K: Key>(level: Level, pivots: &[K], start: u32) -> Node<K> {
+    let (first, span) = bounds(level, pivots);
     Node {
         first,
         span,

@@ -10,6 +10,7 @@ use fearless_simd::{Level, dispatch};
 
 use crate::column::Column;
 use crate::key::Key;
+use crate::rows::sample_rows;
 
 /// With fewer buckets, neighbouring rows wait on each other's counters.
 const MIN_BUCKETS: usize = 32;
@@ -171,11 +172,4 @@ impl<K: Key> Splitter<K> {
             }
         });
     }
-}
-
-/// Rows spread by the golden ratio, which falls in step with no period in the data.
-pub fn sample_rows(rows: usize, count: usize) -> impl Iterator<Item = usize> {
-    const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
-    (0..count as u64)
-        .map(move |i| ((u128::from(i.wrapping_mul(GOLDEN)) * rows as u128) >> 64) as usize)
 }

@@ -95,7 +95,7 @@ pub fn rank<K: Key>(
 ) -> Result<Ranking> {
     let wants_placements = !placements.is_empty();
     let mut buckets = Buckets::<K>::new(workers, rows, FINENESS, wants_placements)?;
-    let weights = buckets.weights(workers)?;
+    let weights = workers.map(0..buckets.count(), |bucket| Ok(buckets.total(bucket)))?;
     let mut payload = buckets.take_payload();
     let mut above = vec![[0.0; 2]];
     weights.iter().for_each(|&bucket| above.push(add(above[above.len() - 1], bucket)));

@@ -1,15 +1,16 @@
 //! For a mean over groups: which groups enter it, the mean itself, and how much their values could vary.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
+
+use fearless_simd::dispatch;
 
 use super::{Clustered, Predictions};
 use crate::buffer::{collect, pieces, scratch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::probability::read_probabilities;
-use crate::rows::{BLOCK, CHUNK, Rows};
-use crate::segments::Segments;
+use crate::rows::{BLOCK, CHUNK, Rows, sum};
+use crate::segments::{PieceSums, Segments};
 use crate::workers::{Workers, ranges};
 
 /// The groups of each slice that have both classes, in the order of their rows.
@@ -98,35 +99,53 @@ pub fn group_means(
     if values.len() != weights.len() {
         return Err(Error::Misuse("the columns differ in length"));
     }
-    let (mut means, batches) = (zeroed(3 * slices.count())?, slices.batches(CHUNK));
-    let outputs = pieces(&mut means, batches.iter().map(|members| 3 * members.len()));
-    workers.map(batches.iter().zip(outputs), |(members, out)| {
-        for (groups, out) in members.clone().map(|slice| slices.get(slice)).zip(out.chunks_mut(3)) {
-            // The product with a tiny weight would lose digits.
-            let counted = values[groups.clone()].iter().zip(&weights[groups.clone()]);
-            let counted = counted.map(|(value, &weight)| {
-                (value.max(0.0), select_unpredictable(value.is_nan(), 0.0, weight))
-            });
-            let largest =
-                counted.clone().fold(0.0, |most, (_, each)| if each > most { each } else { most });
-            // The leading digits of each term lie on a grid so coarse that they add up exactly.
-            let pivot = (groups.len() + 1).next_power_of_two() as f64;
-            let (mut leading, mut rest, mut squares) = ([0.0; 2], [0.0; 2], 0.0);
-            for (value, weight) in counted {
-                let weight = weight / largest;
-                for (index, term) in [value * weight, weight].into_iter().enumerate() {
-                    leading[index] += (term + pivot) - pivot;
-                    rest[index] += term - ((term + pivot) - pivot);
-                }
-                squares += weight * weight;
-            }
-            let [sum, weight] = [leading[0] + rest[0], leading[1] + rest[1]];
-            if weight > 0.0 {
-                out.copy_from_slice(&[sum / weight, weight * largest, squares / (weight * weight)]);
-            }
-        }
+    let level = workers.level;
+    let counted = |groups: &Range<usize>| {
+        let both = values[groups.clone()].iter().zip(&weights[groups.clone()]);
+        both.map(|(&value, &weight)| if value.is_nan() { (0.0, 0.0) } else { (value, weight) })
+    };
+    // The product with a tiny weight would lose digits, so weights are shares of the largest.
+    let (mut pieces, mut largest) = (PieceSums::even(slices, CHUNK, 5)?, zeroed(slices.count())?);
+    workers.map(pieces.tasks(), |task| {
+        // Weights are not negative, so their bits are in their order.
+        dispatch!(level, _ => for (piece, out) in task {
+            let bits = counted(&piece.rows).fold(0, |most, (_, each)| (each.to_bits() as i64).max(most));
+            out[0] = f64::from_bits(bits as u64);
+        });
         Ok(())
     })?;
+    for (piece, out) in pieces.iter_mut() {
+        largest[piece.segment] = out[0].max(largest[piece.segment]);
+    }
+    workers.map_with(pieces.tasks(), |terms: &mut Vec<f64>, task| {
+        let terms = scratch(terms, 5 * BLOCK)?;
+        dispatch!(level, _ => for (piece, sums) in task {
+            // The leading digits of each term lie on a grid so coarse that they add up exactly.
+            let pivot = (slices.get(piece.segment).len() + 1).next_power_of_two() as f64;
+            let split = |term: f64| [(term + pivot) - pivot, term - ((term + pivot) - pivot)];
+            let largest: f64 = largest[piece.segment];
+            sums.fill(0.0);
+            for groups in ranges(piece.rows.clone(), BLOCK) {
+                let [a, b, c, d, e] = terms.as_chunks_mut::<BLOCK>().0 else { unreachable!() };
+                for (at, (value, weight)) in (0..BLOCK).zip(counted(&groups)) {
+                    let weight = weight / largest;
+                    ([a[at], b[at]], [c[at], d[at]]) = (split(value * weight), split(weight));
+                    e[at] = weight * weight;
+                }
+                for (total, terms) in sums.iter_mut().zip(terms.chunks(BLOCK)) {
+                    *total += sum(&terms[..groups.len()]);
+                }
+            }
+        });
+        Ok(())
+    })?;
+    let (sums, mut means) = (pieces.by_segment(slices.count())?, zeroed(3 * slices.count())?);
+    for ((out, sums), largest) in means.chunks_mut(3).zip(sums.chunks(5)).zip(largest) {
+        let (sum, weight) = (sums[0] + sums[1], sums[2] + sums[3]);
+        if weight > 0.0 {
+            out.copy_from_slice(&[sum / weight, weight * largest, sums[4] / (weight * weight)]);
+        }
+    }
     Ok(means)
 }
 

@@ -10,15 +10,16 @@ use std::ops::Range;
 use fearless_simd::dispatch;
 pub use measures::{Kind, Measure};
 
+use super::few_clicks;
 use super::groups::{BATCH_ROWS, Batch};
-use crate::buffer::{pieces, zeroed};
+use crate::buffer::{pieces, scratch, zeroed};
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::rows::{Domain, Rows, Seen};
 use crate::segments::Segments;
 use crate::workers::Workers;
 use effects::Effects;
-use measures::{Discounts, TopSums};
+use measures::{Discounts, TopSums, float};
 use ties::TieFinder;
 
 /// A query without a click has values and effects of 0.
@@ -58,6 +59,15 @@ impl TopK {
     }
 }
 
+#[derive(Default)]
+struct TopKScratch<K> {
+    batch: Batch<K>,
+    finder: TieFinder<K>,
+    effects: Effects,
+    /// The task's queries that have clicks, and how many.
+    clicked: Vec<(usize, usize)>,
+}
+
 pub fn top_k<K: Key>(
     workers: &Workers,
     rows: &Rows,
@@ -77,18 +87,23 @@ pub fn top_k<K: Key>(
         effects: (measures.iter().filter(|_| with_effects).map(|_| zeroed(rows.len())))
             .collect::<Result<_>>()?,
     };
-    let work = |(batch, finder, effects): &mut (Batch<K>, TieFinder<K>, Effects),
+    let work = |TopKScratch { batch, finder, effects, clicked }: &mut TopKScratch<K>,
                 mut part: TaskOutput| {
         let span = queries.span(&part.queries);
         let seen = batch.read(level, &rows.slice(span.clone()))?;
         dispatch!(level, simd => {
-            for (index, query) in part.queries.map(|query| queries.get(query)).enumerate() {
+            // Apart from the ranking, since no predictor could learn which queries have a click.
+            let (clicked, mut count) = (scratch(clicked, part.queries.len())?, 0);
+            for (index, query) in part.queries.clone().map(|query| queries.get(query)).enumerate() {
+                let clicks = few_clicks::count(simd, &batch.clicks[query.start - span.start..], query.len());
+                part.clicks[index] = float(clicks);
+                clicked[count] = (index, clicks);
+                count += usize::from(clicks > 0);
+            }
+            for &(index, clicks) in &clicked[..count] {
+                let query = queries.get(part.queries.start + index);
                 let (run, len) = (query.start - span.start..query.end - span.start, query.len());
-                let (clicks, ties) = finder.find(simd, level, batch, run.clone(), deepest.min(len))?;
-                if clicks == 0 {
-                    continue;
-                }
-                part.clicks[index] = clicks as i64 as f64;
+                let ties = finder.find(simd, level, batch, run.clone(), clicks, deepest.min(len))?;
                 let mut sums = TopSums::default();
                 for (measure, values) in measures.iter().zip(&mut part.values) {
                     if sums.depth != measure.depth(len) {

@@ -31,7 +31,7 @@ pub struct TieFinder<K> {
 }
 
 impl<K: Key> TieFinder<K> {
-    /// Counts the run's clicks, and lists from the top at least the ties within `depth`.
+    /// Lists from the top at least the ties within `depth`, for a run with so many `clicks`.
     #[inline(always)]
     pub fn find<S: Simd>(
         &mut self,
@@ -39,10 +39,10 @@ impl<K: Key> TieFinder<K> {
         level: Level,
         batch: &mut Batch<K>,
         run: Range<usize>,
+        clicks: usize,
         depth: usize,
-    ) -> Result<(usize, &[Tie])> {
+    ) -> Result<&[Tie]> {
         let (keys, flags, len) = (&batch.keys[run.start..], &batch.clicks[run.start..], run.len());
-        let clicks = few_clicks::count(simd, flags, len);
         let (mut bound, mut candidates) = (K::LAST, clicks);
         if clicks > FEW_CLICKS && depth < len / 2 {
             (bound, candidates) = (self.bound(&keys[..len], depth)?, 0);
@@ -53,7 +53,7 @@ impl<K: Key> TieFinder<K> {
         self.ties.clear();
         if candidates > FEW_CLICKS {
             self.histogram(level, batch, run, depth)?;
-            return Ok((clicks, &self.ties));
+            return Ok(&self.ties);
         }
 
         let click_ranks = scratch(&mut self.click_ranks, FEW_CLICKS)?;
@@ -84,7 +84,7 @@ impl<K: Key> TieFinder<K> {
                 self.ties.push(Tie { above: tie[0].0, rows: tie[0].1, clicks: tie.len() });
             }
         }
-        Ok((clicks, &self.ties))
+        Ok(&self.ties)
     }
 
     /// A key that at least `depth` rows reach, and seldom many more: it is so far down the best
