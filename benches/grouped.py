@@ -1,16 +1,15 @@
 """GAUC and the top-k metrics beside ClickHouse, LightGBM and the release, by the groups' shape."""
 
-import json
 from contextlib import nullcontext
 from functools import lru_cache, partial
 from itertools import product
 
 import lightgbm
 import numpy as np
-import pyarrow as pa
 import timing
 import workloads
 from chdb.session import Session
+from clickhouse import first_value, load
 
 import ctrmetrics
 
@@ -56,17 +55,6 @@ def ndcg(*job):
 
 def top_k_by_query(*job):
     return ctrmetrics.top_k_by_query(*make(*job), k=K)
-
-
-def load(session, clicks, scores, ids):
-    source = pa.table({"y": clicks.astype(np.uint8), "s": scores, "g": ids})  # noqa: F841
-    kind = "Int64" if isinstance(ids, np.ndarray) else "String"
-    session.query(f"create or replace table t (y UInt8, s Float32, g {kind}) engine = Memory")
-    session.query("insert into t select y, s, g from Python(source)")
-
-
-def first_value(session, query, *_):
-    return json.loads(session.query(query, "JSONCompact").bytes())["data"][0][0]
 
 
 def lightgbm_ndcg(clicks, scores, ids):

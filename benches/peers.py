@@ -6,6 +6,7 @@ Every contender takes labels, scores, weights (or ``None``) and group ids (or ``
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 import polars as pl
 import rapidstats.metrics
@@ -42,6 +43,91 @@ def numpy_auc(y, s, w, g):
     clicks, others = np.sort(s[clicked]), np.sort(s[~clicked])
     below, up_to = (np.searchsorted(others, clicks, side).sum() for side in ("left", "right"))
     return (below + up_to) / (2 * len(clicks) * len(others))
+
+
+@numba.njit
+def _scan(y, s, w, order):
+    won = clicks = negatives = tied_clicks = tied_negatives = 0.0
+    previous = s[order[0]]
+    for row in order:
+        if s[row] != previous:
+            won += tied_clicks * (negatives + tied_negatives / 2)
+            clicks, negatives = clicks + tied_clicks, negatives + tied_negatives
+            previous, tied_clicks, tied_negatives = s[row], 0.0, 0.0
+        weight = 1.0 if w is None else w[row]
+        tied_clicks += weight * y[row]
+        tied_negatives += weight * (1 - y[row])
+    won += tied_clicks * (negatives + tied_negatives / 2)
+    return won / ((clicks + tied_clicks) * (negatives + tied_negatives))
+
+
+def argsort_auc(y, s, w, g):
+    """A compiled scan after ``argsort``, which is the method of fastauc."""
+    return _scan(y, s, w, np.argsort(s))
+
+
+@numba.njit
+def _scan_packed(packed):
+    doubled = negatives = below = 0
+    previous = packed[0] >> 1
+    for word in packed:
+        click = np.int64(word & 1)
+        below = below if word >> 1 == previous else negatives
+        # Among ties the non-clicks come first, so this counts those that tie once.
+        doubled += click * (below + negatives)
+        negatives, previous = negatives + 1 - click, word >> 1
+    return doubled / (2 * negatives * (len(packed) - negatives))
+
+
+def packed_auc(y, s, w, g):
+    """Sorts the label under the score's bits. It is wrong for negative scores."""
+    packed = s.view(f"u{s.itemsize}") << 1
+    packed |= y
+    packed.sort()
+    return _scan_packed(packed)
+
+
+def _clickhouse_auc(y, s, w):
+    import clickhouse
+    from chdb.session import Session
+
+    clickhouse.load(session := Session(), y, s)
+    query = "select arrayAUC(groupArray(s), groupArray(y)) from t"
+    return lambda: clickhouse.first_value(session, query)
+
+
+def _lightgbm_auc(y, s, w):
+    import lightgbm
+
+    rows = lightgbm.Dataset(s[:, None], y, weight=w, init_score=s)
+    booster = lightgbm.Booster({"objective": "binary", "metric": "auc", "verbose": -1}, rows)
+    return lambda: booster.eval_train()[0][2]
+
+
+def _xgboost_auc(y, s, w):
+    import xgboost
+
+    rows = xgboost.DMatrix(s[:, None], y, weight=w, base_margin=s)
+    booster = xgboost.Booster({"objective": "binary:logitraw", "eval_metric": "auc"}, [rows])
+    return lambda: float(booster.eval(rows).rpartition(":")[2])
+
+
+def _catboost_auc(y, s, w):
+    from catboost.utils import eval_metric
+
+    labels, name = y.astype(np.float32), "AUC" if w is None else "AUC:use_weights=true"
+    return lambda: eval_metric(labels, s, name, weight=w)[0]
+
+
+#: Each takes labels, scores and weights, loads them, and returns the call to time.
+AUC_EVALUATORS = {
+    "ClickHouse": _clickhouse_auc,
+    "LightGBM": _lightgbm_auc,
+    "XGBoost": _xgboost_auc,
+    "CatBoost": _catboost_auc,
+}
+#: They check nothing, and take only numpy arrays.
+AUC_RECIPES = {"argsort and numba": argsort_auc, "packed sort and numba": packed_auc}
 
 
 def _mean(values, w):

@@ -15,14 +15,14 @@ _STYLE = {"svg.hashsalt": "ctrmetrics", "font.size": 11, "text.color": _INK}
 
 @mpl.rc_context(_STYLE)
 def draw(times, rows, path):
-    figure = Figure(figsize=(8, 3.1), facecolor="white")
+    figure = Figure(figsize=(8, 4.2), facecolor="white")
     title = f"Exact AUC of {rows:,} predictions"
     subtitle = f"float32 scores, {os.cpu_count()} cores, {timing.processor()}. Shorter is faster."
-    figure.text(0.03, 0.88, title, size=14, weight="bold")
-    figure.text(0.03, 0.795, subtitle, size=9.5, color=_FAINT)
+    figure.text(0.03, 0.915, title, size=14, weight="bold")
+    figure.text(0.03, 0.855, subtitle, size=9.5, color=_FAINT)
 
-    axes = figure.add_axes((0.19, 0.05, 0.78, 0.69), ylim=(len(times) - 0.5, -0.5))
-    axes.set_xlim(0, 1.4 * max(times.values()))
+    axes = figure.add_axes((0.27, 0.03, 0.70, 0.79), ylim=(len(times) - 0.5, -0.5))
+    axes.set_xlim(0, 1.5 * max(times.values()))
     axes.set_axis_off()
     beside = axes.transData + ScaledTranslation(0.1, 0, figure.dpi_scale_trans)
     for place, name in enumerate(sorted(times, key=times.get)):

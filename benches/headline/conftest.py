@@ -8,7 +8,7 @@ from chart import draw
 from peers import OURS
 
 _TIMES = pytest.StashKey[dict]()
-_CHARTED = (OURS, "numpy recipe", "rapidstats", "scors", "scikit-learn")
+_NOT_CHARTED = ("ctrmetrics, numpy backend", "np.sort of the scores")
 
 
 def pytest_addoption(parser):
@@ -42,6 +42,6 @@ def pytest_terminal_summary(terminalreporter, config):
         f"{timing.table(['', *cases], lines)}\n\n"
     )
     times = cases.get("float32", {})
-    if chart and times.keys() >= set(_CHARTED):
-        draw({name: times[name] for name in _CHARTED}, rows, chart)
+    if chart and OURS in times and not config.option.keyword:
+        draw({name: times[name] for name in times if name not in _NOT_CHARTED}, rows, chart)
         terminalreporter.write_line(f"Drew {chart}")

@@ -136,19 +136,20 @@ fn measure((name, cutoff): &(String, Option<usize>)) -> PyResult<Measure> {
 }
 
 #[pyfunction]
-#[pyo3(signature = (labels, scores, offsets, measures, *, effects=false))]
+#[pyo3(signature = (labels, scores, offsets, measures, *, effects=false, no_click=0.0))]
 fn top_k<'py>(
     labels: &Array<'py>,
     scores: &Array,
     offsets: &Array,
     measures: Vec<(String, Option<usize>)>,
     effects: bool,
+    no_click: f64,
 ) -> PyResult<(Floats<'py>, Vec<Floats<'py>>, Vec<Vector<'py, f32>>)> {
     let (py, rows) = (labels.py(), arrays::rows(labels, scores, None)?);
     let queries = arrays::between(offsets, rows.len())?;
     let measures = measures.iter().map(measure).collect::<PyResult<Vec<_>>>()?;
     let found = call(py, rows.len(), |workers| {
-        ranking::top_k(workers, &rows, queries, &measures, effects)
+        ranking::top_k(workers, &rows, queries, &measures, effects, no_click)
     })?;
     Ok((
         found.clicks.into_pyarray(py),

@@ -136,11 +136,11 @@ fn effect_variances<'py>(
 #[pyfunction]
 fn group_means<'py>(
     values: &Array<'py>,
-    weights: &Array,
+    weights: Option<&Array>,
     offsets: &Array,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, slices) = (values.py(), arrays::between(offsets, values.len())?);
-    let (values, weights) = (slice(values)?, slice(weights)?);
+    let (values, weights) = (slice(values)?, weights.map(slice).transpose()?);
     matrix(
         py,
         call(py, values.len(), |workers| variance::group_means(workers, values, weights, slices))?,

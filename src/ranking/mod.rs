@@ -94,8 +94,9 @@ pub fn top_k(
     queries: Segments,
     measures: &[Measure],
     effects: bool,
+    no_click: f64,
 ) -> Result<TopK> {
-    with_key!(rows.scores, K => top_k::top_k::<K>(workers, rows, queries, measures, effects))
+    with_key!(rows.scores, K => top_k::top_k::<K>(workers, rows, queries, measures, effects, no_click))
 }
 
 /// The pivots have the type of the scores.

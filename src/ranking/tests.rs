@@ -1,5 +1,6 @@
 //! The engine against a plain sort, on keys that strain the splitter and the index.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
@@ -65,6 +66,40 @@ fn buckets_count_the_same_pairs() {
     on_all_inputs(|workers, rows, steps| {
         let pairs = with_key!(rows.scores, K => counting::by_bucket::<K>(workers, rows));
         assert_eq!(pairs.unwrap().won, doubled_wins(steps));
+    });
+}
+
+#[test]
+fn few_scores_count_the_same_pairs() {
+    let counted = Cell::new([0; 2]);
+    on_all_inputs(|workers, rows, steps| {
+        if rows.len() > groups::max_rows(rows) {
+            let pairs = few_scores::count_pairs(workers, rows).unwrap();
+            assert!(pairs.is_none_or(|pairs| Outcome::Counted(pairs) == outcome_of(steps)));
+            counted.update(|[no, yes]| if pairs.is_some() { [no, yes + 1] } else { [no + 1, yes] });
+        }
+    });
+    assert!(!counted.get().contains(&0), "some inputs have few scores, and some have many");
+}
+
+#[test]
+fn weights_of_one_weigh_the_same_pairs() {
+    on_all_inputs(|workers, rows, steps| {
+        let ones = vec![1_u8; rows.len()];
+        let rows = Rows { weights: Some(ones[..].into()), ..*rows };
+        let found = with_key!(rows.scores, K => weighing::weigh_pairs::<K>(workers, &rows));
+        let ((auc, totals), expected) = (found.unwrap().to_floats(), outcome_of(steps).to_floats());
+        assert_eq!(totals, expected.1);
+        assert!((auc - expected.0).abs() < 1e-13 || (auc.is_nan() && expected.0.is_nan()));
+    });
+}
+
+#[test]
+fn the_order_is_that_of_a_stable_sort() {
+    on_all_inputs(|workers, rows, _| {
+        let mut expected: Vec<u32> = (0..rows.len() as u32).collect();
+        expected.sort_by_key(|&row| !rows.scores.key::<i64>(row as usize));
+        assert_eq!(order(workers, rows.scores), Ok(expected));
     });
 }
 

@@ -93,15 +93,16 @@ pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
 pub fn group_means(
     workers: &Workers,
     values: &[f64],
-    weights: &[f64],
+    weights: Option<&[f64]>,
     slices: Segments,
 ) -> Result<Vec<f64>> {
-    if values.len() != weights.len() {
+    if weights.is_some_and(|weights| weights.len() != values.len()) {
         return Err(Error::Misuse("the columns differ in length"));
     }
     let level = workers.level;
     let counted = |groups: &Range<usize>| {
-        let both = values[groups.clone()].iter().zip(&weights[groups.clone()]);
+        let weights = weights.map_or(&[1.0; BLOCK][..], |weights| &weights[groups.clone()]);
+        let both = values[groups.clone()].iter().zip(weights);
         both.map(|(&value, &weight)| if value.is_nan() { (0.0, 0.0) } else { (value, weight) })
     };
     // The product with a tiny weight would lose digits, so weights are shares of the largest.
@@ -109,7 +110,10 @@ pub fn group_means(
     workers.map(pieces.tasks(), |task| {
         // Weights are not negative, so their bits are in their order.
         dispatch!(level, _ => for (piece, out) in task {
-            let bits = counted(&piece.rows).fold(0, |most, (_, each)| (each.to_bits() as i64).max(most));
+            let mut bits = 0;
+            for groups in ranges(piece.rows.clone(), BLOCK) {
+                bits = counted(&groups).fold(bits, |most, (_, each)| most.max(each.to_bits() as i64));
+            }
             out[0] = f64::from_bits(bits as u64);
         });
         Ok(())

@@ -90,6 +90,32 @@ def test_auc_of_hard_keys_is_exact(name, dtype):
         assert cm.auc(labels, scores) == float(exact_auc(labels, scores)), rows
 
 
+def test_auc_is_exact_where_a_sample_misses_most_distinct_scores():
+    labels, scores = workloads.make("ctr", LARGE)
+    rounded = scores.round(2)
+    # The kernel's sample is spread by the golden ratio. It sees few scores, and the rest are many.
+    sampled = (np.arange(2000) * (math.sqrt(5) - 1) / 2 % 1 * LARGE).astype(int)
+    scores[sampled] = rounded[sampled]
+    assert cm.auc(labels, scores) == float(exact_auc(labels, scores))
+
+
+@pytest.mark.parametrize("name", ["ctr", "tied", "spike", "bfloat16"])
+@pytest.mark.parametrize("scales", [(5e-324, 1e279), (1e279, 5e-324), (5e-324, 5e-324)])
+def test_weighted_auc_of_many_rows_ignores_the_scale_of_each_class(name, scales):
+    labels, scores = workloads.make(name, LARGE)
+    repeats = np.random.default_rng(0).integers(4, size=LARGE)
+    for clicks in (labels, ~labels):
+        expected = float(exact_auc(clicks.repeat(repeats), scores.repeat(repeats)))
+        found = cm.auc(clicks, scores, sample_weight=repeats * np.where(clicks, *scales))
+        assert found == pytest.approx(expected, 1e-12)
+
+
+def test_weighted_auc_of_separated_classes_is_exact():
+    scores, weights = workloads.make("ctr", LARGE)[1], workloads.weights(LARGE)
+    assert cm.auc(scores > 0.3, scores, sample_weight=weights) == 1
+    assert cm.auc(scores < 0.3, scores, sample_weight=weights) == 0
+
+
 @pytest.mark.parametrize("rows", SIZES)
 def test_auc_is_exact_around_each_power_of_two(rows):
     for labels, scores in [

@@ -65,15 +65,20 @@ class Ids:
         values = keys.view(self.dtype) if is_bits else self.values_at(grouping.first_rows())
         order = ascending(keys if self.keys_are_ordered else values)
         order = order.astype(np.uint32, copy=False)
-        return values.take(order), [_kernels.active().take(column, order) for column in by_group]
+        take = _kernels.active().take
+        names = take(values, order) if is_ready(values) else values.take(order)
+        return names, [take(column, order) for column in by_group]
 
 
 def ascending(values: Array) -> Array:
     """The order that sorts distinct ids. Ids of several types sort by type first."""
     if values.dtype.kind in "iu":
         return _kernels.active().order_of_distinct(values)
-    if values.dtype == object and _are_all(str, texts := values.tolist()):
-        return _kernels.active().order_of_distinct(texts)
+    items = values.tolist() if values.dtype == object else []
+    if _are_all(str, items):
+        return _kernels.active().order_of_distinct(items)
+    if _are_all(int, items) and (integers := np.array(items)).dtype.kind in "iu":
+        return _kernels.active().order_of_distinct(integers)
     try:
         return np.argsort(values)
     except TypeError:

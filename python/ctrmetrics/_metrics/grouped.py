@@ -40,7 +40,7 @@ def weights_by(weighting: str, positives: Floats, rows: Floats) -> Floats:
     )
 
 
-def mean_of_groups(values: Floats, weights: Floats) -> tuple[float, float]:
+def mean_of_groups(values: Floats, weights: Floats | None) -> tuple[float, float]:
     """The weighted mean of the values in [0, 1] that are not NaN, and their weight."""
     found = _kernels.active().group_means(values, weights, np.array([0, len(values)]))
     mean, weight, _ = found[0].tolist()

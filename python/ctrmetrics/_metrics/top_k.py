@@ -1,5 +1,6 @@
 """How well each query's first rows are ranked: NDCG, MRR, precision, recall, hit rate and MAP."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -68,6 +69,7 @@ def _rank(
     queries: Any,
     weights: Any,
     measures: Sequence[Measure],
+    no_click: float = math.nan,
     *,
     are_named: bool = False,
 ) -> _Ranked:
@@ -79,7 +81,7 @@ def _rank(
         columns = {name: as_column(each, name) for name, each in given.items()}
         check_pairing(given, columns)
         if weights is None:
-            return _rank_present(columns, measures, are_named)
+            return _rank_present(columns, measures, no_click, are_named)
     kept = None
     with among_lists(lengths):
         if weights is not None:
@@ -87,7 +89,7 @@ def _rank(
             if not present.all():
                 kept, columns = present, select_rows(columns, present)
         with among_rows(kept):
-            return _rank_present(columns, measures, are_named)
+            return _rank_present(columns, measures, no_click, are_named)
 
 
 def _from_lists(given: dict[str, Any]) -> tuple[dict[str, Any], Array]:
@@ -113,7 +115,9 @@ def _from_lists(given: dict[str, Any]) -> tuple[dict[str, Any], Array]:
     return columns | {"queries": np.arange(len(lengths), dtype=np.uint32).repeat(lengths)}, lengths
 
 
-def _rank_present(columns: dict[str, Any], measures: Sequence[Measure], are_named: bool) -> _Ranked:
+def _rank_present(
+    columns: dict[str, Any], measures: Sequence[Measure], no_click: float, are_named: bool
+) -> _Ranked:
     rows = read_rows(columns["y_true"], columns["y_score"], columns.get("sample_weight"))
     ids, kernels = as_ids(columns["queries"], "queries"), _kernels.active()
     if rows.weights is not None:
@@ -125,9 +129,15 @@ def _rank_present(columns: dict[str, Any], measures: Sequence[Measure], are_name
         row = int(grouping.origins(uneven).min())
         problem = f"differs from an earlier one of its query, but {ONE_WEIGHT}"
         raise InputError("sample_weight", "weight", row, problem)
-    clicks, values, _ = grouped.run(lambda y, s, _: kernels.top_k(y, s, offsets, measures))
+    clicks, values, _ = grouped.run(
+        lambda y, s, _: kernels.top_k(y, s, offsets, measures, no_click=no_click)
+    )
     return _Ranked(
-        ids, grouping, clicks, values, None if weights is None else weights[offsets[:-1]]
+        ids,
+        grouping,
+        clicks,
+        values,
+        None if weights is None else weights[offsets[:-1]].astype(np.float64),
     )
 
 
@@ -140,11 +150,9 @@ def _mean(
 ) -> float:
     if if_no_click is not None and not 0 <= if_no_click <= 1:
         raise ValueError(f"if_no_click must be from 0 to 1, not {if_no_click}")
-    _, _, clicks, (values,), given = _rank(*columns, [Measure(kind, check_cutoff(k))])
-    weights = np.minimum(clicks, 1, out=clicks) if if_no_click is None else np.ones(len(clicks))
-    if if_no_click:
-        values[clicks == 0] = if_no_click
-    mean, weight = mean_of_groups(values, weights if given is None else weights * given)
+    no_click = math.nan if if_no_click is None else if_no_click
+    _, _, clicks, (values,), weights = _rank(*columns, [Measure(kind, check_cutoff(k))], no_click)
+    mean, weight = mean_of_groups(values, weights)
     if not weight:
         reason = "no query has a click" if len(clicks) else NO_ROWS
         return undefined(TITLES.get(kind, "MAP"), reason, if_undefined)
@@ -337,7 +345,4 @@ def top_k_by_query(
     names, (rows, clicks, *values) = found.ids.sort_groups(
         found.grouping, [sizes, found.clicks, *found.values]
     )
-    unclicked = np.flatnonzero(clicks == 0)
-    for column in values:
-        column[unclicked] = np.nan
     return TopKByQuery(names, rows, clicks.astype(np.int64), *values)

@@ -22,7 +22,7 @@ use effects::Effects;
 use measures::{Discounts, TopSums, float};
 use ties::TieFinder;
 
-/// A query without a click has values and effects of 0.
+/// A query without a click has the value `no_click`, and effects of 0.
 pub struct TopK {
     pub clicks: Vec<f64>,
     /// For each measure, by query.
@@ -74,6 +74,7 @@ pub fn top_k<K: Key>(
     queries: Segments,
     measures: &[Measure],
     with_effects: bool,
+    no_click: f64,
 ) -> Result<TopK> {
     if measures.iter().any(|measure| measure.cutoff == Some(0)) {
         return Err(Error::Misuse("a cut-off is at least 1"));
@@ -91,6 +92,7 @@ pub fn top_k<K: Key>(
                 mut part: TaskOutput| {
         let span = queries.span(&part.queries);
         let seen = batch.read(level, &rows.slice(span.clone()))?;
+        part.values.iter_mut().for_each(|values| values.fill(no_click));
         dispatch!(level, simd => {
             // Apart from the ranking, since no predictor could learn which queries have a click.
             let (clicked, mut count) = (scratch(clicked, part.queries.len())?, 0);

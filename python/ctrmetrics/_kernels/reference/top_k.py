@@ -15,15 +15,16 @@ def top_k(
     measures: Sequence[Measure],
     *,
     effects: bool = False,
+    no_click: float = 0.0,
 ) -> tuple[Array, list[Array], list[Array]]:
     """Return each query's clicks and, for each measure, each query's value and each row's effect.
 
     A row's float32 effect is what a click there would add to the value, with the query's other
-    clicks placed at random. A query without a click has values and effects of 0.
+    clicks placed at random. A query without a click has the value ``no_click``, and effects of 0.
     """
     scores, is_click, _ = checked(labels, scores, None)
     clicks = np.zeros(len(offsets) - 1)
-    values = [np.zeros(len(clicks)) for _ in measures]
+    values = [np.full(len(clicks), float(no_click)) for _ in measures]
     by_row = [np.zeros(len(labels), np.float32) for _ in measures if effects]
     for query, rows in enumerate(slices_of(offsets)):
         if not (total := int(is_click[rows].sum())):

@@ -159,14 +159,15 @@ def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array]:
     return starts[mixed], ends[mixed], (sizes - clicks) / ((sizes - 1) * clicks)
 
 
-def group_means(values: Array, weights: Array, offsets: Array) -> Array:
+def group_means(values: Array, weights: Array | None, offsets: Array) -> Array:
     """For each slice: the weighted mean of values in [0, 1], the weight, and its squared shares.
 
     All are 0 without weight, and a NaN is left out. The mean is taken so closely that the order of
     the groups does not show.
     """
     found = np.zeros((len(offsets) - 1, 3))
-    values, weights = np.nan_to_num(values), np.where(np.isnan(values), 0, weights)
+    weights = np.where(np.isnan(values), 0, 1.0 if weights is None else weights)
+    values = np.nan_to_num(values)
     for row, groups in zip(found, slices_of(offsets), strict=True):
         if largest := weights[groups].max(initial=0):
             scaled = weights[groups] / largest  # the product with a tiny weight would lose digits
