@@ -3,6 +3,7 @@
 import datetime as dt
 import uuid
 from collections import deque
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -233,3 +234,10 @@ def test_strings_that_utf8_cannot_hold_stay_apart(backend):
     found = cm.auc_by_group([0, 1, 1, 0, 0, 1, 1, 0], [1, 2] * 4, users)
     assert list(found.groups) == sorted(set(users))
     assert list(found.auc) == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("as_id", [lambda moment: moment, lambda moment: ("home", moment)])
+def test_the_hour_that_repeats_in_autumn_is_two_groups(as_id):
+    first = dt.datetime(2025, 10, 26, 2, 30, tzinfo=ZoneInfo("Europe/Paris"))
+    ids = [as_id(first.replace(fold=fold)) for fold in (0, 0, 1, 1)]
+    assert cm.auc_by_group([1, 0, 1, 0], [0.9, 0.8, 0.1, 0.2], ids).auc.tolist() == [1, 0]

@@ -36,7 +36,9 @@ def as_dimensions(column: Any, name: str, argument: str, counts: Array | None) -
     if kind == "float" or getattr(getattr(column, "dtype", None), "kind", None) == "f":
         numbers = _floats(column, argument)
         sample = np.unique(numbers[:: len(numbers) // _SAMPLE + 1])
-        is_measure = (sample % 1 > 0).any() or np.nanmax(np.abs(sample), initial=0) >= 2**24
+        is_measure = (sample > np.floor(sample)).any() or np.nanmax(
+            np.abs(sample), initial=0
+        ) >= 2**24
         if len(sample) > MANY_VALUES and is_measure:
             return [_by_range(name, numbers)]
 

@@ -1,5 +1,6 @@
 """Turns group ids and slice values of any type into keys that are equal exactly when they are."""
 
+import datetime as dt
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ from ctrmetrics._inputs.containers import (
 )
 from ctrmetrics._inputs.grouping import Grouping, check_size, group_rows
 from ctrmetrics._inputs.numbers import is_ready
-from ctrmetrics._inputs.plain import clock_time, plain_values
+from ctrmetrics._inputs.plain import at_fixed_offset, clock_time, plain_values
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
@@ -253,11 +254,24 @@ def _from_objects(items: Sequence[Any], argument: str) -> Ids:
                 return _from_tuples_of_arrays(items, argument)
             if is_missing_object(part):
                 raise missing(argument, (codes == code).argmax())
+            if _has_changing_offset(part):
+                return _from_objects(list(map(_at_fixed_offsets, items)), argument)
             if isinstance(part, float | np.floating):
                 precision = np.finfo(np.result_type(part))
                 if _may_be_rounded(part, precision):
                     raise _rounded(argument, (codes == code).argmax(), part, precision)
     return _coded(codes, as_objects(list(code_of)))
+
+
+def _has_changing_offset(item: Any) -> bool:
+    zone = item.tzinfo if isinstance(item, dt.datetime) else None
+    return not isinstance(zone, dt.timezone | None) and item.utcoffset() is not None
+
+
+def _at_fixed_offsets(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return tuple(map(_at_fixed_offsets, item))
+    return at_fixed_offset(item) if _has_changing_offset(item) else item
 
 
 def _is_array(kind: type) -> bool:

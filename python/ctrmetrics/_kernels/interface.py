@@ -21,10 +21,10 @@ class Histogram(NamedTuple):
     """All that a `Sketch` holds."""
 
     #: Rising: float64 scores if ``shift`` is ``None``, and otherwise int64 buckets. None is empty.
-    places: Array
-    #: For each place: int64 counts, or float64 once there has been a weight.
+    bin_keys: Array
+    #: For each bin: int64 counts, or float64 once there has been a weight.
     clicks: Array
-    others: Array
+    negatives: Array
     shift: int | None
     #: The most bits of a float64's fraction that any score needs: at most 23 for float32 values.
     precision: int

@@ -82,6 +82,8 @@ def gauc(
         Each row's user or query: integers, text, bytes, dates or categoricals, in any order.
     weighting : {"impressions", "clicks", "uniform"}
         What a group's weight is. With ``sample_weight``, the first two are sums of weights.
+    if_undefined : float, optional
+        Returned, in place of `UndefinedMetricError`, if no group has both classes.
 
     The other arguments are those of `auc`.
 

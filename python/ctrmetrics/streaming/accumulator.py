@@ -145,7 +145,9 @@ class Accumulator(ABC):
         if pairs.undefined:
             raise UndefinedMetricError(f"AUC is undefined: {pairs.undefined}")
         mixed = buckets.may_hold_several(histogram)
-        return pairs.bounds(tied_pairs(histogram.clicks, histogram.others, mixed), histogram.size)
+        return pairs.bounds(
+            tied_pairs(histogram.clicks, histogram.negatives, mixed), histogram.size
+        )
 
     def roc_curve(self, max_points: int | None = None) -> RocCurve:
         """The ROC curve, as `ctrmetrics.roc_curve` gives it, with one point for each bucket.
@@ -160,7 +162,7 @@ class Accumulator(ABC):
         resolution_for(max_points)  # refuses a bad value
         histogram = self._histogram()
         true = np.cumsum(histogram.clicks[::-1]).astype(np.float64)
-        false = np.cumsum(histogram.others[::-1]).astype(np.float64)
+        false = np.cumsum(histogram.negatives[::-1]).astype(np.float64)
         if reason := missing_class(true.max(initial=0), false.max(initial=0)):
             raise UndefinedMetricError(f"the ROC curve is undefined: {reason}")
         return roc_from_steps((buckets.lowest_scores(histogram)[::-1], true, false), max_points)

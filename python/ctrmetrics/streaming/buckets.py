@@ -47,15 +47,15 @@ def may_hold_several(histogram: Histogram) -> Array:
 def candidates(histogram: Histogram) -> Array:
     """Count the scores that each place could hold."""
     if histogram.shift is None:
-        return np.ones(len(histogram.places), np.int64)
-    first, beyond = (_first_candidates(histogram, histogram.places + step) for step in (0, 1))
+        return np.ones(len(histogram.bin_keys), np.int64)
+    first, beyond = (_first_candidates(histogram, histogram.bin_keys + step) for step in (0, 1))
     return np.asarray(beyond - first)
 
 
 def lowest_scores(histogram: Histogram) -> Array:
     """Return the lowest score that each place could hold."""
     if histogram.shift is None:
-        return histogram.places
-    first = _first_candidates(histogram, histogram.places)
+        return histogram.bin_keys
+    first = _first_candidates(histogram, histogram.bin_keys)
     sizes = (np.abs(first) << (FRACTION_BITS - histogram.precision)).view(np.float64)
     return np.where(first < 0, -sizes, sizes)

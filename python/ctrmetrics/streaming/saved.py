@@ -11,9 +11,9 @@ Version 1, little-endian::
     1      shift      bits dropped from each key, 0 to 46; 255 while scores are kept exactly
     1      precision  fraction bits that the scores need, 0 to 52
     8      size       rows that went in, leaving out those of weight 0
-    4      n          places (scores or buckets) that hold a row
+    4      n          bins (scores or buckets) that hold a row
     24     sums       kinds 1 and 2 only: predicted clicks, squared error, log loss, as float64
-    ...    places     rising. Scores: n float64. Buckets: n varints, each the step from the
+    ...    bin keys   rising. Scores: n float64. Buckets: n varints, each the step from the
                       bucket before (from 0 for the first), modulo 2^64
     ...    clicks     n varints, or n float64 if weighted
     ...    non-clicks likewise
@@ -70,7 +70,7 @@ class State(NamedTuple):
 
 
 def write(state: State) -> bytes:
-    places, clicks, negatives, shift, precision, size, non_click = state.histogram
+    bin_keys, clicks, negatives, shift, precision, size, non_click = state.histogram
     weighted = clicks.dtype.kind == "f"
     header = _HEADER.pack(
         _MAGIC,
@@ -81,9 +81,9 @@ def write(state: State) -> bytes:
         _EXACT if shift is None else shift,
         precision,
         size,
-        len(places),
+        len(bin_keys),
     )
-    steps = places if shift is None else np.diff(places, prepend=0)
+    steps = bin_keys if shift is None else np.diff(bin_keys, prepend=0)
     columns = np.array(state.sums, np.float64), steps, clicks, negatives
     body = b"".join([header, *map(_write_column, columns)])
     return body + _CHECKSUM.pack(zlib.crc32(body))
@@ -140,8 +140,8 @@ def _read_body(body: memoryview) -> State:
     clicks, rest = read_amounts(rest, n)
     negatives, rest = read_amounts(rest, n)
     _require(not rest, "bytes follow its last column")
-    places, shift = (steps, None) if exact else (np.cumsum(steps), shift)
-    histogram = Histogram(places, clicks, negatives, shift, precision, size, _NON_CLICKS[label])
+    bin_keys, shift = (steps, None) if exact else (np.cumsum(steps), shift)
+    histogram = Histogram(bin_keys, clicks, negatives, shift, precision, size, _NON_CLICKS[label])
     return State(Kind(kind), histogram, tuple(sums.tolist()))
 
 
@@ -151,24 +151,24 @@ def _read_floats(data: memoryview, count: int) -> tuple[Array, memoryview]:
 
 
 def _check_places(histogram: Histogram) -> None:
-    places, shift = histogram.places, histogram.shift
-    _require((places[1:] > places[:-1]).all(), "its scores are out of order")
+    bin_keys, shift = histogram.bin_keys, histogram.shift
+    _require((bin_keys[1:] > bin_keys[:-1]).all(), "its scores are out of order")
     if shift is None:
-        _require(not np.isnan(places).any(), "a score is NaN")
-        _require(not np.signbit(places[places == 0]).any(), "a score is -0.0")
-        _require(precision_of(places) == histogram.precision, "its precision is wrong")
+        _require(not np.isnan(bin_keys).any(), "a score is NaN")
+        _require(not np.signbit(bin_keys[bin_keys == 0]).any(), "a score is -0.0")
+        _require(precision_of(bin_keys) == histogram.precision, "its precision is wrong")
         return
     _require(
-        places[0] >= buckets.LOWEST_KEY >> shift
-        and places[-1] <= buckets.HIGHEST_KEY >> shift
+        bin_keys[0] >= buckets.LOWEST_KEY >> shift
+        and bin_keys[-1] <= buckets.HIGHEST_KEY >> shift
         and buckets.candidates(histogram).all(),
         "no score lies in one of its buckets",
     )
-    _require(pages_in(places) <= MAX_PAGES, "its buckets are too scattered")
+    _require(pages_in(bin_keys) <= MAX_PAGES, "its buckets are too scattered")
 
 
 def _check_amounts(state: State) -> None:
-    places, clicks, negatives, _, _, size, non_click = state.histogram
+    bin_keys, clicks, negatives, _, _, size, non_click = state.histogram
     amounts = np.concatenate((clicks, negatives))
     _require((amounts >= 0).all() and all(x >= 0 for x in state.sums), "a sum is negative or NaN")
     _require(((clicks > 0) | (negatives > 0)).all(), "a place is empty")
@@ -176,7 +176,7 @@ def _check_amounts(state: State) -> None:
     with np.errstate(over="ignore"):
         total = amounts.sum(dtype=np.float64)
     if amounts.dtype.kind == "f":
-        _require(size >= len(places), "it has more places than rows")
+        _require(size >= len(bin_keys), "it has more bin_keys than rows")
         # Twice, to allow for rounding.
         _require(total <= 2 * size * MAX_WEIGHT, "its weights are too large")
     else:

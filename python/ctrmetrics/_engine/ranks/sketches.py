@@ -56,7 +56,7 @@ class SketchRanker:
 
 def _score_histogram(sketch: Sketch) -> ScoreHistogram:
     histogram = Histogram(*sketch.histogram())
-    weights = np.column_stack([histogram.others, histogram.clicks]).astype(np.float64)
+    weights = np.column_stack([histogram.negatives, histogram.clicks]).astype(np.float64)
     is_range = buckets.may_hold_several(histogram)
     return ScoreHistogram(
         buckets.lowest_scores(histogram), weights, is_range, np.array([0, len(weights)])

@@ -19,8 +19,10 @@ class _Cells(NamedTuple):
 
 
 def _read(rows: FieldRows) -> tuple[list[Array], _Cells]:
-    _, clicks, others = checked(rows.labels, rows.scores, rows.weights, unit_range=not rows.logits)
-    clicks, weights = clicks * rows.scale, (clicks + others) * rows.scale
+    _, clicks, negatives = checked(
+        rows.labels, rows.scores, rows.weights, unit_range=not rows.logits
+    )
+    clicks, weights = clicks * rows.scale, (clicks + negatives) * rows.scale
     predicted = weights * probabilities(rows.scores, rows.logits, None)
     counts = np.ones(len(clicks)) if rows.counts is None else rows.counts
     by_row = [weights, clicks, predicted, predicted * (weights - predicted) / counts]

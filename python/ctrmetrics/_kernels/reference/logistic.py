@@ -35,14 +35,14 @@ def _column_sums(design: Design, amounts: Array, columns: int) -> Array:
 def _head_hessian(design: Design, curvatures: Array, head: int) -> Array:
     dense, codes = _dense_columns(design), design[3]
     width, fields = dense.shape[1], codes.shape[1]
-    places = width + np.where(codes < head, codes, head + np.arange(fields))
+    positions = width + np.where(codes < head, codes, head + np.arange(fields))
     weighted = dense * curvatures[:, None]
     hessian = np.zeros((width + head + fields,) * 2)
     hessian[:width, :width] = weighted.T @ dense
-    for place in places.T:
-        np.add.at(hessian[:, :width], place, weighted)
-        for other in places.T:
-            np.add.at(hessian, (place, other), curvatures)
+    for position in positions.T:
+        np.add.at(hessian[:, :width], position, weighted)
+        for other in positions.T:
+            np.add.at(hessian, (position, other), curvatures)
     hessian[:width, width:] = hessian[width:, :width].T
     return hessian
 

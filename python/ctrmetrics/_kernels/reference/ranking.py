@@ -23,29 +23,29 @@ def _steps(scores: Array, positive: Array, negative: Array) -> tuple[Array, Arra
     """Return each step's score, clicks and non-clicks, and each row's step."""
     distinct, ascending = np.unique(scores, return_inverse=True)
     step = len(distinct) - 1 - ascending
-    clicks, others = (
+    clicks, negatives = (
         np.bincount(step, weights, len(distinct)).astype(weights.dtype)
         for weights in (positive, negative)
     )
-    return distinct[::-1].astype(np.float64) + 0.0, clicks, others, step
+    return distinct[::-1].astype(np.float64) + 0.0, clicks, negatives, step
 
 
 def _shares(amounts: Array) -> Array:
     return np.asarray(amounts / (amounts.sum() or 1))
 
 
-def tallied_pairs(clicks: Array, others: Array) -> tuple[float, float]:
+def tallied_pairs(clicks: Array, negatives: Array) -> tuple[float, float]:
     """Count the pairs of a click and a non-click that are won and lost, from counts for each step.
 
     A tie is half of each. Integer counts give exact integers, doubled. Float64 weights give shares
     of all pairs.
     """
     if clicks.dtype.kind == "f":
-        clicks, others = _shares(clicks), _shares(others) / 2
-    elif 2 * int(clicks.sum()) * int(others.sum()) > np.iinfo(np.int64).max:
-        clicks, others = clicks.astype(object), others.astype(object)
-    won = (others * (2 * np.cumsum(clicks) - clicks)).sum()
-    lost = (clicks * (2 * np.cumsum(others) - others)).sum()
+        clicks, negatives = _shares(clicks), _shares(negatives) / 2
+    elif 2 * int(clicks.sum()) * int(negatives.sum()) > np.iinfo(np.int64).max:
+        clicks, negatives = clicks.astype(object), negatives.astype(object)
+    won = (negatives * (2 * np.cumsum(clicks) - clicks)).sum()
+    lost = (clicks * (2 * np.cumsum(negatives) - negatives)).sum()
     return (float(won), float(lost)) if clicks.dtype.kind == "f" else (int(won), int(lost))
 
 
@@ -53,8 +53,8 @@ def count_pairs(
     labels: Array, scores: Array, weights: Array | None
 ) -> tuple[float, float, float, float]:
     """Return the pairs won and lost, as in `tallied_pairs`, then the clicks and the non-clicks."""
-    _, clicks, others, _ = _steps(*checked(labels, scores, weights))
-    return *tallied_pairs(clicks, others), clicks.sum().item(), others.sum().item()
+    _, clicks, negatives, _ = _steps(*checked(labels, scores, weights))
+    return *tallied_pairs(clicks, negatives), clicks.sum().item(), negatives.sum().item()
 
 
 def rank(
@@ -69,32 +69,32 @@ def rank(
     isotonic: bool = False,
 ) -> dict[str, Any]:
     """Order the rows once, and return the fields of a `Ranking`."""
-    thresholds, clicks, others, _ = _steps(*checked(labels, scores, weights))
-    found: dict[str, Any] = {"positives": clicks.sum().item(), "negatives": others.sum().item()}
-    held = clicks + others > 0
-    thresholds, clicks, others = thresholds[held], clicks[held], others[held]
-    true, false = np.cumsum(clicks, dtype=np.float64), np.cumsum(others, dtype=np.float64)
+    thresholds, clicks, negatives, _ = _steps(*checked(labels, scores, weights))
+    found: dict[str, Any] = {"positives": clicks.sum().item(), "negatives": negatives.sum().item()}
+    held = clicks + negatives > 0
+    thresholds, clicks, negatives = thresholds[held], clicks[held], negatives[held]
+    true, false = np.cumsum(clicks, dtype=np.float64), np.cumsum(negatives, dtype=np.float64)
     if precision:
         found["average_precision"] = _mean(true / (true + false), _shares(clicks))
     if max_fpr is not None:
-        found["partial_area"] = _area_up_to(max_fpr, _shares(clicks), _shares(others))
+        found["partial_area"] = _area_up_to(max_fpr, _shares(clicks), _shares(negatives))
     if resolution is not None:
         kept = _ends_of_levels(true, false, resolution) if len(true) > resolution else slice(None)
         found["steps"] = thresholds[kept], true[kept], false[kept]
     if bins is not None:
-        found["edges"] = _bin_edges(thresholds[::-1], (clicks + others)[::-1], bins)
+        found["edges"] = _bin_edges(thresholds[::-1], (clicks + negatives)[::-1], bins)
     if isotonic:
-        found["pools"] = _pool_adjacent_violators(np.column_stack([others, clicks]))
+        found["pools"] = _pool_adjacent_violators(np.column_stack([negatives, clicks]))
     return found
 
 
 def _pool_adjacent_violators(steps: Array) -> Array:
     """Pool the steps' non-clicks and clicks until the click rate falls from pool to pool."""
     pools: list[tuple[float, float]] = []
-    for others, clicks in steps.tolist():
-        while pools and pools[-1][1] / sum(pools[-1]) <= clicks / (others + clicks):
-            others, clicks = others + pools[-1][0], clicks + pools.pop()[1]
-        pools.append((others, clicks))
+    for negatives, clicks in steps.tolist():
+        while pools and pools[-1][1] / sum(pools[-1]) <= clicks / (negatives + clicks):
+            negatives, clicks = negatives + pools[-1][0], clicks + pools.pop()[1]
+        pools.append((negatives, clicks))
     return np.array(pools, np.float64).reshape(-1, 2)
 
 
@@ -110,8 +110,8 @@ def _above(amounts: Array) -> Array:
 
 
 def _placements(labels: Array, scores: Array, weights: Array | None) -> Array:
-    _, clicks, others, step = _steps(*checked(labels, scores, weights))
-    below = (1 - _above(others)[step]).clip(0)
+    _, clicks, negatives, step = _steps(*checked(labels, scores, weights))
+    below = (1 - _above(negatives)[step]).clip(0)
     placements = np.where(labels > 0, below, _above(clicks)[step])
     high, low = np.rint([placements * _PLACEMENT_ONE, below * _BELOW_ONE]).astype(np.uint64)
     return np.asarray(high << _BELOW_BITS | low)
@@ -180,26 +180,26 @@ def rank_groups(
         own = labels[rows], scores[rows], None if weights is None else weights[rows]
         found[:, group] = _auc(*own)
         if midranks:
-            _, clicks, others, step = _steps(*checked(*own))
-            by_row[rows] = _above(clicks + others)[step]
+            _, clicks, negatives, step = _steps(*checked(*own))
+            by_row[rows] = _above(clicks + negatives)[step]
     return found[0], found[1], found[2], by_row
 
 
 def find_cells(
     labels: Array, scores: Array, offsets: Array, pivots: Array, pivot_offsets: Array
 ) -> Array:
-    """Return each row's uint32 cell: twice its place among its slice's pivots, plus 1 for a click.
+    """Return each row's uint32 cell: twice its bin among its slice's pivots, plus 1 for a click.
 
-    A slice's n rising pivots make 2 n + 1 places: below the first pivot, equal to it, between it
-    and the second, and so on. One slice's places follow another's.
+    A slice's n rising pivots make 2 n + 1 bins: below the first pivot, equal to it, between it
+    and the second, and so on. One slice's bins follow another's.
     """
-    places = np.empty(len(scores), np.int64)
+    bins = np.empty(len(scores), np.int64)
     for index, (rows, own) in enumerate(
         zip(*map(slices_of, (offsets, pivot_offsets)), strict=True)
     ):
         before, through = (np.searchsorted(pivots[own], scores[rows], side) for side in _SIDES)
-        places[rows] = 2 * own.start + index + before + through
-    return np.asarray(2 * places + (labels > 0)).astype(np.uint32)
+        bins[rows] = 2 * own.start + index + before + through
+    return np.asarray(2 * bins + (labels > 0)).astype(np.uint32)
 
 
 def _mean(values: Array, shares: Array) -> float:

@@ -49,46 +49,53 @@ def pages_in(buckets: Array) -> int:
     return 1 + int(np.count_nonzero(np.diff(buckets >> PAGE_BITS)))
 
 
-def tied_pairs(clicks: Array, others: Array, among: Array | slice) -> float:
-    """Count the pairs within each of some places, halved and in the units of `tallied_pairs`."""
+def tied_pairs(clicks: Array, negatives: Array, among: Array | slice) -> float:
+    """Count the pairs within each of some bins, halved and in the units of `tallied_pairs`."""
     if clicks.dtype.kind == "f":
         return (
-            float((clicks[among] / (clicks.sum() or 1)) @ (others[among] / (others.sum() or 1))) / 2
+            float(
+                (clicks[among] / (clicks.sum() or 1)) @ (negatives[among] / (negatives.sum() or 1))
+            )
+            / 2
         )
-    fits = int(clicks.sum()) * int(others.sum()) < 2**63
-    return int(clicks[among].astype(np.int64 if fits else object) @ others[among])
+    fits = int(clicks.sum()) * int(negatives.sum()) < 2**63
+    return int(clicks[among].astype(np.int64 if fits else object) @ negatives[among])
 
 
-def _summed(places: Array, clicks: Array, others: Array) -> tuple[Array, Array, Array]:
-    order = np.argsort(places, kind="stable")
-    distinct, starts = np.unique(places[order], return_index=True)
-    return distinct, np.add.reduceat(clicks[order], starts), np.add.reduceat(others[order], starts)
+def _summed(bin_keys: Array, clicks: Array, negatives: Array) -> tuple[Array, Array, Array]:
+    order = np.argsort(bin_keys, kind="stable")
+    distinct, starts = np.unique(bin_keys[order], return_index=True)
+    return (
+        distinct,
+        np.add.reduceat(clicks[order], starts),
+        np.add.reduceat(negatives[order], starts),
+    )
 
 
 def _places_at(histogram: Histogram, shift: int | None) -> Array:
     if shift is None:
-        return histogram.places
+        return histogram.bin_keys
     if histogram.shift is None:
-        return keys_of(histogram.places) >> shift
-    return histogram.places >> (shift - histogram.shift)
+        return keys_of(histogram.bin_keys) >> shift
+    return histogram.bin_keys >> (shift - histogram.shift)
 
 
 def _merged(a: Histogram, b: Histogram) -> Histogram:
     shift = max((part.shift for part in (a, b) if part.shift is not None), default=None)
-    places, clicks, others = _summed(
+    bin_keys, clicks, negatives = _summed(
         np.concatenate((_places_at(a, shift), _places_at(b, shift))),
         np.concatenate((a.clicks, b.clicks)),
-        np.concatenate((a.others, b.others)),
+        np.concatenate((a.negatives, b.negatives)),
     )
-    if shift is None and len(places) > MAX_SCORES:
-        places, shift = keys_of(places), 0
+    if shift is None and len(bin_keys) > MAX_SCORES:
+        bin_keys, shift = keys_of(bin_keys), 0
     if shift is not None:
-        while pages_in(places) > MAX_PAGES:
-            places, shift = places >> 1, shift + 1
-        places, clicks, others = _summed(places, clicks, others)
+        while pages_in(bin_keys) > MAX_PAGES:
+            bin_keys, shift = bin_keys >> 1, shift + 1
+        bin_keys, clicks, negatives = _summed(bin_keys, clicks, negatives)
     precision = max(a.precision, b.precision)
     non_click = b.non_click if a.non_click is None else a.non_click
-    return Histogram(places, clicks, others, shift, precision, a.size + b.size, non_click)
+    return Histogram(bin_keys, clicks, negatives, shift, precision, a.size + b.size, non_click)
 
 
 def _non_click(labels: Array, weights: Array | None, known: int | None) -> int | None:
@@ -136,11 +143,11 @@ class Sketch:
             return
         non_click = _non_click(labels, weights, self.non_click)
         scores = _as_float64(checked(labels, scores, None)[0])
-        _, clicks, others = checked(labels, scores, weights)
-        held = clicks + others > 0
-        scores, clicks, others = scores[held], clicks[held], others[held]
+        _, clicks, negatives = checked(labels, scores, weights)
+        held = clicks + negatives > 0
+        scores, clicks, negatives = scores[held], clicks[held], negatives[held]
         self.absorb(
-            Histogram(scores, clicks, others, None, precision_of(scores), len(scores), non_click)
+            Histogram(scores, clicks, negatives, None, precision_of(scores), len(scores), non_click)
         )
 
     def absorb(self, histogram: Histogram) -> None:
@@ -152,6 +159,6 @@ class Sketch:
 
     def pairs(self) -> tuple[float, float, float, float, float]:
         """Return the pairs won and lost, the `tied_pairs`, the clicks and the non-clicks."""
-        clicks, others = self._held.clicks[::-1], self._held.others[::-1]
-        tied = tied_pairs(clicks, others, slice(None))
-        return *tallied_pairs(clicks, others), tied, clicks.sum().item(), others.sum().item()
+        clicks, negatives = self._held.clicks[::-1], self._held.negatives[::-1]
+        tied = tied_pairs(clicks, negatives, slice(None))
+        return *tallied_pairs(clicks, negatives), tied, clicks.sum().item(), negatives.sum().item()

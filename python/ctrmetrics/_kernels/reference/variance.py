@@ -55,8 +55,8 @@ def cluster_sizes(rows: Clustered, totals: Array) -> Array:
     The first three count the clusters that have any, and the others add up the squared shares.
     """
     clusters = _Clusters(rows, totals)
-    others, clicks = clusters.class_sums(1.0)
-    shares = others, clicks, others * clusters.rates[0] + clicks * clusters.rates[1]
+    negatives, clicks = clusters.class_sums(1.0)
+    shares = negatives, clicks, negatives * clusters.rates[0] + clicks * clusters.rates[1]
     sums = [*(share > 0 for share in shares), *(share**2 for share in shares)]
     return np.column_stack([clusters.total(each) for each in sums]).astype(np.float64)
 
