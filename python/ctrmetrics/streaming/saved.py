@@ -176,7 +176,7 @@ def _check_amounts(state: State) -> None:
     with np.errstate(over="ignore"):
         total = amounts.sum(dtype=np.float64)
     if amounts.dtype.kind == "f":
-        _require(size >= len(bin_keys), "it has more bin_keys than rows")
+        _require(size >= len(bin_keys), "it has more bins than rows")
         # Twice, to allow for rounding.
         _require(total <= 2 * size * MAX_WEIGHT, "its weights are too large")
     else:
