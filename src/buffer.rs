@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 /// A vector of zeros. A large one costs nothing until it is written.
 pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory)?;
-    prefer_huge_pages(&mut values);
+    advise(&mut values, Advice::HugePages);
     Ok(values)
 }
 
@@ -36,22 +36,33 @@ pub fn pieces<T>(
     lengths.map(move |len| values.split_off_mut(..len).expect("the pieces fit"))
 }
 
-/// Faulting in small pages takes longer than most kernels do.
+pub enum Advice {
+    /// Faulting in small pages takes longer than most kernels do.
+    HugePages,
+    /// The system may take the pages back. Each is then zero, unless it was written since.
+    Reclaimable,
+}
+
+/// Tells the system about the whole huge pages among `values`.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn prefer_huge_pages<T>(values: &mut [T]) {
+pub fn advise<T: Zeroable>(values: &mut [T], advice: Advice) {
     const HUGE_PAGE: usize = 2 << 20;
     let start = values.as_mut_ptr().cast::<u8>();
     let skipped = start.align_offset(HUGE_PAGE);
     let len = size_of_val(values).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    let advice = match advice {
+        Advice::HugePages => libc::MADV_HUGEPAGE,
+        Advice::Reclaimable => libc::MADV_FREE,
+    };
     if len > 0 {
-        // SAFETY: the range lies inside `values`, and this advice never changes its contents.
-        unsafe { libc::madvise(start.add(skipped).cast(), len, libc::MADV_HUGEPAGE) };
+        // SAFETY: the range lies inside `values`, and the most that advice does is to zero it.
+        unsafe { libc::madvise(start.add(skipped).cast(), len, advice) };
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages<T>(_: &mut [T]) {}
+pub fn advise<T: Zeroable>(_: &mut [T], _: Advice) {}
 
 /// Asks for `len` values to be brought into the cache, and does not wait. Any address will do.
 #[inline(always)]

@@ -11,6 +11,7 @@ use crate::error::Result;
 const SLOTS_PER_ID: usize = 4;
 /// A table of more slots than this leaves the second-level cache, so it is filled further.
 const CACHED_SLOTS: usize = 1 << 16;
+const BATCH: usize = 256;
 
 #[derive(Default)]
 pub struct IdTable {
@@ -48,10 +49,15 @@ impl IdTable {
     }
 }
 
+#[inline(always)]
+fn first_slot(id: u64) -> usize {
+    FixedState::default().hash_one(id) as usize
+}
+
 /// The number of this id, or else the empty slot where it goes.
 #[inline(always)]
 fn find(slots: &[u32], known: &[u64], id: u64) -> std::result::Result<u32, usize> {
-    let mut slot = FixedState::default().hash_one(id) as usize;
+    let mut slot = first_slot(id);
     loop {
         slot &= slots.len() - 1;
         let number = slots[slot].wrapping_sub(1);
@@ -66,11 +72,22 @@ fn find(slots: &[u32], known: &[u64], id: u64) -> std::result::Result<u32, usize
 #[inline(never)]
 fn number(slots: &mut [u32], known: &mut Vec<u64>, ids: &[u64], numbers: &mut [u32]) {
     assert!(!slots.is_empty(), "which spares each row a bounds check");
-    for (number, &id) in numbers.iter_mut().zip(ids) {
-        *number = find(slots, known, id).unwrap_or_else(|slot| {
-            known.push(id);
-            slots[slot] = known.len() as u32;
-            slots[slot] - 1
-        });
+    let mut missed = [0; BATCH];
+    for (numbers, ids) in numbers.chunks_mut(BATCH).zip(ids.chunks(BATCH)) {
+        // Most ids are in their first slot. Without branches, the reads of many overlap.
+        let (held, mut count) = (if known.is_empty() { &[0][..] } else { &known[..] }, 0);
+        for (at, (number, &id)) in numbers.iter_mut().zip(ids).enumerate() {
+            *number = slots[first_slot(id) & (slots.len() - 1)].wrapping_sub(1);
+            let is_hit =
+                (*number != u32::MAX) & (held[(held.len() - 1).min(*number as usize)] == id);
+            (missed[count % BATCH], count) = (at as u8, count + usize::from(!is_hit));
+        }
+        for at in missed[..count].iter().map(|&at| usize::from(at)) {
+            numbers[at] = find(slots, known, ids[at]).unwrap_or_else(|slot| {
+                known.push(ids[at]);
+                slots[slot] = known.len() as u32;
+                slots[slot] - 1
+            });
+        }
     }
 }

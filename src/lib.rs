@@ -21,6 +21,7 @@ pub mod probability;
 #[cfg(feature = "python")]
 mod python;
 pub mod ranking;
+pub mod recycled;
 pub mod rows;
 pub mod search;
 pub mod segments;

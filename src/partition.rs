@@ -12,6 +12,7 @@ use bytemuck::Pod;
 
 use crate::buffer::{collect, prefetch, zeroed};
 use crate::error::Result;
+use crate::recycled::Recycled;
 use crate::rows::{BLOCK, Seen};
 use crate::workers::{Workers, ranges};
 
@@ -48,7 +49,7 @@ pub struct InputBlock<'a, K, P> {
 }
 
 pub struct Partitioned<K, P> {
-    pub keys: Vec<K>,
+    pub keys: Recycled<K>,
     pub payload: Vec<P>,
     pub layout: Layout,
 }
@@ -239,7 +240,7 @@ impl<K: Pod + Send, P: Pod + Send> Partitioned<K, P> {
             rows.div_ceil(chunks).max(rows.clamp(1, MIN_CHUNK_ROWS)).next_multiple_of(page);
         let chunk_capacity = chunk_rows + partitions * page;
         let capacity = rows.div_ceil(chunk_rows) * chunk_capacity;
-        let mut keys = zeroed(capacity)?;
+        let mut keys = Recycled::new(capacity)?;
         let mut payload = zeroed(if with_payload || restorable { capacity } else { 0 })?;
         let mut row_partitions = zeroed(if restorable { rows } else { 0 })?;
 

@@ -120,6 +120,7 @@ impl Reader<'_> {
                     | (Seen::ZERO.0 * u8::from(label.is(0)))
                     | (Seen::MINUS_ONE.0 * u8::from(label.is(-1)));
             }
+            prefetch(labels.as_ptr().wrapping_add(start + out.len()), out.len().min(BLOCK));
         }));
         let (any, least) = dispatch!(self.level, _ => {
             let (mut any, mut least) = (0, u8::MAX);

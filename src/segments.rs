@@ -16,9 +16,17 @@ pub struct Segments<'a> {
 
 impl<'a> Segments<'a> {
     pub fn new(starts: &'a [usize], ends: &'a [usize], rows: usize) -> Result<Self> {
-        let limits = starts.iter().skip(1).chain([&rows]);
-        let mut bounds = starts.iter().zip(ends).zip(limits);
-        if starts.len() == ends.len() && bounds.all(|((start, end), to)| start <= end && end <= to)
+        // A subtraction that wraps sets the top bit, which vectorises where a comparison does not.
+        let wraps = |low: &[usize], high: &[usize]| {
+            low.iter().zip(high).fold(0, |any, (&low, &high)| any | low | high.wrapping_sub(low))
+                > isize::MAX as usize
+        };
+        if starts.len() == ends.len()
+            && ends.last().is_none_or(|&end| end <= rows)
+            && !wraps(starts, ends)
+            && (starts.is_empty()
+                || starts[1..].as_ptr() == ends.as_ptr()
+                || !wraps(ends, &starts[1..]))
         {
             return Ok(Self { starts, ends });
         }

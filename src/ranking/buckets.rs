@@ -56,12 +56,9 @@ impl<K: Key> Buckets<K> {
         if !self.is_weighted {
             return self.sizes(bucket).map(|size| size as f64);
         }
-        [0, 1].map(|class| self.row_weights(bucket, class).map(sum).fold(0.0, |a, b| a + b))
-    }
-
-    /// The weights of one class, a page at a time.
-    pub fn row_weights(&self, bucket: usize, class: usize) -> impl Iterator<Item = &[f64]> {
-        self.partitioned.layout.read(&self.partitioned.payload, 2 * bucket + class)
+        let Partitioned { payload, layout, .. } = &self.partitioned;
+        let pages = |class| layout.read(payload, 2 * bucket + class);
+        [0, 1].map(|class| pages(class).map(sum).fold(0.0, |total, page| total + page))
     }
 
     /// The keys of one class, a page at a time.

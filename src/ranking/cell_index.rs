@@ -1,12 +1,12 @@
-//! Ranks keys among evenly spread pivots, such as a bucket's, by reading one cache line each.
+//! Ranks keys among evenly spread pivots, such as a bucket's, by reading one vector each.
 //!
-//! Each even cell holds its own few pivots, and the number of those before it. The pivots of the
-//! cells that are too full, and the keys that land there, go to a [`RankIndex`].
+//! Each even cell holds how many pivots lie before it, and its own few as offsets from its start.
+//! The pivots that a full cell has no slot for are the *overflow*, which a [`RankIndex`] holds.
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Level, Simd, SimdBase, SimdMask, dispatch};
+use fearless_simd::{Level, Simd, SimdBase, SimdMask, dispatch, i32x8};
 
-use super::rank_index::{RankIndex, bounds, compare, suits_a_table};
+use super::rank_index::{RankIndex, bounds, suits_a_table};
 use crate::buffer::scratch;
 use crate::error::Result;
 use crate::key::Key;
@@ -16,165 +16,248 @@ const CAPACITY: usize = 7;
 const SLOTS: usize = CAPACITY + 1;
 /// The most pivots in a cell on average, at which one cell in a hundred is too full.
 const MEAN_PIVOTS: f64 = 3.0;
-/// With more than one pivot in this many in full cells, the cells are no help.
-const CROWDED_SHARE: usize = 8;
+/// With more than one pivot in this many in the overflow, the cells are no help.
+const OVERFLOW_SHARE: usize = 8;
 /// Keys go through each step this many at a time.
 const BATCH: usize = 256;
+/// The counts of this many keys are added up as a vector, and checked once.
+const GROUP: usize = 8;
+
+const OFFSET_BITS: u32 = 30;
+/// After any offset. It fills the empty slots, and is added to each count.
+const AFTER: i32 = 1 << OFFSET_BITS;
+/// Added to the count of a full cell, which leaves out the overflow.
+const FULL: i32 = 1 << 24;
+const MAX_PIVOTS: usize = FULL as usize / GROUP;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([u64; 8]);
+#[repr(C, align(32))]
+struct Cell([i32; SLOTS]);
+
+#[derive(Clone, Copy, Default)]
+struct Grid<K> {
+    first: K,
+    shift: u32,
+    /// The cell of every key outside the others. It is marked as full, and counts nothing.
+    outside: u32,
+}
+
+/// Where a batch of keys lies.
+struct Located {
+    cells: [u32; BATCH],
+    offsets: [i32; BATCH],
+}
+
+impl<K: Key> Grid<K> {
+    /// Returns whether an offset lost a bit, in a cell too wide for [`OFFSET_BITS`].
+    #[inline(always)]
+    fn locate(self, keys: &[K], out: &mut Located) -> bool {
+        // Below 32, since there are many cells.
+        let dropped = self.shift.saturating_sub(OFFSET_BITS);
+        let (within, mut any_bits) = ((1 << (self.shift - dropped)) - 1, 0);
+        for ((cell, offset), key) in out.cells.iter_mut().zip(&mut out.offsets).zip(keys) {
+            let is_far = key.after(self.first) >> self.shift >> u32::BITS != 0;
+            *cell = if is_far { self.outside } else { key.cell(self.first, self.shift) };
+            *cell = self.outside.min(*cell);
+            *offset = (key.cell(self.first, dropped) & within) as i32;
+            any_bits |= key.cell(self.first, 0);
+        }
+        any_bits & ((1 << dropped) - 1) != 0
+    }
+}
 
 #[derive(Default)]
 pub struct CellIndex<K> {
-    first: K,
-    shift: u32,
-    /// None are in use if every pivot is in the crowd.
-    cell_count: usize,
-    /// The count of a cell is that of all earlier pivots. A full cell, and the last, have the
-    /// complement of the count of those that are not in the crowd.
-    lines: Vec<CacheLine>,
+    grid: Grid<K>,
+    cells: Vec<Cell>,
     sizes: Vec<u32>,
-    crowd: Vec<K>,
-    crowd_index: RankIndex<K>,
+    located: Box<Located>,
+    pivots: Vec<K>,
+    are_rounded: bool,
+    queries: usize,
+    /// Without cells, `overflow` ranks among all the pivots.
+    has_cells: bool,
+    overflowing: Vec<K>,
+    overflow: RankIndex<K>,
 }
 
 impl<K: Key> CellIndex<K> {
-    /// Prepares for about `queries` keys to be ranked among `pivots`.
-    pub fn build(&mut self, level: Level, pivots: &[K], queries: usize) -> Result<()> {
-        let (first, span) = bounds(level, pivots);
-        self.cell_count = 0;
-        if !suits_a_table(span, pivots.len() + queries) && pivots.len() < i32::MAX as usize {
-            let width = span as f64 * MEAN_PIVOTS / pivots.len() as f64;
-            (self.first, self.shift) = (first, (width as u64).max(1).ilog2());
-            self.fill(pivots, (span >> self.shift) as usize + 1)?;
-            if self.crowd.len() * CROWDED_SHARE <= pivots.len() {
-                self.cell_count = (span >> self.shift) as usize + 1;
-                return self.crowd_index.build(level, &self.crowd, 0);
-            }
+    /// Prepares for about `queries` keys to be ranked among the `count` pivots of `fill`.
+    pub fn build(
+        &mut self,
+        level: Level,
+        fill: impl FnOnce(&mut Vec<K>),
+        count: usize,
+        queries: usize,
+    ) -> Result<()> {
+        self.pivots.clear();
+        self.pivots.try_reserve(count)?;
+        fill(&mut self.pivots);
+        let (first, span) = bounds(level, &self.pivots);
+        (self.queries, self.has_cells) = (queries, false);
+        if !suits_a_table(span, count + queries) && (2 * BATCH..MAX_PIVOTS).contains(&count) {
+            let shift = ((span as f64 * MEAN_PIVOTS / count as f64) as u64).max(1).ilog2();
+            self.grid = Grid { first, shift, outside: (span >> shift) as u32 + 1 };
+            self.fill_cells(level)?;
+            self.has_cells = self.overflowing.len() * OVERFLOW_SHARE <= count;
         }
-        self.crowd_index.build(level, pivots, queries)
+        match self.has_cells {
+            true => self.overflow.build(level, &self.overflowing, 0),
+            false => self.drop_cells(level),
+        }
     }
 
-    fn fill(&mut self, pivots: &[K], count: usize) -> Result<()> {
-        let lines = (count * SLOTS * size_of::<K>()).div_ceil(size_of::<CacheLine>());
-        let slots: &mut [K] = bytemuck::cast_slice_mut(scratch(&mut self.lines, lines)?);
-        let (sizes, crowd) = (scratch(&mut self.sizes, count)?, &mut self.crowd);
-        slots.fill(K::LAST);
-        sizes.fill(0);
-        crowd.clear();
-        crowd.try_reserve(pivots.len())?;
-        let (first, shift, mut positions) = (self.first, self.shift, [0; BATCH]);
-        // In two loops, so that no read of a size waits on the address of a write.
-        for pivots in pivots.chunks(BATCH) {
-            for (position, &pivot) in positions.iter_mut().zip(pivots) {
-                let cell = pivot.cell(first, shift) as usize;
-                let size = sizes[cell];
-                sizes[cell] += 1;
-                *position = cell * SLOTS + CAPACITY.min(size as usize);
-                if size as usize >= CAPACITY {
-                    crowd.push(pivot);
+    fn drop_cells(&mut self, level: Level) -> Result<()> {
+        self.has_cells = false;
+        self.overflow.build(level, &self.pivots, self.queries)
+    }
+
+    fn fill_cells(&mut self, level: Level) -> Result<()> {
+        let (grid, count) = (self.grid, self.grid.outside as usize + 1);
+        let (cells, sizes) = (scratch(&mut self.cells, count)?, scratch(&mut self.sizes, count)?);
+        self.overflowing.clear();
+        self.overflowing.try_reserve(self.pivots.len())?;
+        self.are_rounded = false;
+        dispatch!(level, _ => {
+            cells.fill(Cell([AFTER; SLOTS]));
+            sizes.fill(0);
+            let (located, mut positions) = (&mut *self.located, [0; BATCH]);
+            for pivots in self.pivots.chunks(BATCH) {
+                self.are_rounded |= grid.locate(pivots, located);
+                // In two loops, so that no read of a size waits on the address of a write.
+                for ((position, &cell), &pivot) in positions.iter_mut().zip(&located.cells).zip(pivots) {
+                    let size = &mut sizes[cell as usize];
+                    (*position, *size) = (cell * SLOTS as u32 + *size, *size + 1);
+                    if *size as usize > CAPACITY {
+                        *position = cell * SLOTS as u32 + CAPACITY as u32;
+                        self.overflowing.push(pivot);
+                    }
+                }
+                let slots: &mut [i32] = bytemuck::cast_slice_mut(cells);
+                for (&position, &offset) in positions[..pivots.len()].iter().zip(&located.offsets) {
+                    slots[position as usize] = offset;
                 }
             }
-            pivots.iter().zip(&positions).for_each(|(&pivot, &position)| slots[position] = pivot);
-        }
-        let (mut earlier, mut in_crowd) = (0, 0);
-        for (at, (cell, &size)) in
-            slots.as_chunks_mut::<SLOTS>().0.iter_mut().zip(&*sizes).enumerate()
-        {
-            cell[CAPACITY] = K::truncate(earlier);
-            // The last cell would take the padding for a pivot that equals the last key.
-            if size as usize > CAPACITY || at + 1 == count {
-                crowd.extend_from_slice(&cell[..CAPACITY.min(size as usize)]);
-                cell[CAPACITY] = K::truncate(!(earlier - in_crowd));
-                in_crowd += i64::from(size);
+            let (mut earlier, mut overflowed) = (0, 0);
+            for (Cell(slots), &size) in cells.iter_mut().zip(&*sizes) {
+                slots[CAPACITY] = AFTER + earlier;
+                if size as usize > CAPACITY {
+                    slots[CAPACITY] += FULL - overflowed;
+                    overflowed += size as i32 - CAPACITY as i32;
+                }
+                earlier += size as i32;
             }
-            earlier += i64::from(size);
+            cells[count - 1].0[CAPACITY] = AFTER + FULL;
+        });
+        Ok(())
+    }
+
+    /// What the cells leave out of the doubled rank of a key in a full cell.
+    #[inline(always)]
+    fn rest_of_rank<S: Simd>(&self, simd: S, key: K, cell: u32) -> u32 {
+        let is_beyond = cell == self.grid.outside && key > self.grid.first;
+        let in_cells = (self.pivots.len() - self.overflowing.len()) as u32;
+        self.overflow.rank(simd, key) + if is_beyond { 2 * in_cells } else { 0 }
+    }
+
+    /// Writes the doubled rank of each key.
+    pub fn ranks(&mut self, level: Level, keys: &[K], out: &mut [u32]) -> Result<()> {
+        for (keys, out) in keys.chunks(BATCH).zip(out.chunks_mut(BATCH)) {
+            if self.has_cells && !dispatch!(level, simd => self.ranks_by_cells(simd, keys, out)) {
+                self.drop_cells(level)?;
+            }
+            if !self.has_cells {
+                self.overflow.ranks(level, keys, out);
+            }
         }
         Ok(())
     }
 
+    /// Returns whether they are right, which a tie of rounded offsets leaves in doubt.
     #[inline(always)]
-    fn cells(&self) -> &[[K; SLOTS]] {
-        &bytemuck::cast_slice::<_, K>(&self.lines).as_chunks().0[..self.cell_count]
-    }
-
-    /// A key's cell and the count in it, unless the key must be ranked in the crowd.
-    #[inline(always)]
-    fn find(cells: &[[K; SLOTS]], first: K, shift: u32, key: K) -> Option<(&[K; SLOTS], u32)> {
-        let cell = cells.get((key.after(first) >> shift) as usize)?;
-        let earlier: i64 = cell[CAPACITY].into();
-        (earlier >= 0).then_some((cell, earlier as u32))
-    }
-
-    /// The doubled rank of such a key.
-    #[inline(always)]
-    fn rank_in_crowd<S: Simd>(&self, simd: S, key: K) -> u32 {
-        let cells = self.cells();
-        let cell = ((key.after(self.first) >> self.shift) as usize).min(cells.len() - 1);
-        let earlier: i64 = if key < self.first { 0 } else { !cells[cell][CAPACITY].into() };
-        2 * earlier as u32 + self.crowd_index.rank(simd, key)
-    }
-
-    /// Writes the doubled rank of each key.
-    pub fn ranks(&self, level: Level, keys: &[K], out: &mut [u32]) {
-        if self.cell_count == 0 {
-            return self.crowd_index.ranks(level, keys, out);
-        }
-        dispatch!(level, simd => {
-            let (cells, first, shift, mut hard) = (self.cells(), self.first, self.shift, [0; BATCH]);
-            for (out, keys) in out.chunks_mut(BATCH).zip(keys.chunks(BATCH)) {
-                let mut count = 0;
-                for (at, (out, &key)) in out.iter_mut().zip(keys).enumerate() {
-                    let Some((cell, earlier)) = Self::find(cells, first, shift, key) else {
-                        (hard[count % BATCH], count) = (at as u8, count + 1);
-                        continue;
-                    };
-                    let (mut befores, mut afters) = (0, 0);
-                    for start in (0..SLOTS).step_by(K::WINDOW) {
-                        let (before, after) = compare(simd, &cell[start..], key);
-                        befores |= before.to_bitmask() << start;
-                        afters |= after.to_bitmask() << start;
-                    }
-                    let within = (1 << CAPACITY) - 1;
-                    *out = 2 * earlier + (befores & within).count_ones() + (!afters & within).count_ones();
-                }
-                for &at in &hard[..count] {
-                    out[usize::from(at)] = self.rank_in_crowd(simd, keys[usize::from(at)]);
-                }
+    fn ranks_by_cells<S: Simd>(&mut self, simd: S, keys: &[K], out: &mut [u32]) -> bool {
+        let are_rounded = self.grid.locate(keys, &mut self.located) | self.are_rounded;
+        let (cells, located, mut differ) = (&self.cells[..], &*self.located, u64::MAX);
+        let (mut hard, mut count) = ([0; BATCH], 0);
+        for (at, out) in (0..BATCH).zip(&mut out[..keys.len()]) {
+            let slots = &cells[located.cells[at] as usize].0;
+            let (pivots, key) = (i32x8::load_array_ref(simd, slots), located.offsets[at]);
+            let (before, after) =
+                (pivots.simd_lt(key).to_bitmask(), pivots.simd_gt(key).to_bitmask());
+            differ &= before | after;
+            *out = 2 * (slots[CAPACITY] - AFTER) as u32 + before.count_ones() + SLOTS as u32
+                - after.count_ones();
+            if *out >= 2 * FULL as u32 {
+                (hard[count % BATCH], count) = (at as u8, count + 1);
             }
-        });
+        }
+        for at in hard[..count].iter().map(|&at| usize::from(at)) {
+            out[at] =
+                out[at] - 2 * FULL as u32 + self.rest_of_rank(simd, keys[at], located.cells[at]);
+        }
+        !are_rounded || differ as u8 == u8::MAX
     }
 
     /// Adds up the doubled ranks of fewer than 2^28 keys.
-    pub fn rank_sum(&self, level: Level, keys: &[K]) -> u64 {
-        if self.cell_count == 0 {
-            return self.crowd_index.rank_sum(level, keys);
+    pub fn rank_sum(&mut self, level: Level, keys: &[K]) -> Result<u64> {
+        if self.has_cells {
+            match dispatch!(level, simd => self.sum_by_cells(simd, keys)) {
+                Some(sum) => return Ok(sum),
+                None => self.drop_cells(level)?,
+            }
         }
-        dispatch!(level, simd => {
-            let (cells, first, shift) = (self.cells(), self.first, self.shift);
-            let (mut hard, mut sum) = ([K::FIRST; BATCH], 0);
-            let mut balances = [K::Window::splat(simd, K::truncate(0)); 2];
-            for keys in keys.chunks(BATCH) {
-                let (mut count, mut earliers) = (0, 0);
-                for &key in keys {
-                    let Some((cell, earlier)) = Self::find(cells, first, shift, key) else {
-                        (hard[count % BATCH], count) = (key, count + 1);
-                        continue;
-                    };
-                    earliers += u64::from(earlier);
-                    for (balance, window) in balances.iter_mut().zip(cell.chunks(K::WINDOW)) {
-                        let (before, after) = compare(simd, window, key);
-                        *balance += after.to_vector() - before.to_vector();
+        Ok(self.overflow.rank_sum(level, keys))
+    }
+
+    /// `None` after a tie of rounded offsets.
+    #[inline(always)]
+    fn sum_by_cells<S: Simd>(&mut self, simd: S, keys: &[K]) -> Option<u64> {
+        let cells = &self.cells[..];
+        let (zero, mut are_rounded, mut sum) = (i32x8::splat(simd, 0), self.are_rounded, 0);
+        let (mut befores, mut afters) = (zero, zero);
+        for keys in keys.chunks(BATCH) {
+            let located = &mut *self.located;
+            are_rounded |= self.grid.locate(keys, located);
+            // The padding lands outside, before every slot.
+            let padded = keys.len().next_multiple_of(GROUP);
+            located.cells[keys.len()..padded].fill(self.grid.outside);
+            located.offsets[keys.len()..padded].fill(0);
+            let located = &*self.located;
+            let groups = located.cells[..padded].as_chunks::<GROUP>().0.iter();
+            let mut hard = 0_u32;
+            for (at, (group, offsets)) in
+                groups.zip(located.offsets.as_chunks::<GROUP>().0).enumerate()
+            {
+                let mut counts = zero;
+                for (&cell, &key) in group.iter().zip(offsets) {
+                    let pivots = i32x8::load_array_ref(simd, &cells[cell as usize].0);
+                    befores -= pivots.simd_lt(key).to_vector();
+                    afters -= pivots.simd_gt(key).to_vector();
+                    counts += pivots;
+                }
+                // Eight times `AFTER` wraps around to 0.
+                sum += 2 * (counts[CAPACITY] & (FULL - 1)) as u64;
+                hard |= u32::from(counts[CAPACITY] >= FULL) << at;
+            }
+            while hard != 0 {
+                let first = GROUP * hard.trailing_zeros() as usize;
+                for (&key, &cell) in keys[first..].iter().zip(&located.cells[first..][..GROUP]) {
+                    if cells[cell as usize].0[CAPACITY] >= AFTER + FULL {
+                        sum += u64::from(self.rest_of_rank(simd, key, cell));
                     }
                 }
-                sum += 2 * earliers + (CAPACITY * (keys.len() - count)) as u64;
-                for &key in &hard[..count] {
-                    sum += u64::from(self.rank_in_crowd(simd, key));
-                }
+                hard &= hard - 1;
             }
-            let lanes = balances.iter().flat_map(|balance| balance.as_slice()).take(CAPACITY);
-            sum.wrapping_add_signed(lanes.map(|&lane| lane.into()).sum::<i64>())
-        })
+        }
+        let [before, after] = [befores, afters]
+            .map(|lanes| lanes.as_slice().iter().map(|&lane| lane as u64).sum::<u64>());
+        let tied = SLOTS as u64 * keys.len().next_multiple_of(GROUP) as u64 - before - after;
+        (tied == 0 || !are_rounded).then_some(sum + 2 * before + tied)
+    }
+}
+
+impl Default for Located {
+    fn default() -> Self {
+        Self { cells: [0; BATCH], offsets: [0; BATCH] }
     }
 }

@@ -7,11 +7,9 @@ use super::cell_index::CellIndex;
 use super::pairs::{ByClass, Pairs};
 use super::rank_index::RankIndex;
 use super::splitter::Splitter;
-use crate::buffer::scratch;
 use crate::column::Number;
 use crate::error::{Error, Result};
 use crate::key::Key;
-use crate::partition::gather;
 use crate::rows::{BLOCK, Domain, Reader, Rows, bitmask, sample_rows};
 use crate::with_values;
 use crate::workers::{Workers, ranges};
@@ -44,24 +42,19 @@ pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>
 pub fn by_bucket<K: Key>(workers: &Workers, rows: &Rows) -> Result<Pairs<u128>> {
     let level = workers.level;
     let buckets = Buckets::<K>::new(workers, rows, FINENESS * size_of::<K>() as f64, false)?;
-    let parts = workers.map_with(
-        0..buckets.count(),
-        |(index, pivots): &mut (CellIndex<K>, Vec<K>), bucket| {
-            let sizes = buckets.sizes(bucket);
-            if sizes.contains(&0) || buckets.sole_key(bucket).is_some() {
-                return Ok(Pairs::tied(sizes.map(|size| size as u128)));
-            }
-            let rarer = usize::from(sizes[1] <= sizes[0]);
-            let pivots = scratch(pivots, sizes[rarer])?;
-            gather(buckets.keys(bucket, rarer), pivots);
-            index.build(level, pivots, sizes[1 - rarer])?;
-            let sum = buckets
-                .keys(bucket, 1 - rarer)
-                .map(|page| u128::from(index.rank_sum(level, page)))
-                .sum();
-            Ok(Pairs::from_rank_sum(sum, rarer, sizes))
-        },
-    )?;
+    let parts = workers.map_with(0..buckets.count(), |index: &mut CellIndex<K>, bucket| {
+        let sizes = buckets.sizes(bucket);
+        if sizes.contains(&0) || buckets.sole_key(bucket).is_some() {
+            return Ok(Pairs::tied(sizes.map(|size| size as u128)));
+        }
+        let (rarer, mut sum) = (usize::from(sizes[1] <= sizes[0]), 0);
+        let fill = |out: &mut Vec<K>| buckets.keys(bucket, rarer).for_each(|page| out.extend(page));
+        index.build(level, fill, sizes[rarer], sizes[1 - rarer])?;
+        for page in buckets.keys(bucket, 1 - rarer) {
+            sum += u128::from(index.rank_sum(level, page)?);
+        }
+        Ok(Pairs::from_rank_sum(sum, rarer, sizes))
+    })?;
     Ok(Pairs::chain(parts))
 }
 

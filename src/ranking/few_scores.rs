@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::order::order;
 use super::pairs::{ByClass, Pairs};
-use crate::column::Column;
 use crate::error::Result;
 use crate::id_table::IdTable;
 use crate::rows::{BLOCK, CHUNK, Domain, Rows, Seen, sample_rows};
@@ -14,7 +13,10 @@ use crate::workers::{Workers, ranges};
 /// A table of more distinct scores than this outgrows the second-level cache.
 const MAX_SCORES: usize = 1 << 15;
 /// With fewer rows for each distinct score, filling the table takes longer than it saves.
-const ROWS_PER_SCORE: usize = 8;
+const ROWS_PER_SCORE: usize = 12;
+/// A thread estimates anew after this many rows, and after each doubling of them. Only then does a
+/// long tail of rare scores show.
+const FIRST_CHECK: usize = 4 * BLOCK;
 const TASK_ROWS: usize = CHUNK / 4;
 
 /// One thread's counts. They are whole numbers, so it does not matter which rows it got.
@@ -22,6 +24,7 @@ const TASK_ROWS: usize = CHUNK / 4;
 struct ScoreCounts {
     keys: IdTable,
     counts: Vec<ByClass<u64>>,
+    rows: usize,
     seen: Seen,
 }
 
@@ -31,6 +34,25 @@ impl ScoreCounts {
         self.counts.try_reserve(self.keys.ids.len() - self.counts.len())?;
         self.counts.resize(self.keys.ids.len(), [0; 2]);
         Ok(())
+    }
+
+    fn add(&mut self, keys: &[i64], clicks: &[u8]) -> Result<()> {
+        let numbers = &mut [0; BLOCK][..keys.len()];
+        self.number(bytemuck::cast_slice(keys), numbers)?;
+        let counts = self.counts.as_flattened_mut();
+        for (&number, &click) in numbers.iter().zip(clicks) {
+            counts[2 * number as usize + usize::from(click)] += 1;
+        }
+        self.rows += keys.len();
+        Ok(())
+    }
+
+    /// Chao's estimate for so many `rows`, from how many scores were seen once and how many twice.
+    fn estimate_distinct(&self, rows: usize) -> usize {
+        let seen = |times| self.counts.iter().filter(|[a, b]| a + b == times).count();
+        let (once, twice) = (seen(1), seen(2));
+        let unseen = (once * once).checked_div(2 * twice).unwrap_or(usize::MAX);
+        self.counts.len() + unseen.min(once * (rows / self.rows))
     }
 
     fn merge(mut self, other: Self) -> Result<Self> {
@@ -49,25 +71,24 @@ impl ScoreCounts {
 /// `None` if there are too many distinct scores.
 pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Option<Pairs<u128>>> {
     let most = MAX_SCORES.min(rows.len() / ROWS_PER_SCORE);
-    if estimate_distinct(rows.scores, 4 * most.isqrt())? > most as f64 {
+    let sampled = sample_rows(rows.len(), 4 * most.isqrt()).map(|row| rows.scores.key(row));
+    let mut sample = ScoreCounts::default();
+    sample.add(&sampled.collect::<Vec<_>>(), &[0; BLOCK])?;
+    if sample.estimate_distinct(rows.len()) > most {
         return Ok(None);
     }
     let (level, is_full) = (workers.level, AtomicBool::new(false));
-    let tasks = ranges(0..rows.len(), TASK_ROWS.max(rows.len() / 4096));
+    let tasks = ranges(0..rows.len(), TASK_ROWS.max(rows.len() / 4096).next_multiple_of(BLOCK));
     let by_thread = workers.fold(tasks, |own: &mut ScoreCounts, task| {
         let mut reader = rows.reader(level);
-        let (mut keys, mut clicks, mut numbers) = ([0_i64; BLOCK], [0; BLOCK], [0; BLOCK]);
+        let (mut keys, mut clicks) = ([0; BLOCK], [0; BLOCK]);
         for block in ranges(task, BLOCK).take_while(|_| !is_full.load(Relaxed)) {
             let (keys, clicks) = (&mut keys[..block.len()], &mut clicks[..block.len()]);
             reader.keys(block.start, keys);
             reader.clicks(block.start, clicks);
-            own.number(bytemuck::cast_slice(keys), &mut numbers)?;
-            let counts = own.counts.as_flattened_mut();
-            for (&number, &click) in numbers.iter().zip(&*clicks) {
-                counts[2 * number as usize + usize::from(click)] += 1;
-            }
-            // The estimate misses rare scores, so it gets some slack.
-            if own.counts.len() > 2 * most {
+            own.add(keys, clicks)?;
+            let is_due = own.rows >= FIRST_CHECK && own.rows.is_power_of_two();
+            if own.counts.len() > most || (is_due && own.estimate_distinct(rows.len()) > most) {
                 is_full.store(true, Relaxed);
             }
         }
@@ -79,23 +100,10 @@ pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Option<Pairs<u128>>
     }
     let mut by_thread = by_thread.into_iter();
     let first = by_thread.next().unwrap_or_default();
-    let ScoreCounts { keys, counts, seen } = by_thread.try_fold(first, ScoreCounts::merge)?;
+    let ScoreCounts { keys, counts, seen, .. } = by_thread.try_fold(first, ScoreCounts::merge)?;
     rows.verify(workers, Domain::Real, seen)?;
     let keys: &[i64] = bytemuck::cast_slice(&keys.ids);
     let by_key = order(&Workers::serial(level), keys.into())?;
     let ties = by_key.iter().map(|&number| Pairs::tied(counts[number as usize].map(u128::from)));
     Ok(Some(Pairs::chain(ties)))
-}
-
-/// Chao's estimate, from how many scores a sample holds once and how many twice.
-fn estimate_distinct(scores: Column, sampled: usize) -> Result<f64> {
-    let keys: Vec<u64> =
-        sample_rows(scores.len(), sampled).map(|row| scores.key::<i64>(row) as u64).collect();
-    let (mut table, mut numbers) = (IdTable::default(), vec![0; sampled]);
-    table.number(&keys, &mut numbers)?;
-    let mut counts = vec![0; table.ids.len()];
-    numbers.iter().for_each(|&number| counts[number as usize] += 1);
-    let [once, twice] = [1, 2].map(|times| counts.iter().filter(|&&n| n == times).count() as f64);
-    let unseen = (once * once / (2.0 * twice)).min(once * (scores.len() / sampled) as f64);
-    Ok(counts.len() as f64 + unseen)
 }

@@ -20,6 +20,8 @@ const SAMPLES_PER_BUCKET: usize = 8;
 const CELLS_PER_BUCKET: usize = 8;
 /// Each fence costs every row a comparison, so they part only shares above one in this many.
 const FENCED_SHARE: usize = 40;
+/// From a span of this many bits on, the keys' high halves are fine enough, and twice as quick.
+const HIGH_HALF_SPAN: u32 = 52;
 /// Below this many rows, sampling takes longer than it saves.
 const MIN_ROWS: usize = 1 << 12;
 
@@ -47,14 +49,18 @@ struct Grid<K> {
 impl<K: Key> Grid<K> {
     fn over(sorted: &[K], cells: usize) -> Self {
         let (first, last) = (sorted[0], sorted[sorted.len() - 1]);
-        let narrowing = bits(last.after(first)).saturating_sub(u32::BITS);
-        let narrow = |key: K| key.cell(first, narrowing);
+        let narrowing = match bits(last.after(first)) {
+            HIGH_HALF_SPAN.. => u32::BITS,
+            bits => bits.saturating_sub(u32::BITS),
+        };
+        let mut grid = Self { first, last, narrowing, gap: (0, 0), shift: 0 };
+        let narrow = move |key: K| grid.narrow(key);
         let gaps = sorted.windows(2).map(|pair| (narrow(pair[0]), narrow(pair[1])));
         let (from, to) = gaps.max_by_key(|(from, to)| to - from).unwrap_or_default();
         let gap = (from, to.saturating_sub(1).max(from));
         let span = narrow(last) - (gap.1 - gap.0);
-        let shift = bits(span.into()).saturating_sub(bits(cells as u64));
-        Self { first, last, narrowing, gap, shift }
+        (grid.gap, grid.shift) = (gap, bits(span.into()).saturating_sub(bits(cells as u64)));
+        grid
     }
 
     /// A grid whose cells are even enough to be the buckets, which saves every row a look-up.
@@ -71,10 +77,19 @@ impl<K: Key> Grid<K> {
         })
     }
 
+    /// How far a key lies into the span, in 32 bits.
+    #[inline(always)]
+    fn narrow(&self, key: K) -> u32 {
+        if size_of::<K>() > 4 && self.narrowing == u32::BITS {
+            let high = |key: K| (key.into() >> u32::BITS) as i32;
+            return high(key).max(high(self.first)).min(high(self.last)).cell(high(self.first), 0);
+        }
+        Ord::min(Ord::max(key, self.first), self.last).cell(self.first, self.narrowing)
+    }
+
     #[inline(always)]
     fn cell(&self, key: K) -> u32 {
-        let narrow =
-            Ord::min(Ord::max(key, self.first), self.last).cell(self.first, self.narrowing);
+        let narrow = self.narrow(key);
         (narrow.min(self.gap.0) + (narrow.max(self.gap.1) - self.gap.1)) >> self.shift
     }
 }
@@ -141,16 +156,17 @@ impl<K: Key> Splitter<K> {
         Self { grid, fences: vec![], partition_of_cell: vec![], sole_keys }
     }
 
-    /// Whether the keys are spread so evenly that they need no table.
+    /// Whether the keys fill their span evenly: they need no table, and leave no wide gap.
     pub fn is_even(&self) -> bool {
-        self.partition_of_cell.is_empty()
+        let Grid { gap: (from, to), last, .. } = self.grid;
+        self.partition_of_cell.is_empty() && to - from <= self.grid.narrow(last) / 2
     }
 
     /// Finds the partitions of one block of rows.
     pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], partitions: &mut [u16]) {
         dispatch!(level, _ => {
             let (grid, partition_of_cell, cells) = (self.grid, &self.partition_of_cell[..], &mut *partitions);
-            if self.is_even() {
+            if partition_of_cell.is_empty() {
                 for ((partition, &key), &click) in cells.iter_mut().zip(keys).zip(clicks) {
                     *partition = 2 * grid.cell(key) as u16 + u16::from(click);
                 }
