@@ -6,6 +6,8 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use crate::segments::gallop;
+
 /// A slot's group, counted from 1, and its sums so far.
 pub type Cell<const N: usize> = (u64, [f64; N]);
 
@@ -30,7 +32,7 @@ pub fn whole_groups(rows: usize, groups: Option<&[u32]>, size: usize) -> Vec<Ran
     while start < rows {
         let mut end = rows.min(start + size);
         if let Some(groups) = groups {
-            end += groups[end..].partition_point(|&group| group <= groups[end - 1]);
+            end += gallop(&groups[end..], |&group| group <= groups[end - 1]);
         }
         tasks.push(std::mem::replace(&mut start, end)..end);
     }

@@ -65,8 +65,7 @@ impl<'a> Segments<'a> {
     pub fn batches(self, rows: usize) -> Vec<Range<usize>> {
         let (mut batches, mut first) = (Vec::new(), 0);
         while first < self.count() {
-            let fitting =
-                self.ends[first..].partition_point(|&end| end <= self.starts[first] + rows);
+            let fitting = gallop(&self.ends[first..], |&end| end <= self.starts[first] + rows);
             batches.push(first..first + fitting.max(1));
             first += fitting.max(1);
         }
@@ -142,6 +141,15 @@ impl PieceSums {
         }
         Ok(totals)
     }
+}
+
+/// Like `partition_point`, but quick where the point is near the start of a long slice.
+pub fn gallop<T>(values: &[T], is_before: impl Fn(&T) -> bool) -> usize {
+    let mut end = 16;
+    while values.get(end).is_some_and(&is_before) {
+        end *= 8;
+    }
+    values[..end.min(values.len())].partition_point(is_before)
 }
 
 #[inline]

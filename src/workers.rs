@@ -34,6 +34,11 @@ impl<'a> Workers<'a> {
         Self::new(level, None, &|| false)
     }
 
+    /// It may decide who does what, but never how a result adds up.
+    pub fn threads(&self) -> usize {
+        1 + self.pool.map_or(0, ThreadPool::current_num_threads)
+    }
+
     /// Runs `work` on each task. A task should take well under a second, for Ctrl-C's sake.
     pub fn map<T, R: Send>(
         &self,

@@ -20,7 +20,7 @@ use crate::workers::{Workers, ranges};
 const NUMBERING_ROWS: usize = 16 * CHUNK;
 /// Likewise, the rows for each of a task's cursors, and for each of its guesses at a code.
 const ROWS_PER_CURSOR: usize = 8;
-const ROWS_PER_SLOT: usize = 16;
+const ROWS_PER_SLOT: usize = 32;
 /// The columns take turns, each with so many rows that its lines in the cache are used again.
 const POSITIONS_AT_ONCE: usize = 8 * BLOCK;
 
@@ -80,21 +80,24 @@ fn number<T: Copy + Default + Eq + Hash + Send>(
     let found =
         workers.map(codes.chunks_mut(size).zip(ranges(0..rows, size)), |(codes, task)| {
             let (mut own, mut values) = (Dictionary::new(), [T::default(); BLOCK]);
-            let slots = (task.len() / ROWS_PER_SLOT).next_power_of_two();
-            let (mut recent, mut missed) = (zeroed::<u32>(slots)?, [0; BLOCK]);
+            let slots =
+                slot(T::default()).map_or(0, |_| task.len() / ROWS_PER_SLOT).next_power_of_two();
+            let mut recent = collect((0..slots).map(|_| (T::default(), u32::MAX)))?;
+            let mut missed = [0; BLOCK];
             for (codes, block) in codes.chunks_mut(BLOCK).zip(ranges(task, BLOCK)) {
                 read(block.clone(), &mut values[..block.len()]);
                 let mut count = 0;
                 for (at, (code, &value)) in codes.iter_mut().zip(&values).enumerate() {
-                    *code = slot(value).map_or(u32::MAX, |slot| recent[slot & (slots - 1)]);
-                    if own.entries.get(*code as usize).is_none_or(|entry| entry.0 != value) {
+                    let held = slot(value).map(|slot| recent[slot & (slots - 1)]);
+                    *code = held.filter(|held| held.0 == value).map_or(u32::MAX, |held| held.1);
+                    if *code == u32::MAX {
                         (missed[count % BLOCK], count) = (at, count + 1);
                     }
                 }
                 for &at in &missed[..count] {
                     codes[at] = own.code(values[at], (block.start + at) as u32)?;
                     if let Some(slot) = slot(values[at]) {
-                        recent[slot & (slots - 1)] = codes[at];
+                        recent[slot & (slots - 1)] = (values[at], codes[at]);
                     }
                 }
             }

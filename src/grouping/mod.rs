@@ -184,14 +184,20 @@ fn group_records<R: Pod + Send + Sync>(
     )?;
 
     let count = ends.iter().map(Vec::len).sum();
-    let (mut offsets, mut keys, mut first) = (zeroed::<i64>(count + 1)?, zeroed(count)?, 0);
-    for partition in ends {
-        let start = offsets[first];
-        for (group, &(id, end)) in (first..).zip(&partition) {
-            (keys[group], offsets[group + 1]) = (id as i64, start + i64::from(end));
+    let (mut offsets, mut keys) = (zeroed::<i64>(count + 1)?, zeroed(count)?);
+    let lengths = || ends.iter().map(Vec::len);
+    let outputs = pieces(&mut offsets[1..], lengths()).zip(pieces(&mut keys, lengths()));
+    let mut next = 0;
+    let starts = layout.sizes.iter().map(|&size| {
+        next += size as i64;
+        next - size as i64
+    });
+    workers.map(ends.iter().zip(starts).zip(outputs), |((groups, start), (offsets, keys))| {
+        for (at, &(id, end)) in groups.iter().enumerate() {
+            (keys[at], offsets[at]) = (id as i64, start + i64::from(end));
         }
-        first += partition.len();
-    }
+        Ok(())
+    })?;
     Ok(Grouping { offsets, keys, moved: Some(moved) })
 }
 

@@ -95,10 +95,17 @@ impl<'a> Text<'a> {
         self.starts[1..self.chunks.len()].partition_point(|&start| start <= row)
     }
 
+    /// A row's chunk, among those that are not empty, and its position there.
+    #[inline(always)]
+    pub fn locate(&self, row: usize) -> (usize, usize) {
+        let chunk = self.chunk_of(row);
+        (chunk, row - self.starts[chunk])
+    }
+
     #[inline(always)]
     pub fn get(&self, row: usize) -> &[u8] {
-        let chunk = self.chunk_of(row);
-        self.chunks[chunk].get(row - self.starts[chunk])
+        let (chunk, row) = self.locate(row);
+        self.chunks[chunk].get(row)
     }
 
     /// Visits the texts of consecutive rows, with their positions among those rows.

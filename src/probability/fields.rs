@@ -3,14 +3,15 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use fearless_simd::dispatch;
+use bytemuck::Zeroable;
+use fearless_simd::{Simd, SimdBase, dispatch, f64x2, f64x4};
 
 use super::read_probabilities;
-use crate::buffer::{collect, zeroed};
+use crate::buffer::{collect, prefetch, zeroed};
 use crate::cells::{Cell, claim, grow, whole_groups};
 use crate::column::Column;
 use crate::error::{Error, Result};
-use crate::rows::{BLOCK, CHUNK, Domain, Reader, Rows};
+use crate::rows::{CHUNK, Domain, Reader, Rows, sum};
 use crate::segments::add_to;
 use crate::workers::{Workers, ranges};
 
@@ -19,10 +20,14 @@ use crate::workers::{Workers, ranges};
 pub type FieldSums = [f64; 6];
 
 /// Each task has its own table of the values, which this many rows a value pay for.
-const ROWS_PER_VALUE: usize = 32;
+const ROWS_PER_VALUE: usize = 64;
 /// With a smaller share of its squared predicted clicks in pairs, a value has only one cluster.
 const LEAST_PAIRS: f64 = 1e-9;
-const LANES: usize = 8;
+/// Rows in a block: few enough for all its columns to stay in the first-level cache, and no power
+/// of two, which would put a row of each in one cache set.
+const BLOCK: usize = 264;
+/// Two counts below this are exact in one float.
+const PACKED_ROWS: usize = 1 << 26;
 const BAD_CODE: Error = Error::Misuse("a code is out of range");
 
 #[derive(Clone, Copy)]
@@ -40,11 +45,21 @@ pub struct FieldRows<'a> {
 
 struct Decoded {
     weights: [f64; BLOCK],
-    clicks: [f64; BLOCK],
-    predicted: [f64; BLOCK],
+    clicks: [u8; BLOCK],
+    probabilities: [f64; BLOCK],
+    counts: [f64; BLOCK],
     /// An impression's share of its row.
     shares: [f64; BLOCK],
     codes: [u32; BLOCK],
+}
+
+impl Decoded {
+    /// A row's weight, clicks and predicted clicks. Past the last row, they mean nothing.
+    #[inline(always)]
+    fn row(&self, row: usize) -> [f64; 3] {
+        let weight = self.weights[row];
+        [weight, weight * f64::from(i32::from(self.clicks[row])), weight * self.probabilities[row]]
+    }
 }
 
 impl FieldRows<'_> {
@@ -70,23 +85,22 @@ impl FieldRows<'_> {
         task: Range<usize>,
         mut visit: impl FnMut(Range<usize>, &Decoded) -> Option<()>,
     ) -> Result<()> {
-        let ([weights, clicks, predicted], mut flags) = ([[0.0; BLOCK]; 3], [0; BLOCK]);
-        let mut block =
-            Decoded { weights, clicks, predicted, shares: [1.0; BLOCK], codes: [0; BLOCK] };
+        let [probabilities, counts, shares] = [[1.0; BLOCK]; 3];
+        let (weights, clicks, codes) = ([self.scale; BLOCK], [0; BLOCK], [0; BLOCK]);
+        let mut block = Decoded { weights, clicks, probabilities, counts, shares, codes };
         for rows in ranges(task, BLOCK) {
             let (start, len, level, scale) = (rows.start, rows.len(), reader.level, self.scale);
-            reader.clicks(start, &mut flags[..len]);
-            read_probabilities(reader, start, self.logits, &mut block.predicted[..len]);
-            reader.weights(start, &mut block.weights[..len]);
+            reader.clicks(start, &mut block.clicks[..len]);
+            read_probabilities(reader, start, self.logits, &mut block.probabilities[..len]);
+            if self.rows.weights.is_some() {
+                reader.weights(start, &mut block.weights[..len]);
+                block.weights.iter_mut().for_each(|weight| *weight *= scale);
+            }
             if let Some(counts) = self.counts {
-                counts.read_floats(level, start, &mut block.shares[..len]);
-                block.shares[..len].iter_mut().for_each(|share| *share = share.recip());
+                counts.read_floats(level, start, &mut block.counts[..len]);
+                block.shares = block.counts.map(f64::recip);
             }
             dispatch!(level, _ => {
-                for (row, &flag) in flags[..len].iter().enumerate() {
-                    block.weights[row] *= scale;
-                    block.clicks[row] = block.weights[row] * f64::from(flag);
-                }
                 match self.codes.slice(rows.clone()) {
                     Column::U8(codes) => widen(codes, &mut block.codes),
                     Column::U16(codes) => widen(codes, &mut block.codes),
@@ -103,30 +117,90 @@ impl FieldRows<'_> {
 #[inline(always)]
 fn widen<T: Copy + Into<u32>>(codes: &[T], out: &mut [u32]) {
     out.iter_mut().zip(codes).for_each(|(out, &code)| *out = code.into());
+    prefetch(codes.as_ptr().wrapping_add(2 * BLOCK), BLOCK);
 }
 
-pub fn field_sums(workers: &Workers, field: FieldRows) -> Result<Vec<f64>> {
-    let parts = field.map(workers, |reader, task| {
-        let mut sums = zeroed::<FieldSums>(field.values)?;
-        let mut cells = zeroed::<Cell<2>>(field.groups.map_or(0, |_| field.values))?;
-        field.for_each_block(reader, task, |rows, block| {
-            let groups = field.groups.map(|groups| &groups[rows.clone()]);
-            for row in 0..rows.len().min(BLOCK) {
-                let (weight, p, code) =
-                    (block.weights[row], block.predicted[row], block.codes[row] as usize);
-                let (click, predicted, share) = (block.clicks[row], weight * p, block.shares[row]);
-                let own = [click - predicted, predicted];
-                let mut squares = own.map(|part| part * part * share);
-                if let Some(groups) = groups {
-                    squares = grow(cells.get_mut(code)?, groups[row], own);
-                }
-                let variance = predicted * (weight - predicted) * share;
-                add_to(
-                    sums.get_mut(code)?,
-                    &[weight, click, predicted, variance, squares[0], squares[1]],
-                );
+/// Each row's part in its value's [`FieldSums`], in the shape of two vectors.
+struct RowSums {
+    firsts: [[f64; 4]; BLOCK],
+    squares: [[f64; 2]; BLOCK],
+}
+
+impl RowSums {
+    /// The squares are those of rows whose impressions are clusters.
+    #[inline(always)]
+    fn fill(&mut self, block: &Decoded) {
+        for row in 0..BLOCK {
+            let [weight, click, predicted] = block.row(row);
+            let (residual, share) = (click - predicted, block.shares[row]);
+            self.firsts[row] = [weight, click, predicted, predicted * (weight - predicted) * share];
+            self.squares[row] = [residual * residual * share, predicted * predicted * share];
+        }
+    }
+
+    #[inline(always)]
+    fn add_to<S: Simd>(&self, simd: S, codes: &[u32], sums: &mut [FieldSums]) -> Option<()> {
+        for ((&code, first), square) in codes.iter().zip(&self.firsts).zip(&self.squares) {
+            let (firsts, squares) = sums.get_mut(code as usize)?.split_at_mut(4);
+            (f64x4::from_slice(simd, firsts) + f64x4::load_array_ref(simd, first))
+                .store_slice(firsts);
+            (f64x2::from_slice(simd, squares) + f64x2::load_array_ref(simd, square))
+                .store_slice(squares);
+        }
+        Some(())
+    }
+}
+
+/// Where each row is one impression and one cluster, a value's sums fit one vector: its rows plus
+/// [`PACKED_ROWS`] times its clicks, its predicted clicks, and the two sums of squares.
+fn plain_sums(field: FieldRows, reader: &mut Reader, task: Range<usize>) -> Result<Vec<FieldSums>> {
+    let (mut sums, level) = (zeroed::<PlainSums>(field.values)?, reader.level);
+    let mut parts = [PlainSums::zeroed(); BLOCK];
+    field.for_each_block(reader, task, |rows, block| {
+        dispatch!(level, simd => {
+            for (row, PlainSums(part)) in parts.iter_mut().enumerate() {
+                let (click, p) = (f64::from(i32::from(block.clicks[row])), block.probabilities[row]);
+                *part = [1.0 + click * PACKED_ROWS as f64, p, (click - p) * (click - p), p * p];
+            }
+            for (&code, PlainSums(part)) in block.codes[..rows.len()].iter().zip(&parts) {
+                let PlainSums(sum) = sums.get_mut(code as usize)?;
+                (f64x4::load_array_ref(simd, sum) + f64x4::load_array_ref(simd, part)).store_slice(sum);
             }
             Some(())
+        })
+    })?;
+    collect(sums.iter().map(|&PlainSums([packed, predicted, residuals, squares])| {
+        let [rows, clicks] = [packed as usize % PACKED_ROWS, packed as usize / PACKED_ROWS];
+        let [a, b, c] = [rows as f64, clicks as f64, predicted].map(|sum| sum * field.scale);
+        let [d, e, f] =
+            [predicted - squares, residuals, squares].map(|sum| sum * field.scale.powi(2));
+        [a, b, c, d, e, f]
+    }))
+}
+
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C, align(32))]
+struct PlainSums([f64; 4]);
+
+pub fn field_sums(workers: &Workers, field: FieldRows) -> Result<Vec<f64>> {
+    let is_plain = field.rows.weights.is_none() && field.counts.is_none() && field.groups.is_none();
+    let parts = field.map(workers, |reader, task| {
+        if is_plain && task.len() < PACKED_ROWS {
+            return plain_sums(field, reader, task);
+        }
+        let (mut sums, level) = (zeroed::<FieldSums>(field.values)?, reader.level);
+        let mut cells = zeroed::<Cell<2>>(field.groups.map_or(0, |_| field.values))?;
+        let mut own = RowSums { firsts: [[0.0; 4]; BLOCK], squares: [[0.0; 2]; BLOCK] };
+        field.for_each_block(reader, task, |rows, block| {
+            dispatch!(level, _ => own.fill(block));
+            for (row, &group) in
+                (0..BLOCK).zip(field.groups.map_or(&[][..], |all| &all[rows.clone()]))
+            {
+                let [_, click, predicted] = block.row(row);
+                let parts = [click - predicted, predicted];
+                own.squares[row] = grow(cells.get_mut(block.codes[row] as usize)?, group, parts);
+            }
+            dispatch!(level, simd => own.add_to(simd, &block.codes[..rows.len()], &mut sums))
         })?;
         Ok(sums)
     })?;
@@ -135,35 +209,57 @@ pub fn field_sums(workers: &Workers, field: FieldRows) -> Result<Vec<f64>> {
     Ok(totals)
 }
 
-/// One value, in the form that makes leaving out a cell cheap.
-#[derive(Clone, Copy)]
-struct Value {
+/// One value, in the form that makes leaving out a cell cheap. It is one vector to read.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+struct FieldValue {
     residual: f64,
     predicted: f64,
-    /// The sums over pairs of different cells, of the products of those two.
-    residual_pairs: f64,
-    predicted_pairs: f64,
+    /// The sum over pairs of different cells of the products of their predicted clicks.
+    pairs: f64,
+    /// That of their residuals, over `pairs`.
+    square: f64,
 }
 
-impl Value {
-    /// Without a cell: its weight in the mean square, and that times its distance from the `mean`.
+impl FieldValue {
+    fn new(&[_, clicks, predicted, _, residual_squares, squares]: &FieldSums) -> Self {
+        let (residual, pairs) = (clicks - predicted, predicted * predicted - squares);
+        let square = (residual * residual - residual_squares) / pairs;
+        Self { residual, predicted, pairs, square }
+    }
+
+    /// Its weight in the mean square, and that times its distance from the `mean`, if it has pairs.
     #[inline(always)]
-    fn without(&self, [residual, predicted]: [f64; 2], mean: f64) -> [f64; 2] {
-        let weight = self.predicted - predicted;
-        let pairs = self.predicted_pairs - 2.0 * predicted * weight;
-        let square = (self.residual_pairs - 2.0 * residual * (self.residual - residual)) / pairs;
+    fn part(&self, weight: f64, pairs: f64, square: f64, mean: f64) -> [f64; 2] {
         let has_pairs = pairs > LEAST_PAIRS * self.predicted * self.predicted;
         let kept = |part: f64| f64::from_bits(select_unpredictable(has_pairs, part.to_bits(), 0));
         [kept(weight), kept(weight * (square - mean))]
     }
+
+    #[inline(always)]
+    fn whole(&self, mean: f64) -> [f64; 2] {
+        self.part(self.predicted, self.pairs, self.square, mean)
+    }
+
+    /// How leaving out a cell changes that part.
+    #[inline(always)]
+    fn change(&self, [residual, predicted]: [f64; 2], mean: f64) -> [f64; 2] {
+        let weight = self.predicted - predicted;
+        let pairs = self.pairs - 2.0 * predicted * weight;
+        let products = self.square * self.pairs - 2.0 * residual * (self.residual - residual);
+        let (left, whole) = (self.part(weight, pairs, products / pairs, mean), self.whole(mean));
+        [left[0] - whole[0], left[1] - whole[1]]
+    }
 }
 
-/// For each cluster of a block: how leaving it out changes the weight and the sum, and the share
-/// of its row that it is.
+/// For each cluster of a block: how leaving it out changes the weight and the sum, and how many
+/// like it its row holds.
 struct Changes {
-    weights: [f64; BLOCK + LANES],
-    sums: [f64; BLOCK + LANES],
-    shares: [f64; BLOCK + LANES],
+    weights: [f64; BLOCK],
+    sums: [f64; BLOCK],
+    repeats: [f64; BLOCK],
+    /// Each row's.
+    values: [FieldValue; BLOCK],
 }
 
 impl Changes {
@@ -173,20 +269,20 @@ impl Changes {
         &mut self,
         block: &Decoded,
         len: usize,
-        values: &[(Value, [f64; 2])],
+        values: &[FieldValue],
         mean: f64,
     ) -> Option<()> {
-        let last = values.len().checked_sub(1)?;
-        let len = len.min(BLOCK);
-        for row in 0..len {
-            let (value, whole) = values[last.min(block.codes[row] as usize)];
-            let (predicted, share) = (block.weights[row] * block.predicted[row], block.shares[row]);
-            let left =
-                value.without([(block.clicks[row] - predicted) * share, predicted * share], mean);
-            (self.weights[row], self.sums[row]) = (left[0] - whole[0], left[1] - whole[1]);
-            self.shares[row] = share;
+        // Apart from the arithmetic, so that many reads are under way at once.
+        for (out, &code) in self.values.iter_mut().zip(&block.codes[..len]) {
+            *out = *values.get(code as usize)?;
         }
-        (block.codes[..len].iter().fold(0, |a, &b| b.max(a)) as usize <= last).then_some(())
+        for row in 0..BLOCK {
+            let ([_, click, predicted], share) = (block.row(row), block.shares[row]);
+            let cell = [(click - predicted) * share, predicted * share];
+            [self.weights[row], self.sums[row]] = self.values[row].change(cell, mean);
+            self.repeats[row] = block.counts[row];
+        }
+        Some(())
     }
 
     /// The sums of the squares and the fourth powers of the first `count` clusters' moves.
@@ -195,14 +291,10 @@ impl Changes {
         let count = count.min(BLOCK);
         for at in 0..count {
             let square = (self.sums[at] / (total + self.weights[at])).powi(2);
-            self.sums[at] = square / self.shares[at];
+            self.sums[at] = square * self.repeats[at];
             self.weights[at] = self.sums[at] * square;
         }
-        [&self.sums[..count], &self.weights[..count]].map(|powers| {
-            let ((chunks, rest), mut lanes) = (powers.as_chunks::<LANES>(), [0.0; LANES]);
-            chunks.iter().for_each(|chunk| add_to(&mut lanes, chunk));
-            lanes.iter().chain(rest).sum()
-        })
+        [sum(&self.sums[..count]), sum(&self.weights[..count])]
     }
 }
 
@@ -213,31 +305,26 @@ pub fn field_jackknife(
     sums: &[FieldSums],
     mean: f64,
 ) -> Result<[f64; 2]> {
-    let values = collect(sums.iter().map(|&[_, clicks, predicted, _, residuals, squares]| {
-        let residual = clicks - predicted;
-        let (residual_pairs, predicted_pairs) =
-            (residual * residual - residuals, predicted * predicted - squares);
-        let value = Value { residual, predicted, residual_pairs, predicted_pairs };
-        (value, value.without([0.0; 2], mean))
-    }))?;
-    let total: f64 = values.iter().map(|(_, whole)| whole[0]).sum();
+    let values = collect(sums.iter().map(FieldValue::new))?;
+    let total: f64 = values.iter().map(|value| value.whole(mean)[0]).sum();
     let parts = field.map(workers, |reader, task| {
         let mut cells = zeroed::<Cell<4>>(field.groups.map_or(0, |_| field.values))?;
         let (mut powers, mut so_far) = ([0.0; 2], Cell::<2>::default());
-        let [weights, sums, shares] = [[1.0; BLOCK + LANES]; 3];
-        let (mut changes, level) = (Changes { weights, sums, shares }, reader.level);
+        let [weights, sums, repeats] = [[1.0; BLOCK]; 3];
+        let (mut changes, level) = (
+            Changes { weights, sums, repeats, values: [FieldValue::default(); BLOCK] },
+            reader.level,
+        );
         field.for_each_block(reader, task, |rows, block| {
             let mut count = 0;
             if let Some(groups) = field.groups {
                 for (row, at) in (0..BLOCK).zip(rows) {
-                    let (code, predicted) =
-                        (block.codes[row] as usize, block.weights[row] * block.predicted[row]);
-                    let ((value, whole), cell) = (values.get(code)?, cells.get_mut(code)?);
+                    let (code, [_, click, predicted]) = (block.codes[row] as usize, block.row(row));
+                    let (value, cell) = (values.get(code)?, cells.get_mut(code)?);
                     let (before, earlier) =
                         (claim(cell, groups[at]), claim(&mut so_far, groups[at]));
-                    let sums = [before[0] + (block.clicks[row] - predicted), before[1] + predicted];
-                    let left = value.without(sums, mean);
-                    let moved = [left[0] - whole[0], left[1] - whole[1]];
+                    let sums = [before[0] + (click - predicted), before[1] + predicted];
+                    let moved = value.change(sums, mean);
                     cell.1 = [sums[0], sums[1], moved[0], moved[1]];
                     so_far.1 = [0, 1].map(|at| earlier[at] + (moved[at] - before[2 + at]));
                     [changes.weights[count], changes.sums[count]] = so_far.1;

@@ -14,6 +14,7 @@ use pyo3::types::{PyBytes, PyList, PyString};
 use pyo3_arrow::input::AnyArray;
 
 use super::arrays::{self, Array, Vector};
+use crate::buffer::collect;
 use crate::buffer::zeroed;
 use crate::error::Error;
 use crate::grouping::Text;
@@ -213,6 +214,23 @@ impl ArrowColumn {
             }
         }
         Ok(list)
+    }
+
+    /// Some rows, which are of text or bytes.
+    fn take(&self, rows: &Array) -> PyResult<Self> {
+        let (text, rows) = (self.text()?, arrays::slice::<i64>(rows)?);
+        if rows.iter().any(|&row| row as usize >= text.rows()) {
+            return Err(Error::Misuse("a position is out of range").into());
+        }
+        let chunks: Vec<_> =
+            self.chunks.iter().filter(|chunk| !chunk.is_empty()).map(|chunk| &**chunk).collect();
+        let positions = collect(rows.iter().map(|&row| text.locate(row as usize)))?;
+        let taken =
+            (!rows.is_empty()).then(|| arrow_select::interleave::interleave(&chunks, &positions));
+        Ok(Self {
+            field: self.field.clone(),
+            chunks: taken.transpose().map_err(damaged)?.into_iter().collect(),
+        })
     }
 
     /// The rows whose byte in `kept` is not 0.

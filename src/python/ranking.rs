@@ -117,8 +117,8 @@ fn rank_groups<'py>(
     let mut by_row = zeroed(if midranks { rows.len() } else { 0 })?;
     let found =
         call(py, rows.len(), |workers| ranking::rank_groups(workers, &rows, groups, &mut by_row))?;
-    let (aucs, clicks, negatives) = arrays::three(py, found);
-    Ok((aucs, clicks, negatives, by_row.into_pyarray(py)))
+    let (aucs, clicks, sizes) = arrays::three(py, found);
+    Ok((aucs, clicks, sizes, by_row.into_pyarray(py)))
 }
 
 fn measure((name, cutoff): &(String, Option<usize>)) -> PyResult<Measure> {

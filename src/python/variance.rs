@@ -148,9 +148,25 @@ fn group_means<'py>(
     )
 }
 
+#[pyfunction]
+fn variance_of_means<'py>(
+    variances: &Array<'py>,
+    weights: &Array,
+    offsets: &Array,
+    totals: &Array,
+) -> PyResult<Floats<'py>> {
+    let (py, slices) = (variances.py(), arrays::between(offsets, variances.len())?);
+    let (variances, weights, totals) = (slice(variances)?, slice(weights)?, slice(totals)?);
+    let found = call(py, variances.len(), |workers| {
+        variance::variance_of_means(workers, variances, weights, slices, totals)
+    })?;
+    Ok(found.into_pyarray(py))
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cluster_sizes, module)?)?;
     module.add_function(wrap_pyfunction!(jackknife, module)?)?;
+    module.add_function(wrap_pyfunction!(variance_of_means, module)?)?;
     module.add_function(wrap_pyfunction!(group_means, module)?)?;
     module.add_function(wrap_pyfunction!(mixed_groups, module)?)?;
     module.add_function(wrap_pyfunction!(effect_variances, module)?)

@@ -153,7 +153,7 @@ fn outcome_of_ranks(sum: usize, clicks: usize, rows: usize) -> Outcome {
     ))
 }
 
-/// Each group's AUC, clicks and non-clicks. Unless `midranks` is empty, each row's goes there.
+/// Each group's AUC, clicks and rows. Unless `midranks` is empty, each row's goes there.
 pub fn rank_groups<K: Key>(
     workers: &Workers,
     rows: &Rows,
@@ -162,11 +162,11 @@ pub fn rank_groups<K: Key>(
 ) -> Result<[Vec<f64>; 3]> {
     let (level, count, batches) = (workers.level, groups.count(), groups.batches(BATCH_ROWS));
     let mut found = [zeroed(count)?, zeroed(count)?, zeroed(count)?];
-    let [aucs, clicks, negatives] =
+    let [aucs, clicks, sizes] =
         found.each_mut().map(|column| pieces(column, batches.iter().map(Range::len)));
-    let outputs = aucs.zip(clicks).zip(negatives).zip(groups.spans_of(&batches, midranks));
+    let outputs = aucs.zip(clicks).zip(sizes).zip(groups.spans_of(&batches, midranks));
     let seen = workers.map_with(batches.iter().zip(outputs), |batch: &mut Batch<K>, task| {
-        let (members, (((aucs, clicks), negatives), midranks)) = task;
+        let (members, (((aucs, clicks), sizes), midranks)) = task;
         let span = groups.span(members);
         if span.len() > LARGE_GROUP {
             return Ok(Seen::default());
@@ -182,7 +182,7 @@ pub fn rank_groups<K: Key>(
                 } else {
                     batch.outcome(level, run)?
                 };
-                (aucs[index], [negatives[index], clicks[index]]) = outcome.to_floats();
+                [aucs[index], clicks[index], sizes[index]] = summary(outcome);
             }
             Ok(seen)
         })
@@ -190,16 +190,21 @@ pub fn rank_groups<K: Key>(
     rows.verify(workers, Domain::Real, seen.into_iter().fold(Seen::default(), |a, b| a | b))?;
 
     // A large group gets every thread to itself.
-    let [aucs, clicks, negatives] = &mut found;
+    let [aucs, clicks, sizes] = &mut found;
     for large in batches.iter().filter(|members| groups.span(members).len() > LARGE_GROUP) {
         let (own, index) = (rows.slice(groups.span(large)), large.start);
-        (aucs[index], [negatives[index], clicks[index]]) =
-            super::count_pairs(workers, &own)?.to_floats();
+        [aucs[index], clicks[index], sizes[index]] = summary(super::count_pairs(workers, &own)?);
         if let Some(midranks) = midranks.get_mut(groups.span(large)) {
             midranks_of_many(workers, &own, midranks)?;
         }
     }
     Ok(found)
+}
+
+#[inline(always)]
+fn summary(outcome: Outcome) -> [f64; 3] {
+    let (auc, [negatives, clicks]) = outcome.to_floats();
+    [auc, clicks, clicks + negatives]
 }
 
 /// If no row is a click, the non-clicks below a row are all the rows below it.

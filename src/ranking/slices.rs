@@ -23,6 +23,9 @@ use crate::workers::Workers;
 const SMALL_SLICE: usize = 1 << 12;
 /// Up to this many rows, slices do better with one thread each than by taking turns with all.
 const LARGE_SLICE: usize = 1 << 20;
+/// So do larger ones, if each thread gets this many. Past the size, Ctrl-C would wait too long.
+const SLICES_PER_THREAD: usize = 8;
+const MAX_SERIAL_ROWS: usize = 1 << 23;
 /// The AUC and the average precision.
 const AREAS: usize = 2;
 
@@ -73,8 +76,10 @@ pub fn rank_slices<K: Key>(
     let batches = slices.batches(BATCH_ROWS);
     let outputs = pieces(&mut summaries, batches.iter().map(|members| members.len() * width));
     let tasks = batches.iter().zip(outputs.zip(slices.spans_of(&batches, placements)));
+    let most =
+        (rows.len() / (SLICES_PER_THREAD * workers.threads())).clamp(LARGE_SLICE, MAX_SERIAL_ROWS);
     let (large, small): (Vec<_>, Vec<_>) =
-        tasks.partition(|(members, _)| slices.span(members).len() > LARGE_SLICE);
+        tasks.partition(|(members, _)| slices.span(members).len() > most);
     workers.map_with(small.into_iter(), |batch, task| {
         rank_batch(&Workers::serial(level), batch, task)
     })?;

@@ -10,7 +10,7 @@ use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::probability::read_probabilities;
 use crate::rows::{BLOCK, CHUNK, Rows, sum};
-use crate::segments::{PieceSums, Segments};
+use crate::segments::{Piece, PieceSums, Segments, gallop};
 use crate::workers::{Workers, ranges};
 
 /// The groups of each slice that have both classes, in the order of their rows.
@@ -18,22 +18,25 @@ use crate::workers::{Workers, ranges};
 pub struct MixedGroups {
     pub starts: Vec<i64>,
     pub ends: Vec<i64>,
-    /// The variance of a mean over its `c` clicks, if they were drawn without replacement from its
-    /// `m` impressions, over that of one draw: `(m - c) / (m - 1) / c`.
+    /// The variance of its AUC over that of one click's midrank, if its `c` clicks were drawn without
+    /// replacement from its `m` impressions: `(m - c) / (m - 1) / c`, over the square of the
+    /// non-clicks' share of its weight.
     pub sampling: Vec<f64>,
 }
 
 pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
-    let Clustered { clicks, counts, slices, .. } = rows;
+    let Clustered { clicks, weights, counts, slices, .. } = rows;
     let (labels, groups) = (clicks.bytes(), rows.groups.unwrap_or_default());
-    if labels.len() != groups.len() || counts.is_some_and(|counts| counts.len() != groups.len()) {
+    if [Some(clicks), weights, counts].iter().flatten().any(|column| column.len() != groups.len())
+        || clicks.width() != 1
+    {
         return Err(Error::Misuse("each row has a boolean label and a group"));
     }
     let mut tasks = Vec::new();
     for Range { mut start, end } in (0..slices.count()).map(|slice| slices.get(slice)) {
         while start < end {
             let last = end.min(start + CHUNK) - 1;
-            let cut = last + groups[last..end].partition_point(|&id| id <= groups[last]).max(1);
+            let cut = last + gallop(&groups[last..end], |&id| id <= groups[last]).max(1);
             tasks.try_reserve(1)?;
             tasks.push(start..cut);
             start = cut;
@@ -73,14 +76,18 @@ pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
     workers.map(tasks, |(part, ((starts, ends), sampling))| {
         for (index, &[start, end, clicks]) in part.iter().enumerate() {
             (starts[index], ends[index]) = (start as i64, end as i64);
-            let (clicks, rows) = match counts {
-                None => (clicks as i64 as f64, (end - start) as i64 as f64),
-                Some(counts) => (start..end).fold((0.0, 0.0), |(clicks, rows), row| {
-                    let count = counts.value(row);
-                    (clicks + if labels[row] != 0 { count } else { 0.0 }, rows + count)
-                }),
+            let by_class = |column: Option<Column>| {
+                let mut sums = [end - start - clicks, clicks].map(|count| count as i64 as f64);
+                if let Some(column) = column {
+                    sums = [0.0; 2];
+                    (start..end)
+                        .for_each(|row| sums[usize::from(labels[row] != 0)] += column.value(row));
+                }
+                sums
             };
-            sampling[index] = (rows - clicks) / ((rows - 1.0) * clicks);
+            let ([negatives, clicks], weights) = (by_class(counts), by_class(weights));
+            sampling[index] = negatives / ((negatives + clicks - 1.0) * clicks)
+                * (1.0 + weights[1] / weights[0]).powi(2);
         }
         Ok(())
     })?;
@@ -151,6 +158,29 @@ pub fn group_means(
         }
     }
     Ok(means)
+}
+
+/// For each slice, the variance of a mean of independent values, whose weight is among the `totals`.
+pub fn variance_of_means(
+    workers: &Workers,
+    variances: &[f64],
+    weights: &[f64],
+    slices: Segments,
+    totals: &[f64],
+) -> Result<Vec<f64>> {
+    if variances.len() != weights.len() || totals.len() != slices.count() {
+        return Err(Error::Misuse("the columns differ in length"));
+    }
+    let mut sums = PieceSums::even(slices, CHUNK, 1)?;
+    workers.map(sums.tasks(), |task| {
+        for (Piece { segment, rows }, out) in task {
+            let both = weights[rows.clone()].iter().zip(&variances[rows.clone()]);
+            out[0] =
+                both.map(|(weight, variance)| (weight / totals[*segment]).powi(2) * variance).sum();
+        }
+        Ok(())
+    })?;
+    sums.by_segment(slices.count())
 }
 
 /// For each group, the variance of `effects[0] - effects[1]` on a row that is drawn as its clicks

@@ -13,7 +13,7 @@ pub use clusters::Divisor;
 use clusters::{ClusterSums, Factors};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-pub use groups::{MixedGroups, effect_variances, group_means, mixed_groups};
+pub use groups::{MixedGroups, effect_variances, group_means, mixed_groups, variance_of_means};
 pub use terms::{Predictions, Side, Term, Values};
 use terms::{TermValues, load};
 

@@ -22,7 +22,6 @@ from ctrmetrics._metrics.statistics import (
     GroupValues,
     RowStatistic,
 )
-from ctrmetrics._metrics.statistics.group_means import variance_of_means
 from ctrmetrics._stats.noise import Noise
 from ctrmetrics.results import Floats
 
@@ -168,7 +167,8 @@ class Variances:
             return np.array([total.variance(groups, centres), np.zeros(len(centres))])
         gaps = groups._replace(values=groups.values - base.values)
         variance = total.variance(gaps, centres - self._values(target.base, target.metric))
-        floor = variance_of_means(floors, groups.weights, groups.offsets, total.weight)
+        totals = np.ascontiguousarray(total.weight)
+        floor = _kernels.active().variance_of_means(floors, groups.weights, groups.offsets, totals)
         return np.array([variance, floor])
 
     def finish(self, sums: Sums) -> None:

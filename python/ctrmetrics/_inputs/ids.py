@@ -61,14 +61,20 @@ class Ids:
 
     def sort_groups(self, grouping: Grouping, by_group: list[Array]) -> tuple[Array, list[Array]]:
         """The groups' ids in order, and columns with an entry for each group in that order."""
-        keys: Any = grouping.keys
-        is_bits = self.dtype is not None
-        values = keys.view(self.dtype) if is_bits else self.values_at(grouping.first_rows())
-        order = ascending(keys if self.keys_are_ordered else values)
-        order = order.astype(np.uint32, copy=False)
-        take = _kernels.active().take
-        names = take(values, order) if is_ready(values) else values.take(order)
-        return names, [take(column, order) for column in by_group]
+        kernels = _kernels.active()
+        if isinstance(self.keys, ArrowColumn):
+            # Python's strings are slow to sort and to move, so they are made last.
+            distinct = self.keys.take(grouping.first_rows().astype(np.int64))
+            order = kernels.order_of_distinct(distinct)
+            names = as_objects(distinct.texts(order.astype(np.int64)))
+        else:
+            keys: Any = grouping.keys
+            is_bits = self.dtype is not None
+            values = keys.view(self.dtype) if is_bits else self.values_at(grouping.first_rows())
+            order = ascending(keys if self.keys_are_ordered else values)
+            order = order.astype(np.uint32, copy=False)
+            names = kernels.take(values, order) if is_ready(values) else values.take(order)
+        return names, [kernels.take(column, order) for column in by_group]
 
 
 def ascending(values: Array) -> Array:

@@ -1,11 +1,14 @@
 """Turns a column to slice on into a code for each row. A missing value is a slice too."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
+from operator import is_not
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ctrmetrics import _kernels
+from ctrmetrics._inputs.arrow import as_objects
 from ctrmetrics._inputs.ids import as_ids_or_missing, ascending
 from ctrmetrics._inputs.plain import plain_values
 from ctrmetrics._kernels import Array
@@ -58,9 +61,9 @@ def sorted_slices(keys: list[Any]) -> Array:
     """The order that sorts slices by their keys, with the missing one last."""
     if keys and all(type(key) is tuple for key in keys) and len(set(map(len, keys))) == 1:
         return np.lexsort([_ranks(part) for part in zip(*keys, strict=True)][::-1])
-    known = np.array([key is not None for key in keys], bool)
-    positions = np.flatnonzero(known)
-    values = np.fromiter((key for key in keys if key is not None), object, len(positions))
+    values = as_objects(keys)
+    known = np.fromiter(map(is_not, keys, repeat(None)), bool, len(keys))
+    positions, values = np.flatnonzero(known), values[known]
     return np.concatenate([positions[ascending(values)], np.flatnonzero(~known)])
 
 

@@ -129,7 +129,11 @@ def field_calibration(
     given = {"y_true": y_true, "y_prob": y_prob, "sample_weight": sample_weight}
     read = dict.fromkeys(given, rows) | {"field": column, "groups": ids}
     check_pairing(given | {"field": field, "groups": groups}, read)
-    scale = scale_of(rows.run(kernels.probability_sums, logits, None, False, False)[:2].sum())
+    total = len(rows)
+    if ids is not None or rows.weights is not None:
+        # This also finds a bad value while the rows are still in their order.
+        total = rows.run(kernels.probability_sums, logits, None, False, False)[:2].sum()
+    scale = scale_of(total)
 
     codes, values, sort_keys = as_slicing({"field": column})
     columns = [codes, rows.labels, rows.scores, *([] if rows.weights is None else [rows.weights])]
@@ -142,7 +146,7 @@ def field_calibration(
     field_rows = FieldRows(
         labels, scores, weights, logits, None, clusters, codes, len(values), scale
     )
-    sums = kernels.field_sums(field_rows)
+    sums = rows.run(lambda *_: kernels.field_sums(field_rows))
     if not math.isfinite(square := mean_square(sums)[0]):
         raise UndefinedMetricError(f"the field calibration is undefined: {NO_PAIRS}")
     powers = kernels.field_jackknife(field_rows, sums, square)

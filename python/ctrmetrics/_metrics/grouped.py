@@ -50,7 +50,7 @@ def mean_of_groups(values: Floats, weights: Floats | None) -> tuple[float, float
 def rank_by_group(
     rows: Rows, keys: Any, *, with_order: bool = False
 ) -> tuple[Grouping, tuple[Floats, Floats, Floats]]:
-    """Each group's AUC, clicks and non-clicks."""
+    """Each group's AUC, clicks and rows."""
     grouped, grouping = rows.grouped(keys, with_order=with_order)
     ends = grouping.offsets
     return grouping, grouped.run(_kernels.active().rank_groups, ends[:-1], ends[1:])[:3]
@@ -94,8 +94,7 @@ def gauc(
     """
     check_weighting(weighting)
     rows, ids = _read(y_true, y_score, groups, sample_weight)
-    _, (aucs, positives, negatives) = rank_by_group(rows, ids.keys)
-    sizes = np.add(positives, negatives, out=negatives)
+    _, (aucs, positives, sizes) = rank_by_group(rows, ids.keys)
     mean, weight = mean_of_groups(aucs, weights_by(weighting, positives, sizes))
     if not weight:
         return undefined("GAUC", NO_MIXED_GROUP if sizes.any() else NO_ROWS, if_undefined)
@@ -118,12 +117,8 @@ def auc_by_group(
     array([ 1., nan])
     """
     given, ids = _read(y_true, y_score, groups, sample_weight)
-    grouping, (aucs, positives, negatives) = rank_by_group(
-        given, ids.keys, with_order=ids.dtype is None
-    )
-    names, (aucs, rows, positives) = ids.sort_groups(
-        grouping, [aucs, positives + negatives, positives]
-    )
+    grouping, ranked = rank_by_group(given, ids.keys, with_order=ids.dtype is None)
+    names, (aucs, positives, rows) = ids.sort_groups(grouping, [*ranked])
     if sample_weight is None:
         return GroupAUC(names, aucs, rows.astype(np.int64), positives.astype(np.int64))
     return GroupAUC(*(each[rows > 0] for each in (names, aucs, rows, positives)))

@@ -15,6 +15,7 @@ from ctrmetrics._kernels import Array
 # Enough to hold some hundreds of pairs of rows that share a rare value.
 _SURVEYED_ROWS = 20_000
 _MIN_PAIRS = 30
+_MAX_PAIRS = 1000
 # A field decides another if rows that share its value share the other's this often.
 _AGREEMENT = 0.9
 
@@ -65,11 +66,13 @@ def _nested_fields(codes: Array, field_of_values: Array, head: int) -> Iterator[
     by_size = np.argsort(np.bincount(field_of_values), kind="stable").tolist()
     undecided: list[int] = []
     for field in by_size:
-        rare = surveyed[surveyed[:, field] >= head]
-        rare = rare[np.argsort(rare[:, field], kind="stable")]
-        agreements = rare[1:] == rare[:-1]
-        agreements = agreements[agreements[:, field]]
-        if len(agreements) >= _MIN_PAIRS:
+        rare = np.flatnonzero(surveyed[:, field] >= head)
+        by_value = np.sort(surveyed[rare, field].astype(np.int64) << 31 | rare)
+        values, rows = by_value >> 31, by_value & (2**31 - 1)
+        pairs = np.flatnonzero(values[1:] == values[:-1])
+        if len(pairs) >= _MIN_PAIRS:
+            pairs = pairs[:: len(pairs) // _MAX_PAIRS + 1]
+            agreements = surveyed[rows[pairs]] == surveyed[rows[pairs + 1]]
             is_decided = agreements.mean(axis=0) >= _AGREEMENT
             yield from ((field, other) for other in undecided if is_decided[other])
             undecided = [other for other in undecided if not is_decided[other]]

@@ -19,9 +19,10 @@ from ctrmetrics.baseline.factoring import NEGLIGIBLE, factor_with_ridge, unit_di
 from ctrmetrics.baseline.nesting import find_trades
 from ctrmetrics.baseline.objective import Objective, Point, dot
 
-# The exact part needs only a sample: one row in up to this many, leaving at least this many rows.
+# The exact part needs only a sample: one row in up to this many, leaving at least this many rows
+# for each value of the head.
 _MAX_THINNING = 8
-_MIN_SAMPLE_ROWS = 100_000
+_SAMPLE_ROWS_PER_VALUE = 96
 # It is built again once logits have moved by this root mean square.
 _STALE_MOVE = 0.5
 
@@ -34,9 +35,13 @@ class Preconditioner:
         self._objective = objective
         self._head = head
         self._split = design.dense_width + head
-        self._tail_fields = objective.field_of_values[head:]
-        self._tail_sizes = np.bincount(self._tail_fields, minlength=design.codes.shape[1])
-        thinning = objective.effective_rows() // _MIN_SAMPLE_ROWS
+        tail_fields = objective.field_of_values[head:]
+        self._tail_sizes = np.bincount(tail_fields, minlength=design.codes.shape[1])
+        # Values that are equally rare lie in one run for each field.
+        self._run_starts = np.flatnonzero(np.diff(tail_fields, prepend=-1))
+        self._run_lengths = np.diff(self._run_starts, append=len(tail_fields))
+        self._run_fields = tail_fields[self._run_starts]
+        thinning = objective.effective_rows() // (_SAMPLE_ROWS_PER_VALUE * max(head, 1))
         self._thinning = int(np.clip(thinning, 1, _MAX_THINNING))
         self._sample = objective.sample(self._thinning) if self._thinning > 1 else objective
         self._trades = find_trades(design.codes, objective.field_of_values, head)
@@ -61,12 +66,13 @@ class Preconditioner:
 
     def solve(self, residual: Array) -> Array:
         head, tail = residual[: self._split], residual[self._split :]
-        sums = np.bincount(self._tail_fields, tail, len(self._tail_sizes))
+        by_run = np.add.reduceat(tail, self._run_starts)
+        sums = np.bincount(self._run_fields, by_run, len(self._tail_sizes))
         solved = np.einsum("ij,j", self._head_inverse, np.concatenate([head, sums]))
         step = np.empty_like(residual)
         step[: self._split] = solved[: self._split]
         np.multiply(tail, self._tail_inverse, out=step[self._split :])
-        step[self._split :] += solved[self._split :][self._tail_fields]
+        step[self._split :] += solved[self._split :][self._run_fields].repeat(self._run_lengths)
         values = slice(self._objective.design.dense_width, None)
         self._trades.add_solutions(residual[values], self._trade_curvatures, step[values])
         return step

@@ -94,7 +94,7 @@ def gauc(
         [(counts.auc, counts.positives, counts.negatives) for counts in large], np.float64
     )
     aucs, positives, negatives = totals.reshape(-1, 3).T.copy()
-    means = [*buckets, PartialGauc.of(aucs, positives, negatives, weighting)]
+    means = [*buckets, PartialGauc.of(aucs, positives, positives + negatives, weighting)]
     gaucs, weights, has_rows = np.array(means).T.copy()
     if not weights.any():
         return undefined("GAUC", NO_MIXED_GROUP if has_rows.any() else NO_ROWS, if_undefined)

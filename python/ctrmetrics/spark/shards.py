@@ -62,8 +62,7 @@ class PartialGauc(NamedTuple):
     has_rows: bool
 
     @classmethod
-    def of(cls, aucs: Array, positives: Array, negatives: Array, weighting: str) -> "PartialGauc":
-        sizes = positives + negatives
+    def of(cls, aucs: Array, positives: Array, sizes: Array, weighting: str) -> "PartialGauc":
         return cls(
             *mean_of_groups(aucs, weights_by(weighting, positives, sizes)), bool(sizes.any())
         )

@@ -31,6 +31,7 @@ from ctrmetrics._kernels.reference.variance import (
     group_means,
     jackknife,
     mixed_groups,
+    variance_of_means,
 )
 
 __all__ = [
@@ -56,6 +57,7 @@ __all__ = [
     "margins",
     "match_rows",
     "mixed_groups",
+    "variance_of_means",
     "multiset_hash",
     "number_ids",
     "order_of_distinct",

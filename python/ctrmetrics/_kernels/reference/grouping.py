@@ -48,9 +48,10 @@ def group_rows(
     return offsets, moved, order if with_order else None, numbers
 
 
-def order_of_distinct(ids: Array | list[str]) -> Array:
+def order_of_distinct(ids: Any) -> Array:
     """Return the uint32 positions of distinct integers or strings, from the lowest up."""
-    return np.argsort(np.array(ids, object) if isinstance(ids, list) else ids).astype(np.uint32)
+    values = ids if isinstance(ids, np.ndarray) else np.array(_as_bytes(ids), dtype=object)
+    return np.argsort(values).astype(np.uint32)
 
 
 def code_runs(codes: Array, offsets: Array) -> Array:

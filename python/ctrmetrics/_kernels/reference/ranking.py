@@ -170,7 +170,7 @@ def rank_groups(
     *,
     midranks: bool = False,
 ) -> tuple[Array, Array, Array, Array]:
-    """Return the AUC (NaN with one class), clicks and non-clicks of each run of rows.
+    """Return the AUC (NaN with one class), clicks and rows of each run of rows.
 
     A row's float32 midrank is the share of its run's weight above it, ties counting half.
     """
@@ -182,7 +182,7 @@ def rank_groups(
         if midranks:
             _, clicks, negatives, step = _steps(*checked(*own))
             by_row[rows] = _above(clicks + negatives)[step]
-    return found[0], found[1], found[2], by_row
+    return found[0], found[1], found[1] + found[2], by_row
 
 
 def find_cells(

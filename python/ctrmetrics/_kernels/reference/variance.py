@@ -145,10 +145,11 @@ def outcomes(values: Values, clicks: Array, own: Predictions | None) -> tuple[Ar
 
 
 def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array]:
-    """The first row and the end of each cluster with both classes, and (m - c) / (m - 1) / c.
+    """The first row and the end of each cluster with both classes, and its sampling factor.
 
-    That is the variance of a mean over its c clicks, if they were drawn without replacement from
-    its m impressions, over that of one draw.
+    That is the variance of its AUC over that of one click's midrank, if its c clicks were drawn
+    without replacement from its m impressions: (m - c) / (m - 1) / c, over the square of the
+    non-clicks' share of its weight.
     """
     starts = _cluster_starts(rows).astype(np.int64)
     counts = np.ones(len(rows.clicks)) if rows.counts is None else rows.counts.astype(np.float64)
@@ -156,7 +157,16 @@ def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array]:
     mixed = (clicks > 0) & (clicks < sizes)
     ends = np.append(starts, len(counts))[1:]
     clicks, sizes = clicks[mixed], sizes[mixed]
-    return starts[mixed], ends[mixed], (sizes - clicks) / ((sizes - 1) * clicks)
+    weights = np.ones(len(counts)) if rows.weights is None else rows.weights.astype(np.float64)
+    by_class = [weights * (rows.clicks != 0), weights * (rows.clicks == 0)]
+    odds = np.divide(*np.add.reduceat(by_class, starts, axis=1)[:, mixed])
+    return starts[mixed], ends[mixed], (sizes - clicks) / ((sizes - 1) * clicks) * (1 + odds) ** 2
+
+
+def variance_of_means(variances: Array, weights: Array, offsets: Array, totals: Array) -> Array:
+    """For each run of independent values, whose weight is among the ``totals``."""
+    runs = zip(slices_of(offsets), totals, strict=True)
+    return np.array([(weights[run] / total) ** 2 @ variances[run] for run, total in runs])
 
 
 def group_means(values: Array, weights: Array | None, offsets: Array) -> Array:

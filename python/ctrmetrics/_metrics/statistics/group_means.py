@@ -21,13 +21,6 @@ def sum_runs(values: Floats, offsets: Array) -> Floats:
     return sums
 
 
-def variance_of_means(variances: Floats, weights: Floats, offsets: Array, totals: Floats) -> Floats:
-    """For each run of independent values, whose weight is among the ``totals``."""
-    parts = totals.repeat(np.diff(offsets))
-    np.square(np.divide(weights, parts, out=parts), out=parts)
-    return sum_runs(np.multiply(parts, variances, out=parts), offsets)
-
-
 class GroupValues(NamedTuple):
     """The groups that enter a mean. Those of slice s are ``offsets[s]`` to ``offsets[s + 1]``."""
 

@@ -14,7 +14,6 @@ from ctrmetrics._metrics.statistics.group_means import (
     GroupSums,
     GroupValues,
     sum_runs,
-    variance_of_means,
 )
 from ctrmetrics._metrics.top_k import ONE_WEIGHT, uneven_weights
 from ctrmetrics.results import Floats
@@ -108,7 +107,8 @@ class QueryMean(GroupMean):
         variances *= clicks * (rows - clicks) / np.maximum(rows - 1, 1)
         if by_group is None:
             return variances
-        return variance_of_means(variances, weights, by_group, sum_runs(weights, by_group))
+        totals = sum_runs(weights, by_group)
+        return _kernels.active().variance_of_means(variances, weights, by_group, totals)
 
     def of_cells(
         self, sizes: SliceSizes, sums: GroupSums | None, weighting: str

@@ -35,9 +35,8 @@ class _GroupAuc(GroupMean):
     details = ("groups", "coverage")
 
     def groups(self, model: ModelRows) -> GroupValues:
-        aucs, positives, negatives, _ = model.once(_ranks)
+        aucs, positives, rows, _ = model.once(_ranks)
         offsets = np.searchsorted(model.batch.once(_mixed_groups).starts, model.batch.rows.offsets)
-        rows = positives + negatives
         tallies = np.column_stack([np.diff(offsets), sum_runs(rows, offsets)])
         return GroupValues(aucs, weights_by(model.weighting, positives, rows), offsets, tallies)
 
@@ -47,22 +46,18 @@ class _GroupAuc(GroupMean):
     def floors(self, model: ModelRows, known: list[Predictions], *effects: Array) -> Floats:
         """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
         starts, ends, sampling = model.batch.once(_mixed_groups)
-        _, positives, negatives, _ = model.once(_ranks)
         weights = model.batch.rows.weights
         variances = _kernels.active().effect_variances(starts, ends, weights, known, *effects)
-        scales = positives / negatives
-        scales += 1
-        variances *= np.square(scales, out=scales)
         variances *= sampling
         return variances
 
     def of_cells(
         self, sizes: SliceSizes, sums: GroupSums | None, weighting: str
     ) -> tuple[Floats, Floats]:
-        others, clicks = sizes.weights.T
-        is_mixed = (others > 0) & (clicks > 0)
-        tallies = np.column_stack([is_mixed, is_mixed * (clicks + others)])
-        return weights_by(weighting, clicks, clicks + others), tallies
+        negatives, clicks = sizes.weights.T
+        is_mixed = (negatives > 0) & (clicks > 0)
+        tallies = np.column_stack([is_mixed, is_mixed * (clicks + negatives)])
+        return weights_by(weighting, clicks, clicks + negatives), tallies
 
     def describe(self, tallies: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
         count, covered = tallies.T
