@@ -1,11 +1,14 @@
 """How much a second thread gains, and the share of the time in which only one thread has work.
 
-An idle thread sleeps, so on two threads that share is 2 minus processor time over wall time.
-It includes Python's part, and the system's in mapping and freeing memory.
+That share is the time in which one of two cores is idle, so nothing else may run. It includes
+Python's part, and the system's in mapping and freeing memory. Linux only.
 """
 
+import os
 import time
+from pathlib import Path
 
+import numpy as np
 import timing
 import workloads
 
@@ -21,27 +24,36 @@ JOBS = {
         by={"slice": log["slice"]},
     ),
 }
-_BUDGET_SECONDS = 5
-_MIN_ROUNDS = 2
+CORES = sorted(os.sched_getaffinity(0))[:2]
+# The system counts idle time in hundredths of a second.
+_MIN_SECONDS = 2
+_ROUNDS = 3
 
 
-def clocks(job, log, threads):
+def idle_seconds():
+    lines = {each.split()[0]: each.split() for each in Path("/proc/stat").read_text().splitlines()}
+    return sum(int(lines[f"cpu{core}"][4]) for core in CORES) / os.sysconf("SC_CLK_TCK")
+
+
+def run(job, log, threads):
+    """The best call's seconds, and the idle share of all the calls."""
     ctrmetrics.set_num_threads(threads)
-    wall, processor = time.perf_counter(), time.process_time()
-    job(log)
-    return time.perf_counter() - wall, time.process_time() - processor
+    idle, ends = idle_seconds(), [time.perf_counter()]
+    while ends[-1] - ends[0] < _MIN_SECONDS:
+        job(log)
+        ends.append(time.perf_counter())
+    return np.diff(ends).min(), (idle_seconds() - idle) / (ends[-1] - ends[0])
 
 
 def measure(job, log):
-    rounds, start = [], time.perf_counter()
-    while len(rounds) < _MIN_ROUNDS or time.perf_counter() - start < _BUDGET_SECONDS:
-        rounds.append([clocks(job, log, threads) for threads in (1, 2)])
-    (alone, _), (wall, processor) = map(min, zip(*rounds, strict=True))
-    return timing.duration(wall), timing.ratio(alone, wall), f"{2 - processor / wall:.1%}"
+    rounds = [[run(job, log, threads) for threads in (1, 2)] for _ in range(_ROUNDS)]
+    (alone, _), (together, share) = np.min(rounds, axis=0)
+    return timing.duration(together), timing.ratio(alone, together), f"{share:.1%}"
 
 
 def main():
     options = timing.command_line(__doc__, [10_000_000, 100_000_000], job=JOBS).parse_args()
+    os.sched_setaffinity(0, CORES)
     lines = []
     for rows in options.rows:
         log = workloads.log(rows)

@@ -63,7 +63,12 @@ pub fn group_numbers(workers: &Workers, ids: Column, fields: &[Field]) -> Result
             runs::mark_changes(values, rows, flags, |a, b| a.key() != b.key());
         }));
     };
-    if let Some(grouping) = runs::as_groups(workers, ids.len(), mark, |row| ids.key(row))? {
+    let read_keys = |rows: &[i64], keys: &mut [i64]| {
+        with_values!(ids, values => for (key, &row) in keys.iter_mut().zip(rows) {
+            *key = values[row as usize].key();
+        });
+    };
+    if let Some(grouping) = runs::as_groups(workers, ids.len(), mark, read_keys)? {
         return Ok(grouping);
     }
     group(workers, ids.len(), fields, &|start, out| {
@@ -78,7 +83,7 @@ pub fn code_runs(workers: &Workers, codes: &[u32], slices: Segments) -> Result<V
         dispatch!(level, _ => runs::mark_changes(codes, rows.clone(), flags, |a, b| a != b));
         slices.starts_within(&rows).for_each(|start| flags[start - rows.start] = 1);
     };
-    Ok(runs::find_runs(workers, codes.len(), mark, |_| ())?.0)
+    Ok(runs::find_runs(workers, codes.len(), mark, |_, _: &mut [()]| ())?.0)
 }
 
 /// Writes the ids of the rows from a start on.

@@ -15,14 +15,14 @@ const GLANCE: usize = 256;
 /// Up to this many keys, sorting them is the quickest way to find a repeat.
 const FEW_KEYS: usize = 1 << 12;
 
-/// Where each run starts and then the number of rows, and the `head` of each run's first row.
+/// Where each run starts and then the number of rows, and what `read_heads` gives for those rows.
 ///
 /// For rows after the first, `mark` writes 1 where one starts a run, and otherwise 0.
 pub fn find_runs<T: Pod + Send + Sync>(
     workers: &Workers,
     rows: usize,
     mark: impl Fn(Range<usize>, &mut [u8]) + Sync,
-    head: impl Fn(usize) -> T + Sync,
+    read_heads: impl Fn(&[i64], &mut [T]) + Sync,
 ) -> Result<(Vec<i64>, Vec<T>)> {
     let chunks = ranges(rows.min(1)..rows, CHUNK);
     let mut marks = zeroed::<u64>(rows.saturating_sub(1).div_ceil(64))?;
@@ -43,7 +43,7 @@ pub fn find_runs<T: Pod + Send + Sync>(
     let (mut offsets, mut heads) = (zeroed(count + 1)?, zeroed(count)?);
     offsets[count] = rows as i64;
     if let Some((first, later)) = heads.split_first_mut() {
-        *first = head(0);
+        read_heads(&[0], std::slice::from_mut(first));
         let lengths = || counts.iter().copied();
         let outputs = pieces(&mut offsets[1..], lengths()).zip(pieces(later, lengths()));
         let tasks = chunks.zip(marks.chunks(CHUNK / 64)).zip(outputs);
@@ -55,7 +55,7 @@ pub fn find_runs<T: Pod + Send + Sync>(
                     (run, bits) = (run + 1, bits & (bits - 1));
                 }
             }
-            heads.iter_mut().zip(&*starts).for_each(|(out, &row)| *out = head(row as usize));
+            read_heads(starts, heads);
             Ok(())
         })?;
     }
@@ -74,19 +74,19 @@ pub fn mark_changes<T: Copy>(
     flags.iter_mut().zip(pairs).for_each(|(flag, (&a, &b))| *flag = u8::from(differ(a, b)));
 }
 
-/// The runs, if they are known to be groups. Equal ids have an equal `key`.
+/// The runs, if they are known to be groups. Equal ids have equal keys.
 pub fn as_groups(
     workers: &Workers,
     rows: usize,
     mark: impl Fn(Range<usize>, &mut [u8]) + Sync,
-    key: impl Fn(usize) -> i64 + Sync,
+    read_keys: impl Fn(&[i64], &mut [i64]) + Sync,
 ) -> Result<Option<Grouping>> {
     let glance = rows.min(GLANCE);
-    let (_, keys) = find_runs(workers, glance, &mark, &key)?;
+    let (_, keys) = find_runs(workers, glance, &mark, &read_keys)?;
     if 4 * keys.len() > 3 * glance || !are_distinct(workers, &keys)? {
         return Ok(None);
     }
-    let (offsets, keys) = find_runs(workers, rows, mark, key)?;
+    let (offsets, keys) = find_runs(workers, rows, mark, read_keys)?;
     Ok(are_distinct(workers, &keys)?.then_some(Grouping { offsets, keys, moved: None }))
 }
 

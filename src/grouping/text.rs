@@ -116,7 +116,14 @@ impl<'a> Text<'a> {
             let index = self.chunk_of(start);
             let (chunk, first) = (&self.chunks[index], self.starts[index]);
             let end = rows.end.min(self.starts[index + 1]);
-            (start..end).for_each(|row| visit(row - rows.start, chunk.get(row - first)));
+            let own = start - rows.start..end - rows.start;
+            match *chunk {
+                Chunk::Fixed { bytes, width: width @ 1.. } => {
+                    let texts = bytes[(start - first) * width..].chunks_exact(width);
+                    own.zip(texts).for_each(|(at, text)| visit(at, text));
+                }
+                _ => own.zip(start - first..).for_each(|(at, row)| visit(at, chunk.get(row))),
+            }
             start = end;
         }
     }
@@ -209,8 +216,12 @@ fn group_by_hash(
             flags[index] = u8::from(bytes != std::mem::replace(&mut last, bytes));
         });
     };
-    let key = |row| hash(0, text.get(row)) as i64;
-    if let Some(grouping) = runs::as_groups(workers, text.rows(), mark, key)? {
+    let read_keys = |rows: &[i64], keys: &mut [i64]| {
+        keys.iter_mut()
+            .zip(rows)
+            .for_each(|(key, &row)| *key = hash(0, text.get(row as usize)) as i64);
+    };
+    if let Some(grouping) = runs::as_groups(workers, text.rows(), mark, read_keys)? {
         return Ok(grouping);
     }
     for seed in 0..SEEDS {

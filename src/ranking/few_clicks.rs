@@ -26,9 +26,10 @@ fn click_bits<S: Simd>(simd: S, clicks: &[u8], start: usize, len: usize) -> u64 
 
 #[inline(always)]
 pub fn count<S: Simd>(simd: S, clicks: &[u8], len: usize) -> usize {
-    let mut count = 0;
-    for start in (0..len).step_by(STRIDE) {
+    let (mut count, mut start) = (click_bits(simd, clicks, 0, len).count_ones() as usize, STRIDE);
+    while start < len {
         count += click_bits(simd, clicks, start, len).count_ones() as usize;
+        start += STRIDE;
     }
     count
 }

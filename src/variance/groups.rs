@@ -117,8 +117,8 @@ pub fn group_means(
     workers.map(pieces.tasks(), |task| {
         // Weights are not negative, so their bits are in their order.
         dispatch!(level, _ => for (piece, out) in task {
-            let mut bits = 0;
-            for groups in ranges(piece.rows.clone(), BLOCK) {
+            let mut bits = if weights.is_none() { 1.0_f64.to_bits() as i64 } else { 0 };
+            for groups in ranges(piece.rows.clone(), BLOCK).filter(|_| weights.is_some()) {
                 bits = counted(&groups).fold(bits, |most, (_, each)| most.max(each.to_bits() as i64));
             }
             out[0] = f64::from_bits(bits as u64);

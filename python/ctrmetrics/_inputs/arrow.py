@@ -36,8 +36,7 @@ def type_of(column: ArrowColumn) -> ArrowType:
     return ArrowType(*column.type)
 
 
-def exports_arrow(values: object) -> bool:
-    kind = type(values)
+def exports_arrow(kind: type) -> bool:
     return hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from itertools import compress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,18 @@ _LIKENESS = ("shape", "dtype", "device")
 
 def library_of(values: object) -> str | None:
     """``"pandas"``, ``"torch"``, ``"arrow"`` or ``None``. One that is not loaded made nothing."""
-    if isinstance(values, np.ndarray | list):
+    return _library_of_type(type(values))
+
+
+@lru_cache
+def _library_of_type(kind: type) -> str | None:
+    if issubclass(kind, np.ndarray | list):
         return None
-    for name, kinds in _KINDS.items():
-        module = sys.modules.get(name)
-        if module and isinstance(values, tuple(getattr(module, kind, ()) for kind in kinds)):
-            return name
-    return "arrow" if isinstance(values, ArrowColumn) or exports_arrow(values) else None
+    for library, names in _KINDS.items():
+        module = sys.modules.get(library)
+        if module and issubclass(kind, tuple(getattr(module, name, ()) for name in names)):
+            return library
+    return "arrow" if kind is ArrowColumn or exports_arrow(kind) else None
 
 
 def imported(values: Any) -> Any:

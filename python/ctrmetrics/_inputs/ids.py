@@ -12,6 +12,7 @@ import numpy as np
 from ctrmetrics import _kernels
 from ctrmetrics._inputs.arrow import (
     ArrowColumn,
+    arrow_to_numpy,
     as_objects,
     dictionary_parts,
     from_fixed_bytes,
@@ -66,7 +67,7 @@ class Ids:
             # Python's strings are slow to sort and to move, so they are made last.
             distinct = self.keys.take(grouping.first_rows().astype(np.int64))
             order = kernels.order_of_distinct(distinct)
-            names = as_objects(distinct.texts(order.astype(np.int64)))
+            names = arrow_to_numpy(distinct.take(order.astype(np.int64)))
         else:
             keys: Any = grouping.keys
             is_bits = self.dtype is not None

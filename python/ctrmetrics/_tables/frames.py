@@ -95,7 +95,7 @@ def _open(source: Any) -> _Opened:
         return _open_duckdb(source)
     elif package == "pyarrow" and hasattr(source, "scanner"):
         return _open_dataset(source)
-    elif exports_arrow(source):
+    elif exports_arrow(type(source)):
         stream = ArrowStream(source)
         return stream.names, stream.holds_lists, partial(_stream_batches, stream)
     raise TypeError(
