@@ -6,15 +6,18 @@ takes any input, so a coverage-guided fuzzer can call it too.
 
 import datetime as dt
 import math
+import re
 import time
 import warnings
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctrmetrics as cm
 from ctrmetrics._engine.conditions import parse_condition
+from ctrmetrics._inputs import as_column
 from ctrmetrics._inputs.periods import as_periods, parse_period
 from ctrmetrics._metrics.table import find_metric
 from ctrmetrics.files import Column, FileError, Source
@@ -327,3 +330,39 @@ def test_long_text_takes_linear_time(piece):
             outcome(parse, text, "")
         outcome(lambda each: as_periods([each], "time", 1), text, "")
     assert time.process_time() - started < 3
+
+
+@pytest.mark.usefixtures("backend")
+def test_times_of_one_hour_are_each_read_in_full():
+    clocks = ["10:59:59.5Z", "10:00:00Z", "10:30:01,25Z", "10:30:01+01:00", "10:30Z", "11:00:00Z"]
+    texts = [f"2026-01-01T{clock}" for clock in clocks]
+    expected = [
+        dt.datetime.fromisoformat(re.sub(r"[.,]\d+", "", each).replace("Z", "+00:00"))
+        for each in texts
+    ]
+    for column in (texts, pa.array(texts)):
+        codes, starts, _ = as_periods(as_column(column, "time"), "time", 1)
+        assert [starts[code] for code in codes] == expected
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize(
+    "clock", ["10:60:00", "10:00:60", "10:00:00.", "10:00:00.1.2", "10:00:001"]
+)
+def test_a_bad_time_does_not_hide_behind_a_good_one_of_its_hour(clock):
+    with pytest.raises(cm.InputError, match=r"time\[1\]"):
+        as_periods(["2026-01-01T10:00:00", f"2026-01-01T{clock}"], "time", 60)
+
+
+def test_an_underscore_is_no_digit_of_a_label():
+    assert label_of(b"0_1") is None
+
+
+def test_epochs_as_arrow_text_are_read_as_numbers():
+    noon = dt.datetime(2026, 1, 1, 12, tzinfo=dt.timezone.utc)
+    seconds = int(noon.timestamp())
+    texts = [f"{seconds}", f"{seconds + 59}.9", f"{1000 * seconds + 60_000}"]
+    codes, starts, _ = as_periods(as_column(pa.array(texts), "time"), "time", 60)
+    assert [starts[code] for code in codes] == [noon, noon, noon + dt.timedelta(minutes=1)]
+    with pytest.raises(cm.InputError, match=r"time\[3\] is 20260101,"):
+        as_periods(as_column(pa.array([texts[0]] * 3 + ["20260101"]), "time"), "time", 60)

@@ -69,7 +69,7 @@ pub fn number_text(workers: &Workers, text: &Text) -> Result<Numbering> {
 }
 
 /// A value with a `slot` is looked for there first, which saves hashing it.
-fn number<T: Copy + Default + Eq + Hash + Send>(
+pub(super) fn number<T: Copy + Default + Eq + Hash + Send>(
     workers: &Workers,
     rows: usize,
     read: impl Fn(Range<usize>, &mut [T]) + Sync,

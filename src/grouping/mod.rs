@@ -8,6 +8,7 @@
 mod codes;
 mod fingerprints;
 mod group_table;
+mod hours;
 pub mod join;
 mod records;
 mod runs;
@@ -20,6 +21,7 @@ pub use codes::{
 use fearless_simd::dispatch;
 pub use fingerprints::fingerprints;
 use group_table::GroupTable;
+pub use hours::number_hours;
 pub use records::Field;
 pub use text::{Text, group_text};
 

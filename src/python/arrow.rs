@@ -216,6 +216,16 @@ impl ArrowColumn {
         Ok(list)
     }
 
+    /// The float64 numbers that a column of text spells, unless some text is no number.
+    fn parse_numbers(&self) -> Option<Self> {
+        let strict = arrow_cast::CastOptions { safe: false, ..Default::default() };
+        let parse = |chunk: &ArrayRef| {
+            arrow_cast::cast_with_options(chunk, &DataType::Float64, &strict).ok()
+        };
+        let field = self.field.as_ref().clone().with_data_type(DataType::Float64).into();
+        Some(Self { field, chunks: self.chunks.iter().map(parse).collect::<Option<_>>()? })
+    }
+
     /// Some rows, which are of text or bytes.
     fn take(&self, rows: &Array) -> PyResult<Self> {
         let (text, rows) = (self.text()?, arrays::slice::<i64>(rows)?);

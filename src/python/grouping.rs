@@ -149,6 +149,15 @@ fn number_ids<'py>(ids: &Bound<'py, PyAny>) -> PyResult<(Vector<'py, u32>, Vecto
 }
 
 #[pyfunction]
+fn number_hours<'py>(
+    times: &Bound<'py, PyAny>,
+) -> PyResult<(Vector<'py, u32>, Vector<'py, u32>, Vector<'py, u16>)> {
+    let of_numbers = |_: &Workers, _: Column| Err(Error::Misuse("the times must be text"));
+    let (py, (found, seconds)) = (times.py(), on_ids(times, of_numbers, grouping::number_hours)?);
+    Ok((found.codes.into_pyarray(py), found.first_rows.into_pyarray(py), seconds.into_pyarray(py)))
+}
+
+#[pyfunction]
 fn fingerprints<'py>(ids: &Bound<'py, PyAny>) -> PyResult<(Vector<'py, u64>, Vector<'py, u64>)> {
     let of_numbers = |_: &Workers, _: Column| Err(Error::Misuse("only text has fingerprints"));
     Ok(on_ids(ids, of_numbers, grouping::fingerprints)?
@@ -241,6 +250,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(order_of_distinct, module)?)?;
     module.add_function(wrap_pyfunction!(code_runs, module)?)?;
     module.add_function(wrap_pyfunction!(number_ids, module)?)?;
+    module.add_function(wrap_pyfunction!(number_hours, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprints, module)?)?;
     module.add_function(wrap_pyfunction!(segment_codes, module)?)?;
     module.add_function(wrap_pyfunction!(sort_by_code, module)?)?;

@@ -6,8 +6,8 @@ A column is a numpy array, a sequence, a pandas Series or Index, a tensor or an 
 import sys
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from itertools import compress
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np

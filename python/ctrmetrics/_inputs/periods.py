@@ -110,13 +110,21 @@ def _read(column: Any, argument: str) -> _Times:
             return _in_zone(seconds, time_zone(zone)) if zone else _Times(seconds)
         if values.dtype.kind in "iuf":
             return _from_epochs(values, argument)
+    if kind == "text" and (numbers := column.parse_numbers()) is not None:
+        return _from_written_epochs(to_numpy(numbers, argument), argument)
     ids = as_ids(column, argument)
-    codes, firsts = ids.number()
+    # How long after the one time of its code that is parsed.
+    seconds: Any = 0
+    if isinstance(ids.keys, ArrowColumn | list):
+        codes, firsts, seconds = _kernels.active().number_hours(ids.keys)
+        seconds = seconds.astype(np.int64) - seconds[firsts][codes]
+    else:
+        codes, firsts = ids.number()
     try:
         local, offsets, zone = _from_values(plain_values(ids.values_at(firsts)), argument)
     except InputError as error:
         raise InputError(argument, error.kind, int(firsts[error.row]), error.problem) from None
-    return _Times(local[codes], None if offsets is None else offsets[codes], zone)
+    return _Times(local[codes] + seconds, None if offsets is None else offsets[codes], zone)
 
 
 def _whole_seconds(times: Array) -> Array:
@@ -152,6 +160,12 @@ def _from_epochs(numbers: Array, argument: str) -> _Times:
     return _Times(seconds.astype(np.int64), np.zeros(len(seconds), np.int64), dt.timezone.utc)
 
 
+def _from_written_epochs(numbers: Array, argument: str) -> _Times:
+    """An error then shows a whole number as it was written."""
+    is_whole = np.abs(numbers).max() < 2**53 and (numbers == np.floor(numbers)).all()
+    return _from_epochs(numbers.astype(np.int64) if is_whole else numbers, argument)
+
+
 def _spell_dates(numbers: Array) -> Array:
     """Whether all of them also read as YYYYMMDDHH, or all as YYMMDDHHMM."""
     for limits in ([(0, 23), (1, 31), (1, 12)], [(0, 59), (0, 23), (1, 31), (1, 12)]):
@@ -178,8 +192,7 @@ def _from_values(values: list[Any], argument: str) -> _Times:
         with suppress(ValueError, OverflowError):
             values = np.array(values, np.float64)  # type: ignore[assignment]
     if isinstance(values, np.ndarray):
-        is_whole = np.abs(values).max() < 2**53 and not (values % 1).any()
-        return _from_epochs(values.astype(np.int64) if is_whole else values, argument)
+        return _from_written_epochs(values, argument)
     local, offsets = [], []
     for row, value in enumerate(values):
         text = value.isoformat() if isinstance(value, dt.date) else str(value)

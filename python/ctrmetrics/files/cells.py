@@ -207,7 +207,7 @@ def _word(cell: str | bytes | None) -> bytes:
 def _number_of(cell: bytes | None) -> float | None:
     word = _word(cell).lower()
     try:
-        return float(word.replace(b",", b"."))
+        return float(word.replace(b",", b".").replace(b"_", b"?"))  # float("0_1") is 1
     except ValueError:
         return _LABEL_WORDS.get(word)
 

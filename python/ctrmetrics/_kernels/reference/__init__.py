@@ -6,6 +6,7 @@ from ctrmetrics._kernels.reference.grouping import (
     code_runs,
     fingerprints,
     group_rows,
+    number_hours,
     number_ids,
     order_of_distinct,
     sort_by_code,
@@ -57,8 +58,8 @@ __all__ = [
     "margins",
     "match_rows",
     "mixed_groups",
-    "variance_of_means",
     "multiset_hash",
+    "number_hours",
     "number_ids",
     "order_of_distinct",
     "probabilities",
@@ -71,4 +72,5 @@ __all__ = [
     "survey",
     "take",
     "top_k",
+    "variance_of_means",
 ]

@@ -13,6 +13,7 @@ import numpy as np
 
 from ctrmetrics._kernels.interface import Array
 
+_PAST_THE_HOUR = re.compile(rb"(.{13}):([0-5]\d):([0-5]\d)(?:[.,]\d+)?(.*)", re.DOTALL)
 _PLAIN_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,19}")
 
 
@@ -46,6 +47,21 @@ def group_rows(
     offsets, (order, *moved) = sort_by_code(codes, len(first_rows), [rows, *columns])
     numbers = ids[first_rows] if getattr(ids, "ndim", 0) == 1 else None
     return offsets, moved, order if with_order else None, numbers
+
+
+def number_hours(times: Any) -> tuple[Array, Array, Array]:
+    """`number_ids` of ISO 8601 texts without minutes and seconds, and those as uint16 seconds.
+
+    Any other text is numbered whole.
+    """
+    texts = _as_bytes(times)
+    found = [_PAST_THE_HOUR.fullmatch(text) for text in texts]
+    seconds = [60 * int(each[2]) + int(each[3]) if each else 0 for each in found]
+    stems = [
+        b"+" + each[1] + each[4] if each else b"-" + text
+        for each, text in zip(found, texts, strict=True)
+    ]
+    return *number_ids(stems), np.array(seconds, np.uint16)
 
 
 def order_of_distinct(ids: Any) -> Array:
