@@ -362,7 +362,9 @@ def test_epochs_as_arrow_text_are_read_as_numbers():
     noon = dt.datetime(2026, 1, 1, 12, tzinfo=dt.timezone.utc)
     seconds = int(noon.timestamp())
     texts = [f"{seconds}", f"{seconds + 59}.9", f"{1000 * seconds + 60_000}"]
-    codes, starts, _ = as_periods(as_column(pa.array(texts), "time"), "time", 60)
+    column = as_column(pa.array(texts), "time")
+    assert column.parse_numbers() is not None
+    codes, starts, _ = as_periods(column, "time", 60)
     assert [starts[code] for code in codes] == [noon, noon, noon + dt.timedelta(minutes=1)]
     with pytest.raises(cm.InputError, match=r"time\[3\] is 20260101,"):
         as_periods(as_column(pa.array([texts[0]] * 3 + ["20260101"]), "time"), "time", 60)

@@ -220,7 +220,9 @@ impl ArrowColumn {
     fn parse_numbers(&self) -> Option<Self> {
         let strict = arrow_cast::CastOptions { safe: false, ..Default::default() };
         let parse = |chunk: &ArrayRef| {
-            arrow_cast::cast_with_options(chunk, &DataType::Float64, &strict).ok()
+            let text =
+                arrow_cast::cast_with_options(chunk, self.field.data_type(), &strict).ok()?;
+            arrow_cast::cast_with_options(&text, &DataType::Float64, &strict).ok()
         };
         let field = self.field.as_ref().clone().with_data_type(DataType::Float64).into();
         Some(Self { field, chunks: self.chunks.iter().map(parse).collect::<Option<_>>()? })

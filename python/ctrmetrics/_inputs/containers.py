@@ -32,7 +32,8 @@ _LIKENESS = ("shape", "dtype", "device")
 
 def library_of(values: object) -> str | None:
     """``"pandas"``, ``"torch"``, ``"arrow"`` or ``None``. One that is not loaded made nothing."""
-    return _library_of_type(type(values))
+    kind: type = type(values)
+    return _library_of_type(kind)
 
 
 @lru_cache

@@ -114,17 +114,17 @@ def _read(column: Any, argument: str) -> _Times:
         return _from_written_epochs(to_numpy(numbers, argument), argument)
     ids = as_ids(column, argument)
     # How long after the one time of its code that is parsed.
-    seconds: Any = 0
+    later: Any = 0
     if isinstance(ids.keys, ArrowColumn | list):
-        codes, firsts, seconds = _kernels.active().number_hours(ids.keys)
-        seconds = seconds.astype(np.int64) - seconds[firsts][codes]
+        codes, firsts, past = _kernels.active().number_hours(ids.keys)
+        later = past.astype(np.int64) - past[firsts][codes]
     else:
         codes, firsts = ids.number()
     try:
         local, offsets, zone = _from_values(plain_values(ids.values_at(firsts)), argument)
     except InputError as error:
         raise InputError(argument, error.kind, int(firsts[error.row]), error.problem) from None
-    return _Times(local[codes] + seconds, None if offsets is None else offsets[codes], zone)
+    return _Times(local[codes] + later, None if offsets is None else offsets[codes], zone)
 
 
 def _whole_seconds(times: Array) -> Array:
