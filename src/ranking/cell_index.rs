@@ -261,3 +261,53 @@ impl Default for Located {
         Self { cells: [0; BATCH], offsets: [0; BATCH] }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::workers::simd_levels;
+
+    /// Returns whether the cells were still in use at the end.
+    fn assert_ranks<K: Key>(pivots: &[i64], keys: &[i64]) -> bool {
+        let narrow = |all: &[i64]| all.iter().map(|&key| K::truncate(key)).collect::<Vec<_>>();
+        let (mut sorted, pivots, keys) = (narrow(pivots), narrow(pivots), narrow(keys));
+        sorted.sort();
+        let rank = |key| sorted.partition_point(|p| p < key) + sorted.partition_point(|p| p <= key);
+        let expected: Vec<_> = keys.iter().map(|key| rank(key) as u32).collect();
+        let (mut index, mut ranks) = (CellIndex::default(), vec![0; keys.len()]);
+        for (_, level) in simd_levels() {
+            index.build(level, |out| out.extend(&pivots), pivots.len(), 0).unwrap();
+            index.ranks(level, &keys, &mut ranks).unwrap();
+            assert_eq!(ranks, expected);
+            index.build(level, |out| out.extend(&pivots), pivots.len(), 0).unwrap();
+            assert_eq!(
+                index.rank_sum(level, &keys),
+                Ok(expected.iter().map(|&r| u64::from(r)).sum())
+            );
+        }
+        index.has_cells
+    }
+
+    #[test]
+    fn cells_rank_as_a_search_does() {
+        let mut random = Rng::with_seed(6);
+        for bits in [14, 24, 30, 45, 62] {
+            let mut draw = |count, bits: u32| -> Vec<i64> {
+                (0..count).map(|_| random.i64(-(1 << bits)..1 << bits)).collect()
+            };
+            let (mut pivots, mut keys) = (draw(3000, bits - 1), draw(2001, bits));
+            // One cell is full, and some keys lie as far off as can be.
+            pivots.extend([pivots[0]; 20]);
+            keys.extend([i64::MIN, i64::MAX, i32::MIN.into(), i32::MAX.into()]);
+            assert!(assert_ranks::<i64>(&pivots, &keys));
+            assert!(bits > 30 || assert_ranks::<i32>(&pivots, &keys));
+
+            // In a wide cell, these have the offsets of pivots, whether they tie or not.
+            keys.extend(pivots.iter().flat_map(|&pivot| [pivot - 1, pivot, pivot + 1]));
+            assert_eq!(assert_ranks::<i64>(&pivots, &keys), bits <= 30);
+            assert!(bits > 30 || assert_ranks::<i32>(&pivots, &keys));
+        }
+    }
+}
