@@ -1,8 +1,8 @@
 //! The ranking engine: everything that comes from ordering rows by score.
 //!
-//! One radix pass cuts the rows into [`buckets`] that fit in cache. In each, a [`rank_index`] of one
-//! class gives every row its rank. The AUC is the sum of those ranks; the other metrics [`sweep`]
-//! a histogram of them.
+//! One radix pass cuts the rows into [`buckets`] that fit in cache. In each, an index of one class
+//! ([`cell_index`], [`rank_index`]) gives every row its rank. The AUC is the sum of those ranks
+//! ([`counting`], [`weighing`]); the other metrics [`sweep`] a histogram of them.
 
 mod areas;
 mod bucket_scratch;
