@@ -13,7 +13,7 @@ example: .venv/with-numpy
 test: .venv/with-test
 	cargo test --locked
 	$(BIN)/pytest --quiet --doctest-modules python
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # After this, `make test` skips no test for want of a library.
 test-libraries: .venv/with-test-all
