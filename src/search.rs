@@ -52,25 +52,30 @@ pub fn crossed_sums(
     let (level, slices) =
         (workers.level, crossings.iter().map(|each| each.slices()).sum::<usize>());
     let tasks = ranges(0..terms.len(), (4 * CHUNK).max(ROWS_PER_SLICE * slices));
-    let parts = workers.map_with(tasks, |(wide, cells): &mut (Vec<[f64; 4]>, Vec<u16>), task| {
-        let mut all = zeroed::<[f64; 4]>(slices)?;
-        for rows in ranges(task, ROWS_AT_ONCE) {
-            let (wide, cells) = (scratch(wide, rows.len())?, scratch(cells, rows.len())?);
-            let mut rest = &mut all[..];
-            dispatch!(level, simd => {
-                wide.iter_mut().zip(&terms[rows.clone()]).for_each(|(wide, own)| *wide = own.map(f64::from));
-                for crossing in crossings {
-                    let sums = rest.split_off_mut(..crossing.slices()).expect("the slices add up");
-                    crossing.read(rows.start, cells);
-                    for (&cell, own) in cells.iter().zip(&*wide) {
-                        let sum = &mut sums[usize::from(cell)];
-                        (f64x4::from_slice(simd, sum) + f64x4::from_slice(simd, own)).store_slice(sum);
+    let parts =
+        workers.map_with(tasks, |(wide, cells): &mut (Vec<[f64; 4]>, Vec<u16>), task| {
+            let mut all = zeroed::<[f64; 4]>(slices)?;
+            for rows in ranges(task, ROWS_AT_ONCE) {
+                let (wide, cells) = (scratch(wide, rows.len())?, scratch(cells, rows.len())?);
+                let mut rest = &mut all[..];
+                dispatch!(level, simd => {
+                    wide.iter_mut()
+                        .zip(&terms[rows.clone()])
+                        .for_each(|(wide, own)| *wide = own.map(f64::from));
+                    for crossing in crossings {
+                        let sums =
+                            rest.split_off_mut(..crossing.slices()).expect("the slices add up");
+                        crossing.read(rows.start, cells);
+                        for (&cell, own) in cells.iter().zip(&*wide) {
+                            let sum = &mut sums[usize::from(cell)];
+                            (f64x4::from_slice(simd, sum) + f64x4::from_slice(simd, own))
+                                .store_slice(sum);
+                        }
                     }
-                }
-            });
-        }
-        Ok(all)
-    })?;
+                });
+            }
+            Ok(all)
+        })?;
     let mut start = 0;
     let totals = crossings.iter().map(|crossing| {
         let mut sums = zeroed(4 * crossing.slices())?;

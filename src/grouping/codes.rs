@@ -136,7 +136,7 @@ pub fn segment_codes(workers: &Workers, segments: Segments, rows: usize) -> Resu
     Ok(codes)
 }
 
-/// A value that threads can store to scattered positions of one vector, as cheaply as one thread can.
+/// A value that threads can store all over one vector, as cheaply as one thread can.
 pub trait Scattered: Pod + Send + Sync {
     type Atomic: Zeroable + Send + Sync;
     fn store(self, atomic: &Self::Atomic);

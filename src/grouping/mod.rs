@@ -148,7 +148,10 @@ fn group_records<R: Pod + Send + Sync>(
                 *partition = 2 * bucket as u16 + u16::from(id == commonest[bucket]);
             }
         } else {
-            dispatch!(level, _ => rows.for_each(#[inline(always)] |(partition, &id)| *partition = 2 * bucket_of(id) as u16));
+            dispatch!(level, _ => rows.for_each(
+                #[inline(always)]
+                |(partition, &id)| *partition = 2 * bucket_of(id) as u16
+            ));
         }
         Seen::default()
     })?;

@@ -94,7 +94,9 @@ impl ProbabilityBlock {
         }
         if needs.classes || self.is_weighted {
             let clicks = &self.clicks[..self.padded()];
-            dispatch!(self.level, _ => for (negative, &click) in self.negatives.iter_mut().zip(clicks) {
+            dispatch!(self.level, _ => for (negative, &click) in
+                self.negatives.iter_mut().zip(clicks)
+            {
                 *negative = f64::from(1 - i32::from(click));
             });
         }
@@ -147,7 +149,10 @@ impl ProbabilityBlock {
 
     pub fn count_outside_unit_range(&self) -> usize {
         let scores = &self.scores[..self.len];
-        dispatch!(self.level, _ => scores.iter().map(|&score| usize::from(!(0.0..=1.0).contains(&score))).sum())
+        dispatch!(self.level, _ => scores
+            .iter()
+            .map(|&score| usize::from(!(0.0..=1.0).contains(&score)))
+            .sum())
     }
 
     /// The predicted clicks, from probabilities.
@@ -194,18 +199,25 @@ impl ProbabilityBlock {
         let rows = self.negatives.iter().zip(&self.scores);
         if logits {
             dispatch!(self.level, simd => {
-                for ((ratio, exponent), &odds) in losses.iter_mut().zip(&mut *exponents).zip(&self.odds) {
+                for ((ratio, exponent), &odds) in
+                    losses.iter_mut().zip(&mut *exponents).zip(&self.odds)
+                {
                     (*ratio, *exponent) = begin_ln_1p(odds);
                 }
-                for ((loss, &exponent), (&negative, &logit)) in losses.iter_mut().zip(&*exponents).zip(rows) {
+                for ((loss, &exponent), (&negative, &logit)) in
+                    losses.iter_mut().zip(&*exponents).zip(rows)
+                {
                     let against = if negative == 0.0 { -logit } else { logit };
-                    *loss = (if against > 0.0 { against } else { 0.0 }) + finish_ln(simd, (*loss, exponent));
+                    *loss = (if against > 0.0 { against } else { 0.0 })
+                        + finish_ln(simd, (*loss, exponent));
                 }
             });
         } else if eps >= f64::MIN_POSITIVE {
             dispatch!(self.level, simd => {
                 let floor = eps;
-                for ((ratio, exponent), (&negative, &p)) in losses.iter_mut().zip(&mut *exponents).zip(rows) {
+                for ((ratio, exponent), (&negative, &p)) in
+                    losses.iter_mut().zip(&mut *exponents).zip(rows)
+                {
                     let signed = negative - p;
                     let likelihood = if signed.abs() > floor { signed.abs() } else { floor };
                     (*ratio, *exponent) = begin_ln(likelihood, negative - signed - p);

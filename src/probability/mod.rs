@@ -108,7 +108,9 @@ pub fn bin_sums(
             let scores = &block.scores[..block.len];
             if inner.len() < FEW_EDGES {
                 dispatch!(level, _ => for &edge in inner {
-                    bins.iter_mut().zip(scores).for_each(|(bin, &score)| *bin += u64::from(score >= edge));
+                    bins.iter_mut()
+                        .zip(scores)
+                        .for_each(|(bin, &score)| *bin += u64::from(score >= edge));
                 });
             } else {
                 for (bin, &score) in bins.iter_mut().zip(scores) {
@@ -167,7 +169,10 @@ pub fn probabilities(
             let rows = out.iter_mut().zip(rates);
             dispatch!(reader.level, simd => if logits {
                 for (score, &rate) in rows {
-                    *score = corrected(sigmoids_from_odds(*score, exp_of_negative(simd, -score.abs())), rate);
+                    *score = corrected(
+                        sigmoids_from_odds(*score, exp_of_negative(simd, -score.abs())),
+                        rate,
+                    );
                 }
             } else if keep_rates.is_some() {
                 rows.for_each(|(p, &rate)| *p = corrected((*p, 1.0 - *p), rate));

@@ -40,7 +40,7 @@ fn pack(strings: &Bound<PyList>) -> PyResult<(Vec<u8>, Vec<usize>)> {
     Ok((bytes, offsets))
 }
 
-/// Runs the kernel that suits the ids: integers, a matrix of bytes, a list of strings or Arrow text.
+/// Runs the kernel that suits the ids: integers, a matrix of bytes, strings or Arrow text.
 fn on_ids<R: Send>(
     ids: &Bound<PyAny>,
     of_numbers: impl Fn(&Workers, Column) -> Result<R> + Sync,

@@ -1,4 +1,4 @@
-//! Ranks keys among evenly spread pivots, such as a bucket's, by reading one vector each.
+//! Sums the ranks of keys among evenly spread pivots, by reading one vector for each.
 //!
 //! Each even cell holds how many pivots lie before it, and its own few as offsets from its start.
 //! The pivots that a full cell has no slot for are the *overflow*, which a [`RankIndex`] holds.
@@ -52,11 +52,13 @@ impl<K: Key> Grid<K> {
     /// Returns whether an offset lost a bit, in a cell too wide for [`OFFSET_BITS`].
     #[inline(always)]
     fn locate(self, keys: &[K], out: &mut Located) -> bool {
-        // Below 32, since there are many cells.
+        // Fewer than 32 bits are dropped, since there are many cells.
         let dropped = self.shift.saturating_sub(OFFSET_BITS);
         let (within, mut any_bits) = ((1 << (self.shift - dropped)) - 1, 0);
         for ((cell, offset), key) in out.cells.iter_mut().zip(&mut out.offsets).zip(keys) {
-            let is_far = key.after(self.first) >> self.shift >> u32::BITS != 0;
+            // A key before the first wraps around, which may be into the last cell.
+            let is_far =
+                (*key < self.first) | (key.after(self.first) >> self.shift >> u32::BITS != 0);
             *cell = if is_far { self.outside } else { key.cell(self.first, self.shift) };
             *cell = self.outside.min(*cell);
             *offset = (key.cell(self.first, dropped) & within) as i32;
@@ -125,7 +127,9 @@ impl<K: Key> CellIndex<K> {
             for pivots in self.pivots.chunks(BATCH) {
                 self.are_rounded |= grid.locate(pivots, located);
                 // In two loops, so that no read of a size waits on the address of a write.
-                for ((position, &cell), &pivot) in positions.iter_mut().zip(&located.cells).zip(pivots) {
+                for ((position, &cell), &pivot) in
+                    positions.iter_mut().zip(&located.cells).zip(pivots)
+                {
                     let size = &mut sizes[cell as usize];
                     (*position, *size) = (cell * SLOTS as u32 + *size, *size + 1);
                     if *size as usize > CAPACITY {
@@ -158,44 +162,6 @@ impl<K: Key> CellIndex<K> {
         let is_beyond = cell == self.grid.outside && key > self.grid.first;
         let in_cells = (self.pivots.len() - self.overflowing.len()) as u32;
         self.overflow.rank(simd, key) + if is_beyond { 2 * in_cells } else { 0 }
-    }
-
-    /// Writes the doubled rank of each key.
-    pub fn ranks(&mut self, level: Level, keys: &[K], out: &mut [u32]) -> Result<()> {
-        for (keys, out) in keys.chunks(BATCH).zip(out.chunks_mut(BATCH)) {
-            if self.has_cells && !dispatch!(level, simd => self.ranks_by_cells(simd, keys, out)) {
-                self.drop_cells(level)?;
-            }
-            if !self.has_cells {
-                self.overflow.ranks(level, keys, out);
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns whether they are right, which a tie of rounded offsets leaves in doubt.
-    #[inline(always)]
-    fn ranks_by_cells<S: Simd>(&mut self, simd: S, keys: &[K], out: &mut [u32]) -> bool {
-        let are_rounded = self.grid.locate(keys, &mut self.located) | self.are_rounded;
-        let (cells, located, mut differ) = (&self.cells[..], &*self.located, u64::MAX);
-        let (mut hard, mut count) = ([0; BATCH], 0);
-        for (at, out) in (0..BATCH).zip(&mut out[..keys.len()]) {
-            let slots = &cells[located.cells[at] as usize].0;
-            let (pivots, key) = (i32x8::load_array_ref(simd, slots), located.offsets[at]);
-            let (before, after) =
-                (pivots.simd_lt(key).to_bitmask(), pivots.simd_gt(key).to_bitmask());
-            differ &= before | after;
-            *out = 2 * (slots[CAPACITY] - AFTER) as u32 + before.count_ones() + SLOTS as u32
-                - after.count_ones();
-            if *out >= 2 * FULL as u32 {
-                (hard[count % BATCH], count) = (at as u8, count + 1);
-            }
-        }
-        for at in hard[..count].iter().map(|&at| usize::from(at)) {
-            out[at] =
-                out[at] - 2 * FULL as u32 + self.rest_of_rank(simd, keys[at], located.cells[at]);
-        }
-        !are_rounded || differ as u8 == u8::MAX
     }
 
     /// Adds up the doubled ranks of fewer than 2^28 keys.
@@ -275,19 +241,27 @@ mod tests {
         let (mut sorted, pivots, keys) = (narrow(pivots), narrow(pivots), narrow(keys));
         sorted.sort();
         let rank = |key| sorted.partition_point(|p| p < key) + sorted.partition_point(|p| p <= key);
-        let expected: Vec<_> = keys.iter().map(|key| rank(key) as u32).collect();
-        let (mut index, mut ranks) = (CellIndex::default(), vec![0; keys.len()]);
+        let mut index = CellIndex::default();
         for (_, level) in simd_levels() {
             index.build(level, |out| out.extend(&pivots), pivots.len(), 0).unwrap();
-            index.ranks(level, &keys, &mut ranks).unwrap();
-            assert_eq!(ranks, expected);
-            index.build(level, |out| out.extend(&pivots), pivots.len(), 0).unwrap();
-            assert_eq!(
-                index.rank_sum(level, &keys),
-                Ok(expected.iter().map(|&r| u64::from(r)).sum())
-            );
+            for keys in keys.chunks(1).take(50).chain(keys.chunks(BATCH + 3)) {
+                assert_eq!(
+                    index.rank_sum(level, keys),
+                    Ok(keys.iter().map(rank).sum::<usize>() as u64)
+                );
+            }
         }
         index.has_cells
+    }
+
+    #[test]
+    fn a_key_before_pivots_that_span_all_keys_is_first() {
+        for (first, step) in [(i32::MIN.into(), 1 << 20), (i64::MIN, 1 << 52)] {
+            let pivots: Vec<_> =
+                (0..4096_i64).map(|at| (first + 9).wrapping_add(at.wrapping_mul(step))).collect();
+            let check = if first == i64::MIN { assert_ranks::<i64> } else { assert_ranks::<i32> };
+            assert!(check(&pivots, &[first, first + 8, !first]));
+        }
     }
 
     #[test]

@@ -96,7 +96,9 @@ pub fn top_k(
     effects: bool,
     no_click: f64,
 ) -> Result<TopK> {
-    with_key!(rows.scores, K => top_k::top_k::<K>(workers, rows, queries, measures, effects, no_click))
+    with_key!(rows.scores, K => top_k::top_k::<K>(
+        workers, rows, queries, measures, effects, no_click
+    ))
 }
 
 /// The pivots have the type of the scores.
@@ -107,5 +109,11 @@ pub fn find_cells(
     pivots: Column,
     pivots_by_slice: Segments,
 ) -> Result<Vec<u32>> {
-    with_key!(rows.scores, K => pivots::find_cells::<K>(workers, rows, slices, pivots, pivots_by_slice))
+    with_key!(rows.scores, K => pivots::find_cells::<K>(
+        workers,
+        rows,
+        slices,
+        pivots,
+        pivots_by_slice
+    ))
 }

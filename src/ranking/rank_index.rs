@@ -342,7 +342,9 @@ pub fn suits_a_table(span: u64, rows: usize) -> bool {
 /// The first pivot, and how far the last lies after it.
 pub fn bounds<K: Key>(level: Level, pivots: &[K]) -> (K, u64) {
     let (first, last) = dispatch!(level, _ => {
-        pivots.iter().fold((K::LAST, K::FIRST), |(first, last), &key| (Ord::min(first, key), Ord::max(last, key)))
+        pivots.iter().fold((K::LAST, K::FIRST), |(first, last), &key| {
+            (Ord::min(first, key), Ord::max(last, key))
+        })
     });
     (first, if pivots.is_empty() { 0 } else { last.after(first) })
 }

@@ -165,7 +165,8 @@ impl<K: Key> Splitter<K> {
     /// Finds the partitions of one block of rows.
     pub fn route(&self, level: Level, keys: &[K], clicks: &[u8], partitions: &mut [u16]) {
         dispatch!(level, _ => {
-            let (grid, partition_of_cell, cells) = (self.grid, &self.partition_of_cell[..], &mut *partitions);
+            let (grid, partition_of_cell, cells) =
+                (self.grid, &self.partition_of_cell[..], &mut *partitions);
             if partition_of_cell.is_empty() {
                 for ((partition, &key), &click) in cells.iter_mut().zip(keys).zip(clicks) {
                     *partition = 2 * grid.cell(key) as u16 + u16::from(click);

@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, dispatch};
 
-use super::cell_index::CellIndex;
 use super::pairs::{ByClass, Outcome, Pairs, Shares, add};
+use super::rank_index::RankIndex;
 use super::splitter::Splitter;
 use crate::buffer::scratch;
 use crate::column::Column;
@@ -65,7 +65,9 @@ fn weigh_buckets<K: Key, W: Pod + Into<f64> + Send + Sync>(
         reader.keys(block.start, &mut keys[..len]);
         reader.weights(block.start, &mut weights[..len]);
         splitter.route(level, &keys[..len], &clicks, block.partitions);
-        dispatch!(level, _ => for (out, (&key, &weight)) in block.keys.iter_mut().zip(keys.iter().zip(&weights)) {
+        dispatch!(level, _ => for (out, (&key, &weight)) in
+            block.keys.iter_mut().zip(keys.iter().zip(&weights))
+        {
             *out = WeightedKey(key, narrow(weight));
         });
         reader.seen
@@ -100,7 +102,9 @@ impl<K: Key> Page<K> {
         rows: &[WeightedKey<K, W>],
     ) -> (&[K], &[f64]) {
         let (keys, weights) = (&mut self.0[..rows.len()], &mut self.1[..rows.len()]);
-        dispatch!(level, _ => for ((key, weight), &row) in keys.iter_mut().zip(&mut *weights).zip(rows) {
+        dispatch!(level, _ => for ((key, weight), &row) in
+            keys.iter_mut().zip(&mut *weights).zip(rows)
+        {
             (*key, *weight) = (row.0, row.1.into());
         });
         (keys, weights)
@@ -109,7 +113,8 @@ impl<K: Key> Page<K> {
 
 #[derive(Default)]
 struct BucketWeigher<K> {
-    index: CellIndex<K>,
+    pivots: Vec<K>,
+    rank_index: RankIndex<K>,
     /// By doubled rank: the pivots' weight there, and then their share that is above.
     by_rank: Vec<f64>,
 }
@@ -122,17 +127,17 @@ impl<K: Key> BucketWeigher<K> {
         pages: impl Fn(usize) -> Pages,
     ) -> Result<Weighed> {
         let rarer = usize::from(sizes[1] <= sizes[0]);
-        let fill = |out: &mut Vec<K>| {
-            pages(rarer).for_each(|rows| out.extend(rows.iter().map(|row| row.0)))
-        };
-        self.index.build(level, fill, sizes[rarer], sizes[0] + sizes[1])?;
+        self.pivots.clear();
+        self.pivots.try_reserve(sizes[rarer])?;
+        pages(rarer).for_each(|rows| self.pivots.extend(rows.iter().map(|row| row.0)));
+        self.rank_index.build(level, &self.pivots, sizes[0] + sizes[1])?;
 
         let (mut page, mut ranks) = (Page::new(), [0; BLOCK]);
         let by_rank = scratch(&mut self.by_rank, 2 * sizes[rarer] + 1)?;
         by_rank.fill(0.0);
         for rows in pages(rarer) {
             let (keys, weights) = page.read(level, rows);
-            self.index.ranks(level, keys, &mut ranks[..keys.len()])?;
+            self.rank_index.ranks(level, keys, &mut ranks[..keys.len()]);
             ranks.iter().zip(weights).for_each(|(&rank, weight)| by_rank[rank as usize] += weight);
         }
         let mut totals = [0.0; 2];
@@ -142,12 +147,14 @@ impl<K: Key> BucketWeigher<K> {
             through
         });
         let doubled = 2.0 * totals[rarer];
-        dispatch!(level, _ => by_rank.iter_mut().for_each(|above| *above = *above / doubled * WHOLE));
+        dispatch!(level, _ => by_rank
+            .iter_mut()
+            .for_each(|above| *above = *above / doubled * WHOLE));
 
         let (mut behind, mut ahead, mut shares) = (0.0, 0.0, [0.0; BLOCK]);
         for rows in pages(1 - rarer) {
             let (keys, weights) = page.read(level, rows);
-            self.index.ranks(level, keys, &mut ranks[..keys.len()])?;
+            self.rank_index.ranks(level, keys, &mut ranks[..keys.len()]);
             let shares = &mut shares[..keys.len()];
             shares.iter_mut().zip(&ranks).for_each(|(out, &rank)| *out = by_rank[rank as usize]);
             dispatch!(level, _ => {

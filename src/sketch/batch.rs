@@ -30,7 +30,8 @@ const SAMPLE: usize = 4 * MAX_PAGES;
 pub fn non_click(rows: &Rows, known: Option<i8>) -> Result<Option<i8>> {
     let (labels, is_present) =
         (rows.labels, |row| rows.weights.is_none_or(|w| w.value(row) != 0.0));
-    let Some(row) = with_values!(labels, labels => (0..labels.len()).find(|&row| !labels[row].is(1) && is_present(row)))
+    let Some(row) = with_values!(labels, labels => (0..labels.len())
+        .find(|&row| !labels[row].is(1) && is_present(row)))
     else {
         return Ok(known);
     };

@@ -71,7 +71,7 @@ impl<C: Counters> Pages<C> {
 
     /// Counts the rows whose page is in use and in the window. Returns the union of their bits.
     pub fn scatter(&mut self, level: Level, scores: FloatScores, block: &mut SketchBlock) -> u64 {
-        // Sorted scores move on to a new page in the middle of a block, and all the rest would miss.
+        // Sorted scores move on to a new page within a block, and all the rest would miss.
         if let Some(last) = scores.len().checked_sub(1).map(|row| scores.at(row))
             && !last.is_nan()
         {
@@ -85,12 +85,24 @@ impl<C: Counters> Pages<C> {
         match scores {
             FloatScores::Single(scores) => dispatch!(level, simd => {
                 let mut encoder = Singles::new(simd, window);
-                block.scatter(scores, #[inline(always)] |s, c| encoder.codes(s, c), cell, counters);
+                block.scatter(
+                    scores,
+                    #[inline(always)]
+                    |s, c| encoder.codes(s, c),
+                    cell,
+                    counters,
+                );
                 encoder.bits()
             }),
             FloatScores::Double(scores) => dispatch!(level, simd => {
                 let mut encoder = Doubles::new(simd, window);
-                block.scatter(scores, #[inline(always)] |s, c| encoder.codes(s, c), cell, counters);
+                block.scatter(
+                    scores,
+                    #[inline(always)]
+                    |s, c| encoder.codes(s, c),
+                    cell,
+                    counters,
+                );
                 encoder.bits()
             }),
         }

@@ -65,7 +65,7 @@ pub struct SketchTable<C> {
 }
 
 impl<C: Counters> SketchTable<C> {
-    /// An empty table for a part of a stream, which skips the steps that the whole must take anyway.
+    /// An empty table for a part of a stream, which skips steps that the whole takes anyway.
     pub fn part(level: Level, is_bucketed: bool, least_shift: u32) -> Result<Self> {
         let mut table = Self { least_shift, ..Self::default() };
         if is_bucketed {

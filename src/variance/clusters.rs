@@ -73,8 +73,10 @@ pub fn of_rows(
         let mut variance = f64x8::splat(simd, 0.0);
         for first in (0..block.len).step_by(LANES) {
             let is_click = load(simd, &block.labels, first).simd_gt(0.0);
-            let scale = is_click.select(f64x8::splat(simd, scales[1]), f64x8::splat(simd, scales[0]));
-            let leverage = is_click.select(f64x8::splat(simd, leverages[1][1]), f64x8::splat(simd, leverages[0][0]));
+            let scale =
+                is_click.select(f64x8::splat(simd, scales[1]), f64x8::splat(simd, scales[0]));
+            let leverage = is_click
+                .select(f64x8::splat(simd, leverages[1][1]), f64x8::splat(simd, leverages[0][0]));
             let left = 1.0 - leverage * load(simd, &block.class_shares, first);
             let change = scale * load(simd, influences, first) / left;
             variance += load(simd, &block.repeats, first) * change * change;
@@ -159,10 +161,12 @@ impl ClusterSums {
         self.columns[0].0[..block.len].copy_from_slice(&block.class_shares[..block.len]);
         let (columns, ended, open) = (&self.columns, &mut self.ended, self.open);
         let last = dispatch!(self.level, simd => {
-            let (mut negatives, mut clicks) = (f64x8::load_array(simd, open[0]), f64x8::load_array(simd, open[1]));
+            let (mut negatives, mut clicks) =
+                (f64x8::load_array(simd, open[0]), f64x8::load_array(simd, open[1]));
             let (mut cluster, mut previous) = (0, groups[0]);
             for (first, groups) in (0..ROWS).step_by(HALF).zip(groups.chunks(HALF)) {
-                let (low, high) = (by_row(simd, &columns[..HALF], first), by_row(simd, &columns[HALF..], first));
+                let (low, high) =
+                    (by_row(simd, &columns[..HALF], first), by_row(simd, &columns[HALF..], first));
                 for (row, &group) in groups.iter().enumerate().take(HALF) {
                     let is_new = group != std::mem::replace(&mut previous, group);
                     cluster += usize::from(is_new);
@@ -185,12 +189,15 @@ impl ClusterSums {
         let (last, shares) = dispatch!(self.level, simd => {
             let (mut cluster, mut previous) = (0, groups[0]);
             let mut sums = f64x2::load_array(simd, [open[0][0], open[1][0]]);
-            for ((&group, &share), &click) in groups.iter().zip(&block.class_shares).zip(&block.clicks) {
+            for ((&group, &share), &click) in
+                groups.iter().zip(&block.class_shares).zip(&block.clicks)
+            {
                 let is_new = group != std::mem::replace(&mut previous, group);
                 cluster += usize::from(is_new);
                 let own = f64x2::load_array_ref(simd, &BY_CLASS[usize::from(click & 1)]) * share;
                 sums = sums.mul_add(KEPT[usize::from(is_new)], own);
-                (ended_negatives[cluster % ROWS], ended_clicks[cluster % ROWS]) = (sums[0], sums[1]);
+                (ended_negatives[cluster % ROWS], ended_clicks[cluster % ROWS]) =
+                    (sums[0], sums[1]);
             }
             (cluster, [sums[0], sums[1]])
         });
@@ -216,7 +223,10 @@ impl ClusterSums {
             }
         }
         dispatch!(self.level, simd => {
-            let (scales, leverages) = (vectors(simd, &scales), [vectors(simd, &leverages[0]), vectors(simd, &leverages[1])]);
+            let (scales, leverages) = (
+                vectors(simd, &scales),
+                [vectors(simd, &leverages[0]), vectors(simd, &leverages[1])],
+            );
             let mut variances = f64x8::splat(simd, 0.0);
             for sums in &self.ended[..self.count] {
                 let shares = [f64x8::splat(simd, sums[0][0]), f64x8::splat(simd, sums[1][0])];
@@ -234,8 +244,11 @@ impl ClusterSums {
             let mut sums = [f64x8::splat(simd, 0.0); 6];
             for first in (0..self.count).step_by(LANES) {
                 let clusters = f64x8::from_fn(simd, |lane| lane as f64) + first as f64;
-                let repeats = clusters.simd_lt(self.count as f64).select(f64x8::splat(simd, 1.0), f64x8::splat(simd, 0.0));
-                let shares = [load(simd, &self.shares[0], first), load(simd, &self.shares[1], first)];
+                let repeats = clusters
+                    .simd_lt(self.count as f64)
+                    .select(f64x8::splat(simd, 1.0), f64x8::splat(simd, 0.0));
+                let shares =
+                    [load(simd, &self.shares[0], first), load(simd, &self.shares[1], first)];
                 add_sizes(&mut sums, shares, repeats, totals);
             }
             totals_of(sums)

@@ -5,6 +5,7 @@
 
 mod clusters;
 mod groups;
+mod means;
 mod terms;
 
 use std::ops::Range;
@@ -13,7 +14,8 @@ pub use clusters::Divisor;
 use clusters::{ClusterSums, Factors};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-pub use groups::{MixedGroups, effect_variances, group_means, mixed_groups, variance_of_means};
+pub use groups::{MixedGroups, effect_variances, mixed_groups};
+pub use means::{group_means, variance_of_means};
 pub use terms::{Predictions, Side, Term, Values};
 use terms::{TermValues, load};
 
@@ -242,7 +244,9 @@ impl Jackknife<'_> {
             if groups.is_none() {
                 block.repeats[..len].copy_from_slice(&block.fractions[..len]);
             }
-            dispatch!(self.level, _ => block.fractions[..len].iter_mut().for_each(|count| *count = 1.0 / *count));
+            dispatch!(self.level, _ => block.fractions[..len]
+                .iter_mut()
+                .for_each(|count| *count = 1.0 / *count));
         }
         let (by_class, pooled) = (Shares::of(totals), Shares::of([totals[0] + totals[1]; 2]));
         let is_by_impression = counts.is_some() && groups.is_none();
@@ -253,9 +257,12 @@ impl Jackknife<'_> {
             }
             for first in (0..padded).step_by(LANES) {
                 let weight = load(simd, shares, first);
-                let own = if is_by_impression { weight * load(simd, fractions, first) } else { weight };
+                let own =
+                    if is_by_impression { weight * load(simd, fractions, first) } else { weight };
                 let is_click = load(simd, labels, first).simd_gt(0.0);
-                is_click.select(by_class.of_class(own, 1), by_class.of_class(own, 0)).store_slice(&mut class_shares[first..][..LANES]);
+                is_click
+                    .select(by_class.of_class(own, 1), by_class.of_class(own, 0))
+                    .store_slice(&mut class_shares[first..][..LANES]);
                 pooled.of_class(weight, 0).store_slice(&mut shares[first..][..LANES]);
             }
         });

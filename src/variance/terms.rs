@@ -134,11 +134,11 @@ impl TermValues {
         }
     }
 
-    /// Writes each row's influence on the term, in shares of its class, and adds to the term's sums.
+    /// Writes each row's influence on the term, in shares of its class, and adds to its sums.
     ///
-    /// With `q` a row's share of the weight times its chance `p` of a click, and `f` its effect, the
-    /// floor's are those of `q` and `q f`, of `q (1 - p)` times 1, `f` and `f²`, and of `q (1 - p)`
-    /// times one impression's share. `p` is the mean of both sides', or else the `click_rate`.
+    /// Let `q` be a row's share of the weight times its chance `p` of a click, and `f` its effect.
+    /// The floor's sums are of `q`, of `q f`, and of `q (1 - p)` times 1, `f`, `f²` and one
+    /// impression's share. `p` is the mean of both sides', or else the `click_rate`.
     pub fn influences(
         &mut self,
         rows: &WeightedBlock,
@@ -162,7 +162,9 @@ impl TermValues {
             let (mut all, mut clicks) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
             for first in (0..rows.len).step_by(LANES) {
                 let label = load(simd, &rows.labels, first);
-                let centre = label.simd_gt(0.0).select(f64x8::splat(simd, of_clicks), f64x8::splat(simd, of_negatives));
+                let centre = label
+                    .simd_gt(0.0)
+                    .select(f64x8::splat(simd, of_clicks), f64x8::splat(simd, of_negatives));
                 // Row by row, since var + var - 2 cov would lose every digit on close models.
                 let gap = load(simd, plus[0], first) - load(simd, minus[0], first);
                 let influence = load(simd, &rows.class_shares, first) * (gap - centre);
@@ -186,7 +188,10 @@ impl TermValues {
                     true => (load(simd, chances[0], first) + load(simd, chances[1], first)) * 0.5,
                     false => f64x8::splat(simd, click_rate),
                 };
-                let (share, effect) = (load(simd, &rows.shares, first), load(simd, plus[1], first) - load(simd, minus[1], first));
+                let (share, effect) = (
+                    load(simd, &rows.shares, first),
+                    load(simd, plus[1], first) - load(simd, minus[1], first),
+                );
                 let expected = share * p;
                 let spread = expected * (1.0 - p);
                 sums[0] += expected;

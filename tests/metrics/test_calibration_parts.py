@@ -124,3 +124,18 @@ def test_a_large_field_on_any_machine(machines, values):
         (ours,) = {found(groups) for _ in machines()}
         with cm.use_backend("numpy"):
             assert ours == pytest.approx(found(groups), rel=1e-7)
+
+
+def test_field_calibration_has_no_interval_when_one_user_is_nearly_everything():
+    rng = np.random.default_rng(72)
+    p = rng.random(265)
+    clicks, field, users = (
+        rng.random(265) < p / 2,
+        rng.integers(7, size=265),
+        rng.integers(9, size=265),
+    )
+    weights = 10.0 ** (12 * rng.random(9) - 6.24)[users]
+    for backend in {cm.backend(), "numpy"}:
+        with cm.use_backend(backend):
+            found = cm.field_calibration(clicks, p, field, groups=users, sample_weight=weights)
+        assert found.error.stderr is None

@@ -90,6 +90,18 @@ def test_auc_of_hard_keys_is_exact(name, dtype):
         assert cm.auc(labels, scores) == float(exact_auc(labels, scores)), rows
 
 
+@pytest.mark.parametrize("dtype", [np.uint32, np.int64])
+def test_auc_of_a_sentinel_among_scores_that_span_their_type(dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    scores = np.full(3_000_000, limits.min, dtype)
+    spread = rng.choice(len(scores), 40_000, replace=False)
+    scores[spread] = rng.integers(limits.min, limits.max, len(spread), dtype)
+    labels = rng.random(len(scores)) < 0.5
+    expected = float(exact_auc(labels, scores))
+    assert cm.auc(labels, scores) == expected
+    assert cm.auc(labels, scores, sample_weight=labels + 1) == pytest.approx(expected, 1e-12)
+
+
 def test_auc_is_exact_where_a_sample_misses_most_distinct_scores():
     labels, scores = workloads.make("ctr", LARGE)
     rounded = scores.round(2)

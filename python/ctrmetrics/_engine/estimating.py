@@ -236,13 +236,13 @@ class Estimation:
         assert isinstance(metric.statistic, GroupMean)
         key = name, metric.within
         values = self.cells.estimates[key].values
-        weights, tallies = metric.statistic.of_cells(
+        weights, detail_sums = metric.statistic.of_cells(
             self.cells.sizes, self.cells.group_sums.get(key), self.request.weighting
         )
         entering, groups = np.flatnonzero(~np.isnan(values)), len(values) // self.slices
         offsets = np.searchsorted(entering, self.cell_offsets)
-        tallies = tallies.reshape(self.slices, groups, -1).sum(axis=1)
-        return GroupValues(values[entering], weights[entering], offsets, tallies), entering
+        detail_sums = detail_sums.reshape(self.slices, groups, -1).sum(axis=1)
+        return GroupValues(values[entering], weights[entering], offsets, detail_sums), entering
 
 
 def _curves(ranking: Ranking, sizes: SliceSizes) -> Curves:

@@ -113,7 +113,7 @@ def _read(column: Any, argument: str) -> _Times:
     if kind == "text" and (numbers := column.parse_numbers()) is not None:
         return _from_written_epochs(to_numpy(numbers, argument), argument)
     ids = as_ids(column, argument)
-    # How long after the one time of its code that is parsed.
+    # Each row's seconds from the time that is parsed for its code.
     later: Any = 0
     if isinstance(ids.keys, ArrowColumn | list):
         codes, firsts, past = _kernels.active().number_hours(ids.keys)

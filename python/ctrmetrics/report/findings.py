@@ -223,10 +223,10 @@ def _verdicts_in_slices(overviews: dict[str, Overview]) -> str:
     )
     if not better and not worse:
         return f"{opening}, none shows a clear difference."
-    tally = f"{opening}, it is better in {digits.count(better) if better else 'none'}"
+    sentence = f"{opening}, it is better in {digits.count(better) if better else 'none'}"
     if not worse:
-        return f"{tally} and worse in none."
-    return f"{tally} and worse on some metric in {len(worse):,}: {named_slices(worse)}."
+        return f"{sentence} and worse in none."
+    return f"{sentence} and worse on some metric in {len(worse):,}: {named_slices(worse)}."
 
 
 def _concerns(

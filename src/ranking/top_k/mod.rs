@@ -97,7 +97,8 @@ pub fn top_k<K: Key>(
             // Apart from the ranking, since no predictor could learn which queries have a click.
             let (clicked, mut count) = (scratch(clicked, part.queries.len())?, 0);
             for (index, query) in part.queries.clone().map(|query| queries.get(query)).enumerate() {
-                let clicks = few_clicks::count(simd, &batch.clicks[query.start - span.start..], query.len());
+                let clicks =
+                    few_clicks::count(simd, &batch.clicks[query.start - span.start..], query.len());
                 part.clicks[index] = float(clicks);
                 clicked[count] = (index, clicks);
                 count += usize::from(clicks > 0);
@@ -105,7 +106,8 @@ pub fn top_k<K: Key>(
             for &(index, clicks) in &clicked[..count] {
                 let query = queries.get(part.queries.start + index);
                 let (run, len) = (query.start - span.start..query.end - span.start, query.len());
-                let ties = finder.find(simd, level, batch, run.clone(), clicks, deepest.min(len))?;
+                let ties =
+                    finder.find(simd, level, batch, run.clone(), clicks, deepest.min(len))?;
                 let mut sums = TopSums::default();
                 for (measure, values) in measures.iter().zip(&mut part.values) {
                     if sums.depth != measure.depth(len) {

@@ -65,6 +65,8 @@ def field_jackknife(rows: FieldRows, sums: Array, mean: float) -> Array:
     cells, whole = _read(rows)[1], without(sums, 0, 0)
     changes = without(sums[cells.codes], cells.residuals, cells.predicted) - whole[:, cells.codes]
     weight, moved = (np.bincount(cells.clusters, each) for each in changes)
-    squares = (moved / (whole[0].sum() + weight)) ** 2
+    total = whole[0].sum()
+    # What is left without a cluster that is nearly everything is only rounding.
+    squares = (moved / np.where(total + weight > LEAST_PAIRS * total, total + weight, np.nan)) ** 2
     repeats = cells.repeats if rows.groups is None else 1
     return np.array([(repeats * squares).sum(), (repeats * squares**2).sum()])

@@ -34,7 +34,7 @@ def _shares(amounts: Array) -> Array:
     return np.asarray(amounts / (amounts.sum() or 1))
 
 
-def tallied_pairs(clicks: Array, negatives: Array) -> tuple[float, float]:
+def histogram_pairs(clicks: Array, negatives: Array) -> tuple[float, float]:
     """Count the pairs of a click and a non-click that are won and lost, from counts for each step.
 
     A tie is half of each. Integer counts give exact integers, doubled. Float64 weights give shares
@@ -52,9 +52,9 @@ def tallied_pairs(clicks: Array, negatives: Array) -> tuple[float, float]:
 def count_pairs(
     labels: Array, scores: Array, weights: Array | None
 ) -> tuple[float, float, float, float]:
-    """Return the pairs won and lost, as in `tallied_pairs`, then the clicks and the non-clicks."""
+    """Return the pairs won and lost, as in `histogram_pairs`, then the clicks and non-clicks."""
     _, clicks, negatives, _ = _steps(*checked(labels, scores, weights))
-    return *tallied_pairs(clicks, negatives), clicks.sum().item(), negatives.sum().item()
+    return *histogram_pairs(clicks, negatives), clicks.sum().item(), negatives.sum().item()
 
 
 def rank(

@@ -10,7 +10,7 @@ import numpy as np
 
 from ctrmetrics._kernels.interface import Array, Histogram
 from ctrmetrics._kernels.reference.checks import checked
-from ctrmetrics._kernels.reference.ranking import tallied_pairs
+from ctrmetrics._kernels.reference.ranking import histogram_pairs
 from ctrmetrics.errors import Fault
 
 MAX_SCORES = 16_384
@@ -50,7 +50,7 @@ def pages_in(buckets: Array) -> int:
 
 
 def tied_pairs(clicks: Array, negatives: Array, among: Array | slice) -> float:
-    """Count the pairs within each of some bins, halved and in the units of `tallied_pairs`."""
+    """Count the pairs within each of some bins, halved and in the units of `histogram_pairs`."""
     if clicks.dtype.kind == "f":
         return (
             float(
@@ -161,4 +161,9 @@ class Sketch:
         """Return the pairs won and lost, the `tied_pairs`, the clicks and the non-clicks."""
         clicks, negatives = self._held.clicks[::-1], self._held.negatives[::-1]
         tied = tied_pairs(clicks, negatives, slice(None))
-        return *tallied_pairs(clicks, negatives), tied, clicks.sum().item(), negatives.sum().item()
+        return (
+            *histogram_pairs(clicks, negatives),
+            tied,
+            clicks.sum().item(),
+            negatives.sum().item(),
+        )

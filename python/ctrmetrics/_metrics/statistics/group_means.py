@@ -29,7 +29,7 @@ class GroupValues(NamedTuple):
     weights: Floats
     offsets: Array
     #: A row for each slice, of the sums that the statistic's details come from.
-    tallies: Floats
+    detail_sums: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +40,13 @@ class GroupSums:
     weight: Floats
     squared_shares: Floats
     count: Floats
-    tallies: Floats
+    detail_sums: Floats
 
     @classmethod
     def of(cls, groups: GroupValues) -> "GroupSums":
         means = _kernels.active().group_means(groups.values, groups.weights, groups.offsets)
         mean, weight, squares = means.T
-        return cls(mean, weight, squares, np.diff(groups.offsets), groups.tallies)
+        return cls(mean, weight, squares, np.diff(groups.offsets), groups.detail_sums)
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
         weight = self.weight + other.weight
@@ -56,7 +56,7 @@ class GroupSums:
             weight,
             ours**2 * self.squared_shares + theirs**2 * other.squared_shares,
             self.count + other.count,
-            self.tallies + other.tallies,
+            self.detail_sums + other.detail_sums,
         )
 
     def variance(self, groups: GroupValues, centres: Floats) -> Floats:
@@ -98,17 +98,17 @@ class GroupMean(Statistic):
     def of_cells(
         self, sizes: SliceSizes, sums: GroupSums | None, weighting: str
     ) -> tuple[Floats, Floats]:
-        """The weight and the tallies of large groups, each of which was measured as a slice."""
+        """The weight and the detail sums of large groups, each of which was measured as a slice."""
 
     @abstractmethod
-    def describe(self, tallies: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
+    def describe(self, detail_sums: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
         """The details."""
 
     def summarise(self, model: ModelRows) -> GroupSums:
         return GroupSums.of(model.once(self.groups))
 
     def estimate(self, sums: GroupSums, sizes: SliceSizes, ranking: Ranking | None) -> Estimate:
-        details = dict(zip(self.details, self.describe(sums.tallies, sizes), strict=True))
+        details = dict(zip(self.details, self.describe(sums.detail_sums, sizes), strict=True))
         return Estimate(np.where(sums.count > 0, sums.mean, np.nan), details)
 
     def interval(self, values: Floats, noise: Noise, level: float) -> Bounds:

@@ -93,8 +93,8 @@ class QueryMean(GroupMean):
             means = _kernels.active().group_means(values, weights, ranked.by_group)
             starts, (values, weights, _) = starts[ranked.by_group[:-1]], means.T.copy()
         offsets = np.searchsorted(starts, model.batch.rows.offsets)
-        tallies = np.column_stack([clicked, every - clicked, uneven])
-        return GroupValues(values, weights, offsets, tallies)
+        detail_sums = np.column_stack([clicked, every - clicked, uneven])
+        return GroupValues(values, weights, offsets, detail_sums)
 
     def effects(self, model: ModelRows) -> Array:
         return model.once(_ranked).effects[self.measure]
@@ -114,10 +114,10 @@ class QueryMean(GroupMean):
         self, sizes: SliceSizes, sums: GroupSums | None, weighting: str
     ) -> tuple[Floats, Floats]:
         assert sums
-        return sums.weight, sums.tallies
+        return sums.weight, sums.detail_sums
 
-    def describe(self, tallies: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
-        clicked, unclicked, uneven = tallies.astype(np.int64).T
+    def describe(self, detail_sums: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
+        clicked, unclicked, uneven = detail_sums.astype(np.int64).T
         if uneven.any():
             raise ValueError(f"the weights vary within a query, but for top-k metrics {ONE_WEIGHT}")
         return clicked, unclicked

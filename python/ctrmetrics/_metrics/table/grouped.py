@@ -37,8 +37,8 @@ class _GroupAuc(GroupMean):
     def groups(self, model: ModelRows) -> GroupValues:
         aucs, positives, rows, _ = model.once(_ranks)
         offsets = np.searchsorted(model.batch.once(_mixed_groups).starts, model.batch.rows.offsets)
-        tallies = np.column_stack([np.diff(offsets), sum_runs(rows, offsets)])
-        return GroupValues(aucs, weights_by(model.weighting, positives, rows), offsets, tallies)
+        detail_sums = np.column_stack([np.diff(offsets), sum_runs(rows, offsets)])
+        return GroupValues(aucs, weights_by(model.weighting, positives, rows), offsets, detail_sums)
 
     def effects(self, model: ModelRows) -> Array:
         return model.once(_ranks)[3]
@@ -56,11 +56,11 @@ class _GroupAuc(GroupMean):
     ) -> tuple[Floats, Floats]:
         negatives, clicks = sizes.weights.T
         is_mixed = (negatives > 0) & (clicks > 0)
-        tallies = np.column_stack([is_mixed, is_mixed * (clicks + negatives)])
-        return weights_by(weighting, clicks, clicks + negatives), tallies
+        detail_sums = np.column_stack([is_mixed, is_mixed * (clicks + negatives)])
+        return weights_by(weighting, clicks, clicks + negatives), detail_sums
 
-    def describe(self, tallies: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
-        count, covered = tallies.T
+    def describe(self, detail_sums: Floats, sizes: SliceSizes) -> tuple[Array, ...]:
+        count, covered = detail_sums.T
         return count.astype(np.int64), np.minimum(covered / sizes.weights.sum(axis=1), 1)
 
 
