@@ -1,4 +1,4 @@
-"""Exact AUC on every shape of score, worst ratio first; then its growth and its extra memory."""
+"""Exact AUC on every shape of score, worst ratio first, with its memory and its growth."""
 
 from functools import partial
 from itertools import product
@@ -65,7 +65,8 @@ def memory(options):
     return timing.table(header, [line for _, line in sorted(found, reverse=True)])
 
 
-TABLES = {"ratios": ratios, "growth": growth, "memory": memory}
+# Memory comes first, while no block is kept from an earlier call.
+TABLES = {"memory": memory, "ratios": ratios, "growth": growth}
 
 if __name__ == "__main__":
     parser = timing.command_line(

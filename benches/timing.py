@@ -67,14 +67,18 @@ def _time_batch(call, batch):
 
 
 def extra_memory(call, *arguments):
-    """Return the bytes that a call adds at its peak, measured in a forked child. Linux only."""
+    """Return the bytes that a call adds at its peak, measured in a forked child. Linux only.
+
+    A block that ctrmetrics kept from an earlier call counts in full, used or not.
+    """
+    kept = _status_bytes("LazyFree", "smaps_rollup")
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 
     def measure():
         ctypes.CDLL(None).malloc_trim(0)  # freed but resident memory would be used again unseen
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-        before = _status_bytes("RssAnon")
+        before = _status_bytes("RssAnon") - kept
         call(*arguments)
         code = _status_bytes("RssFile")  # which a child maps anew as it runs
         sender.send(max(_status_bytes("VmHWM") - code - before, 0))
@@ -88,8 +92,8 @@ def extra_memory(call, *arguments):
         child.join()
 
 
-def _status_bytes(field):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def _status_bytes(field, file="status"):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self", file).read_text())[1])
 
 
 def check_agreement(answers, tolerance=1e-9):
