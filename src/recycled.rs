@@ -1,7 +1,7 @@
 //! The one block of memory that is kept between calls.
 //!
-//! The system zeroes each fresh page, which is an eighth of an AUC's time. So the radix pass, which
-//! reads only what it wrote, takes over the block of the pass before it.
+//! The system zeroes each fresh page, which is a tenth or more of an AUC's time. So the radix
+//! pass, which reads only what it wrote, takes over the block of the pass before it.
 
 use std::marker::PhantomData;
 use std::mem::take;
