@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import stats
 from workloads import sigmoid
 
 import ctrmetrics as cm
@@ -157,3 +158,11 @@ def test_a_recipe_with_a_run_that_only_ranks_has_no_error_by_chance(log):
     scores = {"first": log["old"], "second": log["old"] + 1}
     report = cm.evaluate(log["y"], scores, runs={"both": list(scores)})
     assert report["both"].calibration_error_by_chance is None
+
+
+@pytest.mark.parametrize(("rows", "rate"), [(40, 0.3), (1500, 0.5), (5000, 0.02), (10**9, 2e-8)])
+def test_the_error_by_chance_is_the_mean_absolute_deviation_of_a_binomial(rows, rate):
+    report = cm.evaluate([0, 1], [rate, rate], counts=[rows - 10, 10])
+    clicks = np.arange(min(rows, 2000) + 1)
+    expected = stats.binom.pmf(clicks, rows, rate) @ np.abs(clicks / rows - rate)
+    assert report["model"].calibration_error_by_chance == pytest.approx(expected, rel=1e-9)

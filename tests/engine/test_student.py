@@ -7,7 +7,7 @@ from scipy import stats
 from ctrmetrics._stats.student import critical_value, two_sided_p
 
 
-@pytest.mark.parametrize("count", [20, 2000], ids=["solved", "interpolated"])
+@pytest.mark.parametrize("count", [20, 2000], ids=["one block", "several blocks"])
 @pytest.mark.parametrize("level", [0.5, 0.95, 1 - 1e-7])
 def test_critical_values_and_their_p_values(level, count):
     df = np.geomspace(1, 1e7, count)

@@ -30,11 +30,14 @@ def _evenly_along(x: Floats, y: Floats, max_points: int | None) -> slice | np.nd
     """Choose both ends, and the points at even distances along the curve between them."""
     if max_points is None or len(x) <= max_points:
         return slice(None)
-    distance = np.r_[0, np.cumsum(np.hypot(np.diff(x), np.diff(y)))]
-    marks = np.linspace(0, distance[-1], max_points)[1:-1]
-    after = np.searchsorted(distance, marks).clip(1)
-    nearest = after - (marks - distance[after - 1] < distance[after] - marks)
-    return np.unique(np.r_[0, nearest, len(x) - 1])
+    distance = np.zeros(len(x))
+    np.sqrt((x[1:] - x[:-1]) ** 2 + (y[1:] - y[:-1]) ** 2).cumsum(out=distance[1:])
+    marks = np.arange(1, max_points - 1) * (distance[-1] / (max_points - 1))
+    after = distance[1:].searchsorted(marks) + 1
+    is_kept = np.zeros(len(x), bool)
+    is_kept[after - (marks - distance[after - 1] < distance[after] - marks)] = True
+    is_kept[0] = is_kept[-1] = True
+    return is_kept.nonzero()[0]
 
 
 def _rates_from_zero(counts: Floats) -> Floats:

@@ -22,8 +22,15 @@ _WEIGHTS = 0.16 * _NODES * (1 + np.exp(-_STEPS)) * np.exp(-_NODES)
 _STEP_VALUES = 512
 # Newton's method doubles the digits, so the step after one this small is below rounding.
 _LAST_STEP = 1e-7
-# From this many critical values up, a polynomial is quicker. At this degree it agrees to 1e-10.
-_INTERPOLATED_FROM, _DEGREE = 1000, 48
+# At a confidence level near 0, rounding keeps the steps larger than that.
+_MOST_STEPS = 50
+# The logarithm of a critical value is smooth in the root of 1 / df, so its exact values at these
+# Chebyshev points give all the others. They agree with the exact values to about 1e-14.
+_ANGLES = (np.arange(56) + 0.5) * np.pi / 56
+_ROOTS = np.cos(_ANGLES / 2) ** 2
+_BARYCENTRIC_WEIGHTS = np.sin(_ANGLES) * (-1) ** np.arange(len(_ANGLES))
+# This changes no distance from a Chebyshev point but 0, which could not be divided by.
+_TINY = 1e-200
 
 
 def _integral(log_x: Floats, half_df: Floats) -> Floats:
@@ -44,10 +51,13 @@ def two_sided_p(t: Floats, df: Floats) -> Floats:
     >>> two_sided_p(np.array([1.0, 1.959964]), np.array([1, NORMAL_DF])).round(6)
     array([0.5 , 0.05])
     """
-    log_x = -np.log1p(t * t / df)
-    distinct, position = np.unique(df, return_inverse=True)
-    whole = _integral(np.zeros(len(distinct)), distinct / 2)[position]
-    return np.asarray(np.minimum(np.exp(df / 2 * log_x) * _integral(log_x, df / 2) / whole, 1))
+    log_x, half_df = -np.log1p(t * t / df), df / 2
+    # Finding the distinct degrees of freedom pays only among many.
+    distinct, position = half_df, np.arange(len(df))
+    if len(df) > _STEP_VALUES:
+        distinct, position = np.unique(half_df, return_inverse=True)
+    whole = _integral(np.zeros(len(distinct)), distinct)[position]
+    return np.asarray(np.minimum(np.exp(half_df * log_x) * _integral(log_x, half_df) / whole, 1))
 
 
 @lru_cache
@@ -62,30 +72,28 @@ def critical_value(level: float, df: Floats) -> Floats:
     """The t whose `two_sided_p` is ``1 - level``."""
     if (df >= NORMAL_DF).all():
         return np.full(len(df), normal_critical_value(level))
-    if len(df) < _INTERPOLATED_FROM:
-        return _solve_for_t(level, df)
-
-    # The logarithm of t is smooth in the root of 1 / df, so a few exact values give all the others.
-    def log_t(roots: Floats) -> Floats:
-        return np.log(_solve_for_t(level, roots**-2))
-
-    polynomial = np.polynomial.Chebyshev.interpolate(log_t, _DEGREE, domain=[0, 1])
-    return np.asarray(np.exp(polynomial(df**-0.5)))
+    exact, roots, log_t = _log_t_at_roots(level), df**-0.5, np.empty(len(df))
+    for start in range(0, len(df), _STEP_VALUES):
+        block = slice(start, start + _STEP_VALUES)
+        weights = _BARYCENTRIC_WEIGHTS / (roots[block, None] - _ROOTS + _TINY)
+        log_t[block] = (weights * exact).sum(axis=1) / weights.sum(axis=1)
+    return np.exp(log_t)
 
 
-def _solve_for_t(level: float, df: Floats) -> Floats:
-    """Newton's method, on the logarithms of t and of its tail probability."""
-    df, position = np.unique(df, return_inverse=True)
+@lru_cache(maxsize=1024)
+def _log_t_at_roots(level: float) -> Floats:
+    """Solve for the logarithm of t at each Chebyshev point, by Newton's method."""
+    df = _ROOTS**-2
     half_df = df / 2
     whole = _integral(np.zeros(len(df)), half_df)
     t = np.sqrt(df * np.expm1(normal_critical_value(level) ** 2 / (df - 0.5)))
-    moving = np.flatnonzero(np.isfinite(t) & (t > 0))
-    while len(moving):
-        squares = t[moving] ** 2 / df[moving]
-        log_x, half = -np.log1p(squares), half_df[moving]
-        integral = _integral(log_x, half)
-        excess = half * log_x + np.log(integral / whole[moving] / (1 - level))
-        step = excess * integral / (2 * half * np.sqrt(squares / (1 + squares)))
-        t[moving] *= np.exp(step)
-        moving = moving[np.abs(step) > _LAST_STEP]
-    return np.asarray(t[position])
+    for _ in range(_MOST_STEPS):
+        squares = t**2 / df
+        log_x = -np.log1p(squares)
+        integral = _integral(log_x, half_df)
+        excess = half_df * log_x + np.log(integral / whole / (1 - level))
+        step = excess * integral / (df * np.sqrt(squares / (1 + squares)))
+        t *= np.exp(step)
+        if np.abs(step).max() < _LAST_STEP:
+            break
+    return np.asarray(np.log(t))

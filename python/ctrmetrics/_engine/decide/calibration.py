@@ -14,6 +14,8 @@ from ctrmetrics.results import CalibrationCurve, Note
 TOLERANCE = 0.02
 # Above this expected count, the logarithms of de Moivre's formula would cancel each other's digits.
 _NORMAL_COUNT = 1000
+# From here up, the next term of Stirling's series is below 3e-12.
+_STIRLING_FROM = 1000
 
 
 def miscalibration_note(ratio: IntervalColumns, *, has_numeric_labels: bool) -> Note | None:
@@ -34,8 +36,8 @@ def calibration_error_by_chance(curve: CalibrationCurve, estimates: Estimates) -
     counts = np.maximum(
         curve.rows / click_weights(estimates.sizes, estimates.effective)[OVERALL], 1
     )
-    gaps = list(map(_mean_absolute_deviation, counts, curve.predicted))
-    return float(np.average(gaps, weights=curve.rows))
+    gaps = list(map(_mean_absolute_deviation, counts.tolist(), curve.predicted.tolist()))
+    return float((curve.rows * gaps).sum() / curve.rows.sum())
 
 
 def _mean_absolute_deviation(rows: float, rate: float) -> float:
@@ -46,6 +48,19 @@ def _mean_absolute_deviation(rows: float, rate: float) -> float:
     count = math.floor(rows * rate) + 1
     if count > _NORMAL_COUNT:
         return math.sqrt(2 / math.pi * rate * (1 - rate) / rows)
-    log_ways = sum(math.log((rows - taken) / (taken + 1)) for taken in range(count))
+    log_ways = _log_binomial(rows, count)
     log_chance = log_ways + count * math.log(rate) + (rows - count + 1) * math.log1p(-rate)
     return 2 * count * math.exp(log_chance) / rows
+
+
+def _log_binomial(rows: float, count: int) -> float:
+    """The logarithm of "rows choose count", for a ``count`` up to about half the rows.
+
+    With rare clicks, two log-gammas of the rows would cancel each other's digits. Stirling's series
+    gives their difference directly.
+    """
+    top, rest = rows + 1, rows - count + 1
+    if rest < _STIRLING_FROM:
+        return math.lgamma(top) - math.lgamma(rest) - math.lgamma(count + 1)
+    log_falling = count * (math.log(top) - 1) + (rest - 0.5) * math.log1p(count / rest)
+    return log_falling + (1 / top - 1 / rest) / 12 - math.lgamma(count + 1)

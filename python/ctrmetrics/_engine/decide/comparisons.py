@@ -79,12 +79,12 @@ def difference_columns(
     delta = difference(values, base_values)
     if test is None:
         test = PairedTest(*np.full((len(PairedTest._fields), len(delta)), np.nan))
-    verdict = np.where(metric.sign * delta > 0, VerdictCode.BETTER, VerdictCode.WORSE)
-    verdict = np.where(test.p_value < 1 - level, verdict, VerdictCode.INCONCLUSIVE)
-    verdict = np.where(np.isnan(test.p_value), VerdictCode.NONE, verdict)
+    verdict = np.where(metric.sign * delta > 0, VerdictCode.BETTER.value, VerdictCode.WORSE.value)
+    verdict = np.where(test.p_value < 1 - level, verdict, VerdictCode.INCONCLUSIVE.value)
+    verdict = np.where(np.isnan(test.p_value), VerdictCode.NONE.value, verdict)
     # Two values in [0, 1] differ by at most 1.
     limit = np.inf if metric.chance is None else 1
-    low, high = np.clip([test.low, test.high], -limit, limit)
+    low, high = np.minimum(np.maximum([test.low, test.high], -limit), limit)
     return DifferenceColumns(
         *(values, base_values, delta, test.stderr, low, high),
         *(test.p_value, verdict, test.level, test.detectable),
@@ -130,7 +130,7 @@ def _fieller(
     """
     delta, df = uncertainty.contrast.values, uncertainty.variance.df
     critical = np.full(len(df), np.nan)
-    for level in np.unique(test.level[~np.isnan(test.level)]):
+    for level in set(test.level[~np.isnan(test.level)].tolist()):
         critical[test.level == level] = critical_value(level, df[test.level == level])
     toward_zero = np.where(delta > 0, delta - test.low, test.high - delta)
     implied = covariance._replace(numerator=(toward_zero / critical) ** 2)

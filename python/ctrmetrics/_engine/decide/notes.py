@@ -29,7 +29,7 @@ def applicable(candidates: Candidates) -> tuple[NoteColumn, ...]:
     """Keep the notes that apply to some entry, each once."""
     merged: dict[Note, Array] = {}
     for note, applies in candidates:
-        if applies.any():
+        if np.count_nonzero(applies):
             merged[note] = merged[note] | applies if note in merged else applies
     return tuple(NoteColumn(note, applies) for note, applies in merged.items())
 

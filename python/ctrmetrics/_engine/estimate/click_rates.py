@@ -41,12 +41,16 @@ class ClickRates(NamedTuple):
         if bins < 2:
             return None
         # Each target is a little lower than its fraction, so that rounding decides no edge.
-        ends = np.searchsorted(clicks, clicks[-1] * (np.arange(1, bins) / bins - 1e-9))
-        ends = np.append(np.unique(ends[clicks[ends] < clicks[-1]]), len(clicks) - 1)
-        in_bins = np.diff(clicks[ends], prepend=0)
-        rates = in_bins / np.diff((clicks + negatives)[ends], prepend=0)
+        targets = clicks.searchsorted(clicks[-1] * (np.arange(1, bins) / bins - 1e-9))
+        ends = np.array(
+            [*sorted({*targets[clicks[targets] < clicks[-1]].tolist()}), len(clicks) - 1]
+        )
+        in_bins, rows = clicks[ends], clicks[ends] + negatives[ends]
+        in_bins[1:] -= in_bins[:-1]
+        rows[1:] -= rows[:-1]
+        rates = in_bins / rows
         if scale:
-            bounds = scale.corrected(thresholds[np.append(0, ends)])
+            bounds = scale.corrected(thresholds[np.concatenate(([0], ends))])
             predicted = _kernels.active().probabilities(bounds, scale.logits, None)
             log_error = _STANDARD_ERRORS / np.sqrt(effective_clicks * in_bins / clicks[-1])
             slack = _SLACK * np.exp(log_error)

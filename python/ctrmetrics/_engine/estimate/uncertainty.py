@@ -172,30 +172,39 @@ class Uncertainty:
     def _score(self, null: Floats) -> Score:
         """The statistic's score, with the error of approximate ranks added to its lower bound."""
         score = self.metric.statistic.score(self.sums.terms, self.contrast, null)
-        score = score._replace(independent_units=np.fmin(score.independent_units, self._rows_used))
+        if self._rows_used is not None:
+            units = np.fmin(score.independent_units, self._rows_used)
+            score = score._replace(independent_units=units)
         if self.base is None and self.metric.statistic.is_proportion:
             score = with_unseen_extremes(score, null)
+        if self._approximation_variance is None:
+            return score
         return score._replace(lower_bound=score.lower_bound + self._approximation_variance)
 
     def _with_other_sources(self, variance: Variance) -> Variance:
         """Add the clusters, the runs and the approximation to the variance by group."""
-        variance = variance._replace(effective_n=np.fmin(variance.effective_n, self._rows_used))
+        if self._rows_used is not None:
+            variance = variance._replace(effective_n=np.fmin(variance.effective_n, self._rows_used))
         if self._two_way is not None:
             variance = self._two_way.widen(variance)
-        lower_bound = variance.lower_bound + self._approximation_variance
-        return add_training_variance(variance._replace(lower_bound=lower_bound), self._training)
+        if self._approximation_variance is not None:
+            variance = variance._replace(
+                lower_bound=variance.lower_bound + self._approximation_variance
+            )
+        return add_training_variance(variance, self._training)
 
     @property
     def _sides(self) -> list[MetricEstimate]:
         return [self.model] if self.base is None else [self.model, self.base]
 
     @property
-    def _rows_used(self) -> Floats:
+    def _rows_used(self) -> Floats | None:
         """The effective number of rows behind a value that rests on only some, like a precision."""
-        rows = np.full(len(self.estimates.slices), np.inf)
-        for share in (side.estimate.weight_share for side in self._sides):
-            if share is not None:
-                rows = np.fmin(rows, share * self.estimates.effective.impressions[:, BOTH])
+        rows = None
+        for side in self._sides:
+            if side.estimate.weight_share is not None:
+                used = side.estimate.weight_share * self.estimates.effective.impressions[:, BOTH]
+                rows = np.fmin(np.inf if rows is None else rows, used)
         return rows
 
     @cached_property
@@ -209,9 +218,10 @@ class Uncertainty:
         return [TrainingVariance.of(values) for values in by_run if values.shape[1] > 1]
 
     @property
-    def _approximation_variance(self) -> Floats | int:
-        variances = (side.estimate.approximation_variance for side in self._sides)
-        return sum(variance for variance in variances if variance is not None)
+    def _approximation_variance(self) -> Floats | None:
+        variances = [side.estimate.approximation_variance for side in self._sides]
+        known_variances = [variance for variance in variances if variance is not None]
+        return np.sum(known_variances, axis=0) if known_variances else None
 
 
 def _clustering(score: Score, jackknife: Floats, clusters: Floats) -> SharedVariance:
