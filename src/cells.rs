@@ -12,22 +12,16 @@ pub type Cell<const N: usize> = (u64, [f64; N]);
 
 /// The factor on a running sum when a row is in the same group, and when it is in a new one. No
 /// predictor could learn a branch on that.
-pub static KEPT: [f64; 2] = [1.0, 0.0];
+static KEPT: [f64; 2] = [1.0, 0.0];
 
-/// Adds a row of finite numbers to its cell, and returns the cell's sums before and after.
+/// Adds a row of finite numbers to its cell, and returns how much that adds to the squares of the
+/// cell's sums.
 #[inline(always)]
-pub fn add_row((owner, sums): &mut Cell<2>, group: u32, row: [f64; 2]) -> [[f64; 2]; 2] {
+pub fn grow((owner, sums): &mut Cell<2>, group: u32, row: [f64; 2]) -> [f64; 2] {
     let is_new = std::mem::replace(owner, group.into()) != u64::from(group);
     let before = sums.map(|sum| sum * KEPT[usize::from(is_new)]);
     *sums = [before[0] + row[0], before[1] + row[1]];
-    [before, *sums]
-}
-
-/// Adds a row to its cell, and returns how much that adds to the squares of the cell's sums.
-#[inline(always)]
-pub fn grow(cell: &mut Cell<2>, group: u32, row: [f64; 2]) -> [f64; 2] {
-    let [before, after] = add_row(cell, group, row);
-    [row[0] * (before[0] + after[0]), row[1] * (before[1] + after[1])]
+    [row[0] * (before[0] + sums[0]), row[1] * (before[1] + sums[1])]
 }
 
 /// Cuts the rows into tasks of about `size` that part none of the rising `groups`.

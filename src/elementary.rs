@@ -79,6 +79,19 @@ pub fn begin_ln(x: f64, rest: f64) -> (f64, f64) {
     ((mantissa - 1.0 + if exponent == 0.0 { rest } else { 0.0 }) / (mantissa + 1.0), exponent)
 }
 
+/// The first half of `ln(above / below)`, with one division. `gap` is their difference.
+#[inline(always)]
+pub fn begin_ln_ratio(above: f64, below: f64, gap: f64) -> (f64, f64) {
+    const ONE: u64 = 1_f64.to_bits();
+    // The bits of a float stand for its logarithm, so this is near the ratio's biased exponent.
+    let bits = above.to_bits().wrapping_sub(below.to_bits());
+    let biased = bits.wrapping_add(1.5_f64.to_bits()) >> MANTISSA_BITS;
+    let scaled =
+        f64::from_bits(below.to_bits().wrapping_add(biased << MANTISSA_BITS).wrapping_sub(ONE));
+    let exponent = f64::from_bits(ROUNDER.to_bits() | biased) - (ROUNDER + 1023.0);
+    ((if exponent == 0.0 { gap } else { above - scaled }) / (above + scaled), exponent)
+}
+
 /// The first half of `ln(1 + x)`, for `x` in [0, 1].
 #[inline(always)]
 pub fn begin_ln_1p(x: f64) -> (f64, f64) {
@@ -133,6 +146,9 @@ mod tests {
                 assert_close(finish_ln(simd, begin_ln(p, 0.0)), p.ln());
                 assert_close(finish_ln(simd, begin_ln(1.0 - p, 1.0 - (1.0 - p) - p)), (-p).ln_1p());
                 assert_close(finish_ln(simd, begin_ln_1p(p)), p.ln_1p());
+                let (above, below) = (p.max(1e-150), 0.5 + random.f64() / 2.0);
+                let ln_ratio = finish_ln(simd, begin_ln_ratio(above, below, above - below));
+                assert!((ln_ratio - (above / below).ln()).abs() <= 1e-15 * (1.0 + ln_ratio.abs()));
                 assert_eq!(exp_of_negative(simd, f64::NEG_INFINITY), 0.0);
             });
         }

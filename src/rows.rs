@@ -111,7 +111,20 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// 1 for a click and 0 otherwise.
     pub fn clicks(&mut self, start: usize, out: &mut [u8]) {
-        if let Column::I64(labels) = self.rows.labels {
+        if let Column::Bool(flags) = self.rows.labels {
+            // Booleans are never bad labels, so one pass does.
+            let (any, all) = dispatch!(self.level, _ => {
+                let (mut any, mut all) = (0, 1);
+                for (out, flag) in out.iter_mut().zip(&flags[start..]) {
+                    *out = flag.0.min(1);
+                    (any, all) = (any | *out, all & *out);
+                }
+                (any, all)
+            });
+            prefetch(flags.as_ptr().wrapping_add(start + out.len()), out.len().min(BLOCK));
+            self.seen.note(Seen::CLICK, any == 1);
+            self.seen.note(Seen::ZERO, all == 0);
+        } else if let Column::I64(labels) = self.rows.labels {
             // Comparing in eight bytes takes three times as long as narrowing first.
             let narrow = &mut [0_i8; BLOCK];
             for (out, labels) in out.chunks_mut(BLOCK).zip(labels[start..].chunks(BLOCK)) {

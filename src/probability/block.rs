@@ -235,7 +235,7 @@ impl ProbabilityBlock {
     }
 
     /// Writes how much more each row's loss is for a click: minus its log odds, clipped likewise.
-    pub fn find_loss_effects(&mut self, Loss { logits, eps }: Loss, out: &mut [f64; ROWS]) {
+    pub fn find_loss_effects(&mut self, Loss { logits, eps }: Loss, out: &mut [f64]) {
         let len = self.padded();
         let (out, exponents) = (&mut out[..len], &mut self.exponents[..len]);
         dispatch!(self.level, simd => if logits {

@@ -1,22 +1,21 @@
 //! Sums over predicted probabilities, in one pass and in float64.
 
+mod bins;
 mod block;
 mod fields;
 
+pub use bins::bin_sums;
 pub use block::{LANES, Loss, Needs, ProbabilityBlock, ROWS};
 use fearless_simd::dispatch;
-pub use fields::{FieldRows, field_jackknife, field_sums};
+pub use fields::{FieldRows, GroupedField};
 
-use crate::buffer::{collect, zeroed};
+use crate::buffer::zeroed;
 use crate::column::Column;
 use crate::elementary::{exp_of_negative, sigmoids_from_odds};
 use crate::error::{Error, Result};
 use crate::rows::{CHUNK, Domain, Reader, Rows};
 use crate::segments::{PieceSums, Segments, add_to};
 use crate::workers::{Workers, ranges};
-
-/// Below this many edges, comparing each row with all of them beats a search.
-const FEW_EDGES: usize = 32;
 
 /// Runs `add` on each block with its slice and `count` sums, and adds those up for each slice.
 fn sum_blocks(
@@ -81,59 +80,6 @@ pub fn probability_sums(
         let [predicted, error, loss] = [predicted, error, loss].map(Option::unwrap_or_default);
         add_to(sums, &[clicks, negatives, predicted, error, loss]);
     })
-}
-
-/// The rows, clicks and predicted clicks of each slice's bins, which start at its row of `edges`.
-pub fn bin_sums(
-    workers: &Workers,
-    rows: &Rows,
-    slices: Segments,
-    logits: bool,
-    edges: &[f64],
-) -> Result<[Vec<f64>; 3]> {
-    let (level, count) = (workers.level, edges.len() / slices.count().max(1));
-    if count * slices.count() != edges.len() {
-        return Err(Error::Misuse("each slice has a row of edges"));
-    }
-    let needs = Needs { classes: false, odds: true };
-    let sums = sum_blocks(
-        workers,
-        rows,
-        slices,
-        logits,
-        needs,
-        4 * count.max(1),
-        |block, slice, sums| {
-            let inner = edges[slice * count..][..count].get(1..).unwrap_or_default();
-            let mut bins = [0_u64; ROWS];
-            let scores = &block.scores[..block.len];
-            if inner.len() < FEW_EDGES {
-                dispatch!(level, _ => for &edge in inner {
-                    bins.iter_mut()
-                        .zip(scores)
-                        .for_each(|(bin, &score)| *bin += u64::from(score >= edge));
-                });
-            } else {
-                for (bin, &score) in bins.iter_mut().zip(scores) {
-                    *bin = inner.partition_point(|&edge| edge <= score) as u64;
-                }
-            }
-            if logits {
-                block.apply_sigmoid();
-            }
-            // For each bin and class: the weight, and the predicted clicks.
-            let (sums, _) = sums.as_chunks_mut::<2>();
-            for (row, &bin) in bins.iter().enumerate().take(block.len) {
-                let (sum, weight) = (
-                    &mut sums[2 * bin as usize + usize::from(block.clicks[row])],
-                    block.weights[row],
-                );
-                *sum = [sum[0] + weight, sum[1] + weight * block.scores[row]];
-            }
-        },
-    )?;
-    let column = |value: fn(&[f64]) -> f64| collect(sums.chunks(4).take(edges.len()).map(value));
-    Ok([column(|bin| bin[0] + bin[2])?, column(|bin| bin[2])?, column(|bin| bin[1] + bin[3])?])
 }
 
 /// Fills `out` with the probabilities from row `start` on, whatever form the scores have.

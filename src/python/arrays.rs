@@ -74,6 +74,11 @@ pub fn column<'a>(array: &'a Array) -> PyResult<Column<'a>> {
     })
 }
 
+/// The bytes of an array of booleans, of which any but 0 is true.
+pub fn flags<'a>(array: &'a Array) -> PyResult<&'a [u8]> {
+    view(array)
+}
+
 pub fn rows<'a>(
     labels: &'a Array,
     scores: &'a Array,

@@ -7,13 +7,12 @@ use super::arrays::{self, Array, Floats, Vector, column, matrix, slice};
 use super::call::call;
 use crate::error::Error;
 use crate::variance::{
-    self, ClickRates, Clustered, Divisor, MAX_TERMS, Predictions, RunChances, SUMS, Side, Term,
-    Totals, Values,
+    self, ClickRates, Clustered, Divisor, MAX_TERMS, Predictions, RunChances, SIZES, SUMS, Side,
+    Term, Totals, Values,
 };
-use crate::workers::Workers;
 
 /// The reference's `Clustered`: clicks, weights, counts, groups and offsets.
-type RowFields<'py> =
+pub type RowFields<'py> =
     (Array<'py>, Option<Array<'py>>, Option<Array<'py>>, Option<Array<'py>>, Array<'py>);
 /// Its `Predictions`: scores, logits, eps and chances.
 type PredictionFields<'py> = (Array<'py>, bool, f64, Option<Array<'py>>);
@@ -26,11 +25,11 @@ type SideFields<'py> = (usize, Vec<ValueFields<'py>>);
 /// Its `Term`: plus, minus, centres and divisor.
 type TermFields<'py> = (SideFields<'py>, Option<SideFields<'py>>, Array<'py>, String);
 
-fn clustered<'a>(
+pub fn clustered<'a>(
     (clicks, weights, counts, groups, offsets): &'a RowFields,
 ) -> PyResult<Clustered<'a>> {
     Ok(Clustered {
-        clicks: column(clicks)?,
+        clicks: arrays::flags(clicks)?,
         weights: weights.as_ref().map(column).transpose()?,
         counts: counts.as_ref().map(column).transpose()?,
         groups: groups.as_ref().map(slice).transpose()?,
@@ -85,12 +84,10 @@ fn term<'a>((plus, minus, centres, divisor): &'a TermFields) -> PyResult<Term<'a
 #[pyfunction]
 fn cluster_sizes<'py>(rows: RowFields<'py>, totals: &Array<'py>) -> PyResult<Bound<'py, PyAny>> {
     let (py, rows) = (totals.py(), clustered(&rows)?);
-    let totals = Totals { weights: slice(totals)?.as_chunks().0, clusters: &[] };
-    let sums = call(py, rows.clicks.len(), |workers| {
-        variance::jackknife(workers, rows, totals, [&[]; 2], &[])
-    })?;
-    let sizes = sums.chunks(SUMS).flat_map(|sums| sums[..6].iter().copied()).collect();
-    matrix(py, sizes, 6)
+    let totals = slice(totals)?.as_chunks().0;
+    let sizes =
+        call(py, rows.clicks.len(), |workers| variance::cluster_sizes(workers, rows, totals))?;
+    matrix(py, sizes, SIZES)
 }
 
 #[pyfunction]
@@ -122,17 +119,10 @@ fn jackknife<'py>(
 }
 
 #[pyfunction]
-fn click_chances<'py>(py: Python<'py>, runs: Vec<ChanceFields>) -> PyResult<Bound<'py, PyAny>> {
+fn click_chances<'py>(py: Python<'py>, runs: Vec<ChanceFields>) -> PyResult<Vector<'py, f32>> {
     let runs = runs.iter().map(run_chances).collect::<PyResult<Vec<_>>>()?;
     let rows = runs.iter().map(|run| run.scores.len()).sum();
-    Ok(if runs.len() == 1 {
-        let narrow =
-            |workers: &Workers| variance::click_chances(workers, &runs, |chance| chance as f32);
-        call(py, rows, narrow)?.into_pyarray(py).into_any()
-    } else {
-        let wide = |workers: &Workers| variance::click_chances(workers, &runs, |chance| chance);
-        call(py, rows, wide)?.into_pyarray(py).into_any()
-    })
+    Ok(call(py, rows, |workers| variance::click_chances(workers, &runs))?.into_pyarray(py))
 }
 
 #[pyfunction]
@@ -160,7 +150,7 @@ fn effect_variances<'py>(
         (arrays::segments(starts, ends, model.len())?, [slice(model)?, slice(base)?]);
     let (py, weights) = (starts.py(), weights.map(column).transpose()?);
     let known = known.iter().map(predictions).collect::<PyResult<Vec<_>>>()?;
-    let clicks = column(clicks)?.bytes();
+    let clicks = arrays::flags(clicks)?;
     let variances = call(py, model.len(), |workers| {
         variance::effect_variances(workers, groups, clicks, weights, &known, effects)
     })?;

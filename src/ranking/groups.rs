@@ -107,7 +107,7 @@ impl<K: Key> Batch<K> {
     }
 
     /// Also writes each row's midrank: the share of the run's weight above it, ties counting half.
-    #[inline]
+    #[inline(always)]
     fn outcome_with_midranks(
         &mut self,
         level: Level,

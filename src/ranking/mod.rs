@@ -41,7 +41,7 @@ mod weighing;
 
 pub use concordance::{Concordance, concordance};
 pub use order::order;
-pub use pairs::{ByClass, Outcome, Pairs, Shares};
+pub use pairs::{ByClass, Outcome, Pairs, Shares, add};
 pub use slices::SliceRanking;
 pub use top_k::{Kind, Measure, TopK};
 pub use walk::{Ranking, Wanted};

@@ -29,6 +29,10 @@ use crate::workers::{Workers, ranges};
 /// One thread sorts the rows near the edges of the quantile bins. If those are more than one row in
 /// this many, a radix pass finds the edges sooner.
 const NEAR_EDGE_SHARE: usize = 64;
+/// Those rows are looked for with a table of this size, which fits the first-level cache, and for so
+/// many rows at a time.
+const FILTER_BINS: usize = 1 << 14;
+const FILTER_ROWS: usize = 16;
 
 /// `None` if the rows or the `wanted` results need a radix pass. Unless `placements` is empty, each
 /// row's placement goes there.
@@ -126,6 +130,7 @@ impl<K: Key> BinCounts<K> {
         #[derive(Default)]
         struct Counter<K> {
             counts: Vec<u8>,
+            last_bin: u32,
             lowest_key: Option<K>,
             seen: Seen,
         }
@@ -145,7 +150,10 @@ impl<K: Key> BinCounts<K> {
                     let bins = ranker.rank_rows(&mut reader, block.clone());
                     count(bins, &mut counter.counts, &wraps);
                     outputs.next().into_iter().for_each(|out| out.copy_from_slice(bins));
-                    if wants_lowest {
+                    // The lowest score is in the highest bin that has a row.
+                    let last_bin = dispatch!(level, _ => bins.iter().copied().fold(0, u32::max));
+                    if wants_lowest && last_bin >= counter.last_bin {
+                        counter.last_bin = last_bin;
                         let keys = &mut keys[..block.len()];
                         reader.keys(block.start, keys);
                         let lowest =
@@ -329,14 +337,25 @@ fn find_edges<K: Key>(
     bin_count: usize,
 ) -> Result<Vec<f64>> {
     let mut is_wanted = zeroed::<bool>(bin_count)?;
-    near.iter().for_each(|near| is_wanted[near.bin as usize] = near.key.is_none());
-    let by_chunk = workers.map(ranges(0..rows.len(), CHUNK), |mut chunk| {
+    let mut may_be_wanted = [false; FILTER_BINS];
+    for near in near.iter().filter(|near| near.key.is_none()) {
+        is_wanted[near.bin as usize] = true;
+        may_be_wanted[near.bin as usize % FILTER_BINS] = true;
+    }
+    let by_chunk = workers.map(ranges(0..rows.len(), CHUNK), |chunk| {
         let mut near_rows = Vec::new();
-        while let Some(skipped) = first_wanted(&row_bins[chunk.clone()], &is_wanted) {
-            let row = chunk.start + skipped;
-            near_rows.try_reserve(1)?;
-            near_rows.push((row_bins[row], rows.scores.key::<K>(row)));
-            chunk.start = row + 1;
+        for (step, bins) in row_bins[chunk.clone()].chunks(FILTER_ROWS).enumerate() {
+            let may_hold_one = <&[u32; FILTER_ROWS]>::try_from(bins).ok().is_none_or(|bins| {
+                bins.iter().fold(false, |any, &bin| any | may_be_wanted[bin as usize % FILTER_BINS])
+            });
+            if may_hold_one {
+                for (row, &bin) in (chunk.start + step * FILTER_ROWS..).zip(bins) {
+                    if is_wanted[bin as usize] {
+                        near_rows.try_reserve(1)?;
+                        near_rows.push((bin, rows.scores.key::<K>(row)));
+                    }
+                }
+            }
         }
         Ok(near_rows)
     })?;
@@ -356,9 +375,4 @@ fn find_edges<K: Key>(
         }
     }
     quantile_bins::edges(starts.into_iter())
-}
-
-#[inline(never)]
-fn first_wanted(bins: &[u32], is_wanted: &[bool]) -> Option<usize> {
-    bins.iter().position(|&bin| is_wanted[bin as usize])
 }

@@ -1,10 +1,8 @@
 //! Each row's chance of a click, as the variance lower bound takes it.
 
-use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
 
-use super::terms::load;
 use crate::buffer::zeroed;
 use crate::column::Column;
 use crate::error::{Error, Result};
@@ -26,7 +24,8 @@ impl ClickRates<'_> {
     fn look_up(self, level: Level, scores: &mut [f64; ROWS]) {
         dispatch!(level, simd => for first in (0..ROWS).step_by(2 * LANES) {
             // Two vectors share the loads of each edge and rate.
-            let (low, high) = (load(simd, scores, first), load(simd, scores, first + LANES));
+            let low = f64x8::from_slice(simd, &scores[first..][..LANES]);
+            let high = f64x8::from_slice(simd, &scores[first + LANES..][..LANES]);
             let [mut of_low, mut of_high] = [f64x8::splat(simd, self.rates[0]); 2];
             for (&edge, &rate) in self.edges.iter().zip(&self.rates[1..]) {
                 of_low = low.simd_ge(edge).select(f64x8::splat(simd, rate), of_low);
@@ -45,12 +44,8 @@ pub struct RunChances<'a> {
     pub click_rates: Option<ClickRates<'a>>,
 }
 
-/// Each row's mean chance over the `runs`, in the type that `convert` gives.
-pub fn click_chances<T: Zeroable + Send>(
-    workers: &Workers,
-    runs: &[RunChances],
-    convert: impl Fn(f64) -> T + Sync,
-) -> Result<Vec<T>> {
+/// Each row's mean chance over the `runs`.
+pub fn click_chances(workers: &Workers, runs: &[RunChances]) -> Result<Vec<f32>> {
     let (level, rows) = (workers.level, runs.first().map_or(0, |run| run.scores.len()));
     let fits = |run: &RunChances| {
         run.scores.len() == rows
@@ -81,7 +76,7 @@ pub fn click_chances<T: Zeroable + Send>(
             }
             dispatch!(level, _ => {
                 let share = 1.0 / runs.len() as f64;
-                means.iter_mut().zip(&sums).for_each(|(mean, sum)| *mean = convert(sum * share));
+                means.iter_mut().zip(&sums).for_each(|(mean, sum)| *mean = (sum * share) as f32);
             });
         }
         Ok(())

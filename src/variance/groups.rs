@@ -2,14 +2,25 @@
 
 use std::ops::Range;
 
-use super::{Clustered, Predictions};
-use crate::buffer::{collect, pieces, scratch, zeroed};
+use bytemuck::Zeroable;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x4};
+
+use super::Predictions;
+use super::clusters::{ClusterBlock, Clustered, ROWS, Scratch, Stretch};
+use crate::buffer::{pieces, prefetch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::probability::read_probabilities;
-use crate::rows::{BLOCK, CHUNK, Rows};
-use crate::segments::{Segments, gallop};
+use crate::rows::{CHUNK, Rows};
+use crate::segments::{Segments, add_to, gallop};
 use crate::workers::{Workers, ranges};
+
+/// The rows that [`effect_variances`] decodes at a time, and the rows in one vector.
+const BLOCK: usize = 512;
+const QUAD: usize = 4;
+/// A longer gap between two groups takes longer to decode than a new block takes to start.
+const LONGEST_GAP: usize = 96;
 
 /// The groups of each slice that have both classes, in the order of their rows.
 #[derive(Default)]
@@ -23,54 +34,31 @@ pub struct MixedGroups {
 }
 
 pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
-    let Clustered { clicks, weights, counts, slices, .. } = rows;
-    let (labels, groups) = (clicks.bytes(), rows.groups.unwrap_or_default());
-    if [Some(clicks), weights, counts].iter().flatten().any(|column| column.len() != groups.len())
-        || clicks.width() != 1
-    {
-        return Err(Error::Misuse("each row has a boolean label and a group"));
-    }
+    let Clustered { clicks: labels, weights, counts, slices, .. } = rows;
+    let groups = rows.groups.ok_or(Error::Misuse("each row has a group"))?;
+    rows.check()?;
     let mut tasks = Vec::new();
-    for Range { mut start, end } in (0..slices.count()).map(|slice| slices.get(slice)) {
+    for slice in 0..slices.count() {
+        let Range { mut start, end } = slices.get(slice);
         while start < end {
             let last = end.min(start + CHUNK) - 1;
             let cut = last + gallop(&groups[last..end], |&id| id <= groups[last]).max(1);
             tasks.try_reserve(1)?;
-            tasks.push(start..cut);
+            tasks.push(Stretch { slice, rows: start..cut, is_whole: true });
             start = cut;
         }
     }
-    let parts = workers.map_with(
-        tasks.into_iter(),
-        |(ends, mixed): &mut (Vec<(usize, usize)>, Vec<[usize; 3]>), task| {
-            // Each row writes where its group would end, and the clicks up to there.
-            let ends = scratch(ends, task.len().min(CHUNK) + 2)?;
-            let (mut count, mut clicks) = (0, 0);
-            ends[0] = (task.start, 0);
-            let mut previous = groups[task.start];
-            for ((row, &group), &label) in
-                task.clone().zip(&groups[task.clone()]).zip(&labels[task])
-            {
-                count += usize::from(group != std::mem::replace(&mut previous, group));
-                clicks += usize::from(label != 0);
-                *ends.get_mut(count + 1).ok_or(Error::InputChanged)? = (row + 1, clicks);
-            }
-            let (mixed, mut kept) = (scratch(mixed, count + 1)?, 0);
-            for pair in ends[..count + 2].windows(2) {
-                let (start, end, clicks) = (pair[0].0, pair[1].0, pair[1].1 - pair[0].1);
-                mixed[kept] = [start, end, clicks];
-                kept += usize::from((clicks > 0) & (clicks < end - start));
-            }
-            collect(mixed[..kept].iter().copied())
-        },
-    )?;
+    let level = workers.level;
+    let parts = workers.map_with(tasks.iter(), |block: &mut Scratch<_>, stretch| {
+        find_mixed(level, &rows, stretch, block.get())
+    })?;
 
     let total = parts.iter().map(Vec::len).sum();
-    let mut found =
+    let mut mixed =
         MixedGroups { starts: zeroed(total)?, ends: zeroed(total)?, sampling: zeroed(total)? };
     let lengths = || parts.iter().map(Vec::len);
-    let bounds = pieces(&mut found.starts, lengths()).zip(pieces(&mut found.ends, lengths()));
-    let tasks = parts.iter().zip(bounds.zip(pieces(&mut found.sampling, lengths())));
+    let bounds = pieces(&mut mixed.starts, lengths()).zip(pieces(&mut mixed.ends, lengths()));
+    let tasks = parts.iter().zip(bounds.zip(pieces(&mut mixed.sampling, lengths())));
     workers.map(tasks, |(part, ((starts, ends), sampling))| {
         for (index, &[start, end, clicks]) in part.iter().enumerate() {
             (starts[index], ends[index]) = (start as i64, end as i64);
@@ -89,7 +77,35 @@ pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
         }
         Ok(())
     })?;
-    Ok(found)
+    Ok(mixed)
+}
+
+/// The start, the end and the number of clicks of each group that has both classes.
+fn find_mixed(
+    level: Level,
+    rows: &Clustered,
+    stretch: &Stretch,
+    block: &mut ClusterBlock,
+) -> Result<Vec<[usize; 3]>> {
+    let (mut mixed, mut kept) = (Vec::new(), 0);
+    let (mut start, mut clicks_before_group, mut clicks_before_block) = (stretch.rows.start, 0, 0);
+    for range in ranges(stretch.rows.clone(), ROWS) {
+        block.read(level, rows, stretch, range);
+        mixed.try_reserve((kept + block.clusters).saturating_sub(mixed.len()))?;
+        mixed.resize(mixed.len().max(kept + block.clusters), [0; 3]);
+        for (&row_end, &click_end) in block.row_ends().iter().zip(block.click_ends()) {
+            let end = block.start + usize::from(row_end);
+            let through = clicks_before_block + usize::from(click_end);
+            let clicks = through - std::mem::replace(&mut clicks_before_group, through);
+            // Every group is written, and only a mixed one is kept, which takes no branch.
+            mixed[kept] = [start, end, clicks];
+            kept += usize::from((clicks > 0) & (clicks < end - start));
+            start = end;
+        }
+        clicks_before_block += block.click_count();
+    }
+    mixed.truncate(kept);
+    Ok(mixed)
 }
 
 /// Two figures for each group, of the difference between two models' effects.
@@ -104,55 +120,133 @@ pub fn effect_variances(
     predictions: &[Predictions],
     [model, base]: [&[f32]; 2],
 ) -> Result<Vec<[f64; 2]>> {
-    let lengths = predictions.iter().map(|each| each.scores).chain(weights).map(Column::len);
+    let lengths = predictions.iter().map(|run| run.scores).chain(weights).map(Column::len);
     if lengths.chain([base.len(), clicks.len()]).any(|len| len != model.len()) {
         return Err(Error::Misuse("the columns differ in length"));
     }
     let (level, batches) = (workers.level, groups.batches(CHUNK));
     let mut variances = zeroed(groups.count())?;
     let outputs = pieces(&mut variances, batches.iter().map(Range::len));
-    workers.map(batches.iter().zip(outputs), |(members, variances)| {
-        let (mut chances, mut more) = ([0.0; BLOCK], [0.0; BLOCK]);
-        let (mut loaded, end) = (0..0, groups.span(members).end);
-        for (group, variance) in members.clone().zip(variances) {
-            let (mut total, mut sum, mut squares) = (0.0, 0.0, 0.0);
-            let (mut click_weight, mut click_squares) = (0.0, 0.0);
+    let columns = EffectColumns { level, clicks, weights, predictions, model, base };
+    let tasks = batches.iter().zip(outputs);
+    workers.map_with(tasks, |block: &mut Scratch<EffectBlock>, (members, variances)| {
+        let (block, mut loaded) = (block.get(), 0..0);
+        dispatch!(level, simd => for (group, variance) in members.clone().zip(variances) {
+            let mut sums = [0.0; 5];
             for rows in ranges(groups.get(group), BLOCK) {
                 if rows.end > loaded.end {
-                    loaded = rows.start..end.min(rows.start + BLOCK);
-                    let (chances, more) = (&mut chances[..loaded.len()], &mut more[..loaded.len()]);
-                    chances.fill(if predictions.is_empty() { 1.0 } else { 0.0 });
-                    for &Predictions { scores, logits, .. } in predictions {
-                        let mut reader = Rows { labels: scores, scores, weights }.reader(level);
-                        read_probabilities(&mut reader, loaded.start, logits, more);
-                        chances.iter_mut().zip(&*more).for_each(|(chance, p)| *chance += p);
-                    }
-                    more.fill(1.0);
-                    if let Some(weights) = weights {
-                        weights.read_floats(level, loaded.start, more);
-                        chances.iter_mut().zip(&*more).for_each(|(chance, w)| *chance *= w);
-                    }
-                    for (weight, &click) in more.iter_mut().zip(&clicks[loaded.clone()]) {
-                        *weight = if click != 0 { *weight } else { 0.0 };
-                    }
+                    loaded = rows_to_load(groups, group + 1..members.end, rows.clone());
+                    block.read(&columns, loaded.clone());
                 }
-                let first = rows.start - loaded.start;
-                let row_weights = chances[first..].iter().zip(&more[first..]);
-                let effects = model[rows.clone()].iter().zip(&base[rows]);
-                for ((new, old), (chance, if_clicked)) in effects.zip(row_weights) {
-                    let effect = f64::from(new - old);
-                    click_weight += if_clicked;
-                    click_squares += if_clicked * effect * effect;
-                    total += chance;
-                    sum += chance * effect;
-                    squares += chance * effect * effect;
-                }
+                add_to(&mut sums, &block.sums(simd, rows.start - loaded.start, rows.len()));
             }
+            let [total, sum, squares, click_weight, click_squares] = sums;
             // `max` also turns the NaN of a group that expects no click into 0.
             let expected = (squares / total - (sum / total) * (sum / total)).max(0.0);
             *variance = [expected, (click_squares / click_weight).max(0.0)];
-        }
+        });
         Ok(())
     })?;
     Ok(variances)
+}
+
+/// Extends some `rows` over as many of the `later` groups as lie close by, and fit in a block.
+fn rows_to_load(groups: Segments, later: Range<usize>, mut rows: Range<usize>) -> Range<usize> {
+    for next in later.map(|group| groups.get(group)) {
+        if next.start > rows.end + LONGEST_GAP || next.end > rows.start + BLOCK {
+            break;
+        }
+        rows.end = next.end;
+    }
+    rows
+}
+
+struct EffectColumns<'a> {
+    level: Level,
+    clicks: &'a [u8],
+    weights: Option<Column<'a>>,
+    predictions: &'a [Predictions<'a>],
+    model: &'a [f32],
+    base: &'a [f32],
+}
+
+/// Decoded rows. A vector may start at any of them, so the columns run on for one vector.
+#[derive(Zeroable)]
+struct EffectBlock {
+    effects: [f64; BLOCK + QUAD],
+    /// A row's weight times its chance of a click, and times its label.
+    chances: [f64; BLOCK + QUAD],
+    click_weights: [f64; BLOCK + QUAD],
+}
+
+impl EffectBlock {
+    fn read(&mut self, columns: &EffectColumns, rows: Range<usize>) {
+        let &EffectColumns { level, clicks, weights, predictions, model, base } = columns;
+        let (chances, spare) =
+            (&mut self.chances[..rows.len()], &mut self.click_weights[..rows.len()]);
+        for (number, &Predictions { scores, logits, .. }) in predictions.iter().enumerate() {
+            let mut reader = Rows { labels: scores, scores, weights }.reader(level);
+            if number == 0 {
+                read_probabilities(&mut reader, rows.start, logits, chances);
+            } else {
+                read_probabilities(&mut reader, rows.start, logits, spare);
+                dispatch!(level, _ => add_to(chances, spare));
+            }
+        }
+        if predictions.is_empty() {
+            chances.fill(1.0);
+        }
+        match weights {
+            Some(weights) => weights.read_floats(level, rows.start, spare),
+            None => spare.fill(1.0),
+        }
+        dispatch!(level, _ => {
+            for ((chance, weight), &click) in chances.iter_mut().zip(spare).zip(&clicks[rows.clone()]) {
+                *chance *= *weight;
+                *weight *= f64::from(i32::from(click.min(1)));
+            }
+            let sides = model[rows.clone()].iter().zip(&base[rows.clone()]);
+            for (effect, (new, old)) in self.effects.iter_mut().zip(sides) {
+                *effect = f64::from(new - old);
+            }
+        });
+        [model, base]
+            .iter()
+            .for_each(|side| prefetch(side.as_ptr().wrapping_add(rows.end), rows.len()));
+    }
+
+    /// Over `len` rows: the sums of the chances times 1, the effect and its square, and the sums of
+    /// the clicks' weights times 1 and the squared effect.
+    #[inline(always)]
+    fn sums<S: Simd>(&self, simd: S, first: usize, len: usize) -> [f64; 5] {
+        let zero = f64x4::splat(simd, 0.0);
+        let (mut sums, mut rows_left) =
+            ([zero; 5], len as f64 - f64x4::load_array(simd, [0.0, 1.0, 2.0, 3.0]));
+        for start in (first..first + len).step_by(QUAD) {
+            let is_row = rows_left.simd_gt(0.0);
+            let mut columns = [zero; 3];
+            for (vector, column) in
+                columns.iter_mut().zip([&self.effects, &self.chances, &self.click_weights])
+            {
+                *vector = is_row.select(f64x4::from_slice(simd, &column[start..][..QUAD]), zero);
+            }
+            let [effect, chance, click_weight] = columns;
+            let terms = [
+                chance,
+                chance * effect,
+                chance * effect * effect,
+                click_weight,
+                click_weight * effect * effect,
+            ];
+            for (sum, term) in sums.iter_mut().zip(terms) {
+                *sum += term;
+            }
+            rows_left -= QUAD as f64;
+        }
+        let mut totals = [0.0; 5];
+        for (total, sum) in totals.iter_mut().zip(sums) {
+            *total = sum.reduce_sum();
+        }
+        totals
+    }
 }

@@ -15,10 +15,11 @@ def test_the_variance_lower_bound_includes_the_variance_between_runs(backend):
     report = evaluate(y, scores, runs={"new": ["low", "high"]}, metrics="log_loss")
 
     losses = -np.log(np.where(y, runs, 1 - runs)).mean(axis=1)
-    p, effects = (
-        (old + runs.mean(axis=0)) / 2,
-        special.logit(runs).mean(axis=0) - special.logit(old),
-    )
+    effects = special.logit(runs).mean(axis=0) - special.logit(old)
+    # On the changed rows, the expected losses of both models are equal at this click rate.
+    p = old.copy()
+    p[is_changed] = np.log((1 - old) / (1 - runs)).mean(axis=0)[is_changed] / effects[is_changed]
+    p = p.clip(*np.sort([old, runs.mean(axis=0)], axis=0))
     of_rows = max(1, y.sum() / p.sum()) * (p * (1 - p) * effects**2).sum() / len(y) ** 2
     stderr = np.sqrt(of_rows + losses.var(ddof=1) / 2)
     detectable = (stats.norm.ppf(0.975) + stats.norm.ppf(0.8)) * stderr

@@ -27,8 +27,10 @@ def damaged_log(users_in_slice, damaged_users):
 @pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize(("users", "damaged", "is_capped"), [(30, 30, False), (3, 1, True)])
 def test_a_slice_fails_exactly_up_to_the_margin_that_the_definition_gives(
-    users, damaged, is_capped
+    users, damaged, is_capped, monkeypatch
 ):
+    # The definition takes the models' own probabilities, however miscalibrated they are.
+    monkeypatch.setattr("ctrmetrics._engine.estimate.click_rates._SLACK", np.inf)
     log, by = damaged_log(users, damaged)
     by_definition = textbook.SliceTest(log, by, alpha=0.05 / 4)
     margin = optimize.brentq(by_definition.harm_beyond_critical, 0, 2)

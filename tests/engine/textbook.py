@@ -92,10 +92,14 @@ def lower_bounds(y, new, old, weights):
     )
     f, odds = below_new - below_old, np.log(new / (1 - new) * (1 - old) / old)
     rate = weights[y].sum() / weights.sum()
-    expected_rate = max(rate, np.average(p, weights=weights))
+    # The chance of a click at which the two expected log losses are equal.
+    with np.errstate(invalid="ignore"):
+        even = np.where(new == old, new, np.log((1 - old) / (1 - new)) / odds)
+    expected_rate = max(rate, np.average(even, weights=weights))
+    spread = weights * even * (1 - even) / (weights @ even)
     return {
         "auc": q * (1 - p) @ (f - q @ f) ** 2 / clicks / (1 - rate) ** 2,
-        "log_loss": rate * expected_rate * (q * (1 - p)) @ odds**2 / clicks,
+        "log_loss": rate * expected_rate * spread @ odds**2 / clicks,
     }
 
 

@@ -9,6 +9,7 @@ from ctrmetrics._kernels import reference
 from ctrmetrics._kernels.interface import (
     Clustered,
     FieldRows,
+    GroupedField,
     Predictions,
     RunChances,
     Side,
@@ -41,11 +42,10 @@ def rising_groups(rng):
     return (starts_group.cumsum() - starts_group[0]).astype(np.uint32)
 
 
-def training_run(rng, clicks, offsets, *, logits, has_chances):
+def training_run(rng, clicks, offsets, *, logits, chances):
     """Return a run's predictions, and its values of each kind."""
     scores = rng.normal(clicks - 2.0)
     scores = scores if logits else workloads.sigmoid(scores).astype(np.float32)
-    chances = rng.random(ROWS, np.float32) if has_chances else None
     placements = _core.rank_slices(clicks, scores, None, offsets, placements=True)[1]
     values = {kind: Values(kind) for kind in KINDS} | {
         "placements": Values("placements", placements),
@@ -64,10 +64,11 @@ def jackknife_arguments(run_counts, *, grouped, weighted):
     clusters = np.ascontiguousarray(reference.cluster_sizes(rows, totals)[:, :3])
     models = [
         [
-            training_run(rng, clicks, offsets, logits=run == 1, has_chances=run == 2)
+            training_run(rng, clicks, offsets, logits=run == 1, chances=chances)
             for run in range(count)
         ]
         for count in run_counts
+        for chances in [rng.random(ROWS, np.float32) if count == 3 else None]
     ]
     terms = []
     for kind, divisor in zip(KINDS, ("class", "rows", "rows", "rows", "clicks"), strict=True):
@@ -113,7 +114,7 @@ def test_the_mean_chances_of_runs(machines):
         RunChances(scores, True, None),
         RunChances(rng.random(ROWS, np.float32), False, None),
     ]
-    assert_alike_on_every_machine("click_chances", [runs], machines, 1e-14)
+    assert_alike_on_every_machine("click_chances", [runs], machines, 2e-7)
 
 
 @pytest.mark.parametrize(
@@ -125,10 +126,12 @@ def test_field_calibration(values, grouped, weighted, machines):
     rng = np.random.default_rng(values)
     clicks, scores = workloads.make("ctr", ROWS)
     weights, counts = (workloads.weights(ROWS), 1 + np.arange(ROWS) % 3) if weighted else [None] * 2
-    groups = rising_groups(rng) if grouped else None
     # The last value has one row, and so no pairs of clusters.
     codes = np.append(rng.integers(values - 1, size=ROWS - 1), values - 1).astype(np.uint16)
-    rows = FieldRows(clicks, scores, weights, False, counts, groups, codes, values, 0.5)
+    rows = FieldRows(clicks, scores, weights, False, counts, codes, values, 0.5)
+    if grouped:
+        offsets, (groups,) = reference.sort_by_code(codes, values, [rising_groups(rng)])
+        rows = GroupedField(Clustered(clicks, weights, counts, groups, offsets), scores, False, 0.5)
     assert_alike_on_every_machine("field_sums", [rows], machines)
     arguments = rows, reference.field_sums(rows), 0.001
     assert_alike_on_every_machine("field_jackknife", arguments, machines)

@@ -67,7 +67,8 @@ class Predictions(NamedTuple):
     scores: Array
     logits: bool
     eps: float
-    #: The chances of a click for the variance lower bound, if not those probabilities.
+    #: The chances of a click for the variance lower bound, if not those probabilities. All the runs
+    #: of a model have the same ones.
     chances: Array | None = None
 
     def expected(self) -> "Predictions":
@@ -118,19 +119,29 @@ class Term(NamedTuple):
 
 
 class FieldRows(NamedTuple):
-    """One model's rows, each with the unsigned code of its value of a field."""
+    """One model's independent rows, each with the unsigned code of its value of a field."""
 
     labels: Array
     scores: Array
     weights: Array | None
     logits: bool
     counts: Array | None
-    #: uint32, and rising. Without them, each impression is a cluster.
-    groups: Array | None
     codes: Array
     values: int
     #: Multiplies each weight, so that no square overflows.
     scale: float
+
+
+class GroupedField(NamedTuple):
+    """One model's checked rows with their groups. Each value of a field is one slice."""
+
+    rows: Clustered
+    scores: Array
+    logits: bool
+    scale: float
+
+
+Field = FieldRows | GroupedField
 
 
 class Crossing(NamedTuple):
@@ -321,8 +332,8 @@ class Kernels(Protocol):
         offsets: Array | None = None,
     ) -> tuple[Array, Array, Array]: ...
 
-    def field_sums(self, rows: FieldRows) -> Array: ...
-    def field_jackknife(self, rows: FieldRows, sums: Array, mean: float) -> Array: ...
+    def field_sums(self, field: Field) -> Array: ...
+    def field_jackknife(self, field: Field, sums: Array, mean: float) -> Array: ...
 
     def group_rows(
         self, ids: Any, columns: Sequence[Array], with_order: bool

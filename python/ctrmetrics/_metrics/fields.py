@@ -19,7 +19,14 @@ from ctrmetrics._inputs import (
 )
 from ctrmetrics._inputs.arrow import as_objects
 from ctrmetrics._inputs.slicing import as_slicing, narrowed, sorted_slices
-from ctrmetrics._kernels.interface import LEAST_PAIRS, Array, FieldRows
+from ctrmetrics._kernels.interface import (
+    LEAST_PAIRS,
+    Array,
+    Clustered,
+    Field,
+    FieldRows,
+    GroupedField,
+)
 from ctrmetrics._kernels.sums import FieldSums
 from ctrmetrics._stats.student import critical_value
 from ctrmetrics._stats.variance import Variance, check_level
@@ -106,6 +113,20 @@ def field_result(
     return FieldCalibration(_error(square, totals.powers, level), square.value, *columns)
 
 
+def _grouped(rows: FieldRows, group_keys: Any) -> GroupedField:
+    """Sort the rows by their values, and within a value by their groups."""
+    columns = [narrowed(rows.codes, rows.values), rows.labels > 0, rows.scores]
+    if rows.weights is not None:
+        columns.append(rows.weights)
+    grouping = group_rows(group_keys, columns, with_order=False)
+    codes, *columns = grouping.columns
+    offsets, (groups, clicks, scores, *weights) = _kernels.active().sort_by_code(
+        codes, rows.values, [grouping.grouped_codes(), *columns]
+    )
+    clustered = Clustered(clicks, weights[0] if weights else None, None, groups, offsets)
+    return GroupedField(clustered, scores, rows.logits, rows.scale)
+
+
 @skips_absent_rows
 def field_calibration(
     y_true: ArrayLike,
@@ -168,16 +189,10 @@ def field_calibration(
     scale = scale_of(total)
 
     codes, values, sort_keys = as_slicing({"field": column})
-    columns = [codes, rows.labels, rows.scores, *([] if rows.weights is None else [rows.weights])]
-    clusters = None
-    if ids is not None:
-        columns[:2] = narrowed(codes, len(values)), rows.labels > 0
-        grouping = group_rows(ids.keys, columns, with_order=False)
-        columns, clusters = grouping.columns, grouping.grouped_codes()
-    codes, labels, scores, weights, *_ = *columns, None
-    field_rows = FieldRows(
-        labels, scores, weights, logits, None, clusters, codes, len(values), scale
+    coded = FieldRows(
+        rows.labels, rows.scores, rows.weights, logits, None, codes, len(values), scale
     )
+    field_rows: Field = coded if ids is None else _grouped(coded, ids.keys)
     matrix = rows.run(lambda *_: kernels.field_sums(field_rows))
     sums = FieldSums(*matrix.T)
     square = mean_square(sums).value

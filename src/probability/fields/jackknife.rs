@@ -2,12 +2,12 @@
 
 use std::hint::select_unpredictable;
 
-use fearless_simd::{Simd, SimdBase, SimdFloat, dispatch, f64x2};
+use fearless_simd::dispatch;
 
-use super::{BLOCK, Decoded, FieldRows, FieldSums};
-use crate::buffer::{collect, zeroed};
-use crate::cells::{Cell, KEPT, add_row};
+use super::{BLOCK, FieldRows, FieldSums};
+use crate::buffer::collect;
 use crate::error::Result;
+use crate::ranking::add;
 use crate::rows::sum;
 use crate::segments::add_to;
 use crate::workers::Workers;
@@ -18,7 +18,7 @@ const LEAST_PAIRS: f64 = 1e-9;
 /// One value, in the form that makes leaving out a cell cheap. It is one vector to read.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(32))]
-struct FieldValue {
+pub struct FieldValue {
     residual: f64,
     predicted: f64,
     /// The sum over pairs of different cells of the products of their predicted clicks.
@@ -43,13 +43,13 @@ impl FieldValue {
     }
 
     #[inline(always)]
-    fn whole(&self, mean: f64) -> [f64; 2] {
+    pub fn whole(&self, mean: f64) -> [f64; 2] {
         self.part(self.predicted, self.pairs, self.square, mean)
     }
 
     /// That part without one cell.
     #[inline(always)]
-    fn without(&self, [residual, predicted]: [f64; 2], mean: f64) -> [f64; 2] {
+    pub fn without(&self, [residual, predicted]: [f64; 2], mean: f64) -> [f64; 2] {
         let weight = self.predicted - predicted;
         let pairs = self.pairs - 2.0 * predicted * weight;
         let products = self.square * self.pairs - 2.0 * residual * (self.residual - residual);
@@ -58,149 +58,61 @@ impl FieldValue {
 }
 
 #[inline(always)]
-fn difference(after: [f64; 2], before: [f64; 2]) -> [f64; 2] {
+pub fn difference(after: [f64; 2], before: [f64; 2]) -> [f64; 2] {
     [after[0] - before[0], after[1] - before[1]]
 }
 
-/// The group whose rows are being read, and working space.
-struct OpenGroup {
-    /// For each value.
-    cells: Vec<Cell<2>>,
-    /// How leaving out the group's rows so far changes the weight and the sum.
-    change: [f64; 2],
-    /// For each row of a block: its cell before and after the row, and the row's part in `change`.
-    before: [[f64; 2]; BLOCK],
-    after: [[f64; 2]; BLOCK],
-    steps: [[f64; 2]; BLOCK],
+/// All the values, and their total weight in the mean square.
+pub struct Moves {
+    pub values: Vec<FieldValue>,
+    total: f64,
 }
 
-/// For each cluster of a block: how leaving it out changes the weight and the sum, and how many
-/// like it its row holds.
-struct Changes {
-    weights: [f64; BLOCK],
-    sums: [f64; BLOCK],
-    repeats: [f64; BLOCK],
-    /// Each row's.
-    values: [FieldValue; BLOCK],
-}
-
-impl Changes {
-    /// Where each impression is a cluster. No row depends on another, so this is vectorised.
-    #[inline(always)]
-    fn of_rows(
-        &mut self,
-        block: &Decoded,
-        len: usize,
-        values: &[FieldValue],
-        mean: f64,
-    ) -> Option<()> {
-        // Apart from the arithmetic, so that many reads are under way at once.
-        for (out, &code) in self.values.iter_mut().zip(&block.codes[..len]) {
-            *out = *values.get(code as usize)?;
-        }
-        for row in 0..BLOCK {
-            let ([_, click, predicted], share) = (block.row(row), block.shares[row]);
-            let cell = [(click - predicted) * share, predicted * share];
-            let value = &self.values[row];
-            [self.weights[row], self.sums[row]] =
-                difference(value.without(cell, mean), value.whole(mean));
-            self.repeats[row] = block.counts[row];
-        }
-        Some(())
+impl Moves {
+    pub fn new(sums: &[FieldSums], mean: f64) -> Result<Self> {
+        let values = collect(sums.iter().map(FieldValue::new))?;
+        let total = values.iter().map(|value| value.whole(mean)[0]).sum();
+        Ok(Self { values, total })
     }
 
-    /// Where each group is a cluster. Returns the number of groups that end in the block.
-    ///
-    /// `groups` starts with those of the block's `len` rows, and goes on to the last row of all.
-    /// The steps are separate loops, so that the arithmetic between the two scans is vectorised.
+    /// The square of how far leaving out a cluster moves the mean square, given how that changes
+    /// the weight and the sum.
     #[inline(always)]
-    fn of_groups<S: Simd>(
-        &mut self,
-        simd: S,
-        (block, len): (&Decoded, usize),
-        (groups, open): (&[u32], &mut OpenGroup),
-        values: &[FieldValue],
-        mean: f64,
-    ) -> Option<usize> {
-        let OpenGroup { cells, change, before, after, steps } = open;
-        for (row, part) in after.iter_mut().enumerate() {
-            let [_, click, predicted] = block.row(row);
-            *part = [click - predicted, predicted];
-        }
-        let cells = &mut cells[..values.len()];
-        for (row, &group) in (0..BLOCK).zip(&groups[..len]) {
-            let code = block.codes[row] as usize;
-            self.values[row] = *values.get(code)?;
-            [before[row], after[row]] = add_row(&mut cells[code], group, after[row]);
-        }
-        for (row, value) in self.values.iter().enumerate() {
-            steps[row] =
-                difference(value.without(after[row], mean), value.without(before[row], mean));
-        }
-
-        let mut is_last = [true; BLOCK];
-        for (is_last, (group, next)) in is_last.iter_mut().zip(groups.iter().zip(&groups[1..])) {
-            *is_last = group != next;
-        }
-        let (mut count, mut kept, mut so_far) = (0, 1.0, f64x2::load_array(simd, *change));
-        for (step, &is_last) in steps[..len].iter().zip(&is_last) {
-            so_far = so_far.mul_add(kept, f64x2::load_array_ref(simd, step));
-            (self.weights[count], self.sums[count]) = (so_far[0], so_far[1]);
-            count += usize::from(is_last);
-            kept = KEPT[usize::from(is_last)];
-        }
-        *change = (so_far * kept).into();
-        Some(count)
-    }
-
-    /// The sums of the squares and the fourth powers of the first `count` clusters' moves.
-    #[inline(always)]
-    fn powers(&mut self, count: usize, total: f64) -> [f64; 2] {
-        let count = count.min(BLOCK);
-        for at in 0..count {
-            // What is left without a cluster that is nearly everything is only rounding.
-            let left = total + self.weights[at];
-            let left = select_unpredictable(left > LEAST_PAIRS * total, left, f64::NAN);
-            let square = (self.sums[at] / left).powi(2);
-            self.sums[at] = square * self.repeats[at];
-            self.weights[at] = self.sums[at] * square;
-        }
-        [sum(&self.sums[..count]), sum(&self.weights[..count])]
+    pub fn square(&self, [weight, sum]: [f64; 2]) -> f64 {
+        // What is left without a cluster that is nearly everything is only rounding.
+        let left = self.total + weight;
+        (sum / select_unpredictable(left > LEAST_PAIRS * self.total, left, f64::NAN)).powi(2)
     }
 }
 
-/// The sums of the squares and the fourth powers of how leaving out a cluster moves the `mean`.
-pub fn field_jackknife(
-    workers: &Workers,
-    field: FieldRows,
-    sums: &[FieldSums],
-    mean: f64,
-) -> Result<[f64; 2]> {
-    let values = collect(sums.iter().map(FieldValue::new))?;
-    let total: f64 = values.iter().map(|value| value.whole(mean)[0]).sum();
-    let parts = field.map(workers, |reader, task| {
-        let cells = zeroed(field.groups.map_or(0, |_| values.len()))?;
-        let [before, after, steps] = [[[0.0; 2]; BLOCK]; 3];
-        let mut open = OpenGroup { cells, change: [0.0; 2], before, after, steps };
-        let mut powers = [0.0; 2];
-        let [weights, sums, repeats] = [[1.0; BLOCK]; 3];
-        let (mut changes, level) = (
-            Changes { weights, sums, repeats, values: [FieldValue::default(); BLOCK] },
-            reader.level,
-        );
-        field.for_each_block(reader, task, |rows, block| {
-            let len = rows.len();
-            let count = dispatch!(level, simd => match field.groups {
-                Some(groups) => {
-                    let groups = (&groups[rows.start..], &mut open);
-                    changes.of_groups(simd, (block, len), groups, &values, mean)
-                }
-                None => changes.of_rows(block, len, &values, mean).map(|()| len),
+impl FieldRows<'_> {
+    /// The sums of the squares and the fourth powers of how leaving out an impression moves the
+    /// `mean`.
+    pub fn jackknife(&self, workers: &Workers, sums: &[FieldSums], mean: f64) -> Result<[f64; 2]> {
+        let moves = Moves::new(sums, mean)?;
+        let parts = self.map(workers, |reader, task| {
+            let (level, mut powers) = (reader.level, [0.0; 2]);
+            let (mut values, mut squares, mut fourths) =
+                ([FieldValue::default(); BLOCK], [0.0; BLOCK], [0.0; BLOCK]);
+            self.for_each_block(reader, task, |len, block| {
+                dispatch!(level, _ => {
+                    // Apart from the arithmetic, so that many reads are under way at once.
+                    for (value, &code) in values.iter_mut().zip(&block.codes[..len]) {
+                        *value = *moves.values.get(code as usize)?;
+                    }
+                    for (row, value) in values.iter().enumerate() {
+                        let ([_, click, predicted], share) = (block.row(row), block.shares[row]);
+                        let without = value.without([(click - predicted) * share, predicted * share], mean);
+                        let square = moves.square(difference(without, value.whole(mean)));
+                        squares[row] = square * block.counts[row];
+                        fourths[row] = squares[row] * square;
+                    }
+                    add_to(&mut powers, &[sum(&squares[..len]), sum(&fourths[..len])]);
+                    Some(())
+                })
             })?;
-            add_to(&mut powers, &dispatch!(level, _ => changes.powers(count, total)));
-            Some(())
+            Ok(powers)
         })?;
-        Ok(powers)
-    })?;
-    Ok(parts.into_iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]))
+        Ok(parts.into_iter().fold([0.0; 2], add))
+    }
 }

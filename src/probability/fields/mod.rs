@@ -1,17 +1,18 @@
 //! Calibration across the values of a field, from pairs of different clusters within each value.
+//!
+//! A cell is one cluster's rows with one value.
 
+mod groups;
 mod jackknife;
 mod sums;
 
 use std::ops::Range;
 
 use fearless_simd::dispatch;
-pub use jackknife::field_jackknife;
-pub use sums::field_sums;
+pub use groups::GroupedField;
 
 use super::read_probabilities;
 use crate::buffer::prefetch;
-use crate::cells::whole_groups;
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::rows::{CHUNK, Domain, Reader, Rows};
@@ -28,13 +29,12 @@ const ROWS_PER_VALUE: usize = 64;
 const BLOCK: usize = 264;
 const BAD_CODE: Error = Error::Misuse("a code is out of range");
 
+/// Rows in any order, each with the code of its value. Each impression is a cluster.
 #[derive(Clone, Copy)]
 pub struct FieldRows<'a> {
     pub rows: Rows<'a>,
     pub logits: bool,
     pub counts: Option<Column<'a>>,
-    /// They rise. Without them, each impression is a cluster.
-    pub groups: Option<&'a [u32]>,
     pub codes: Column<'a>,
     pub values: usize,
     /// Multiplies each weight, so that no square overflows.
@@ -61,27 +61,25 @@ impl Decoded {
 }
 
 impl FieldRows<'_> {
-    /// Runs `work` on tasks of whole clusters.
+    /// Runs `work` on each task.
     fn map<R: Send>(
         &self,
         workers: &Workers,
         work: impl Fn(&mut Reader, Range<usize>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let rows = self.rows.len();
-        let lengths =
-            [Some(self.codes.len()), self.counts.map(Column::len), self.groups.map(<[_]>::len)];
-        if lengths.into_iter().flatten().any(|len| len != rows) {
+        if self.counts.into_iter().chain([self.codes]).any(|column| column.len() != rows) {
             return Err(Error::Misuse("the columns differ in length"));
         }
-        let tasks = whole_groups(rows, self.groups, CHUNK.max(ROWS_PER_VALUE * self.values));
-        Ok(self.rows.read(workers, Domain::of_predictions(self.logits), tasks.into_iter(), work)?.0)
+        let tasks = ranges(0..rows, CHUNK.max(ROWS_PER_VALUE * self.values));
+        Ok(self.rows.read(workers, Domain::of_predictions(self.logits), tasks, work)?.0)
     }
 
     fn for_each_block(
         &self,
         reader: &mut Reader,
         task: Range<usize>,
-        mut visit: impl FnMut(Range<usize>, &Decoded) -> Option<()>,
+        mut visit: impl FnMut(usize, &Decoded) -> Option<()>,
     ) -> Result<()> {
         let [probabilities, counts, shares] = [[1.0; BLOCK]; 3];
         let (weights, clicks, codes) = ([self.scale; BLOCK], [0; BLOCK], [0; BLOCK]);
@@ -106,7 +104,7 @@ impl FieldRows<'_> {
                     _ => block.codes.fill(u32::MAX),
                 }
             });
-            visit(rows, &block).ok_or(BAD_CODE)?;
+            visit(len, &block).ok_or(BAD_CODE)?;
         }
         Ok(())
     }

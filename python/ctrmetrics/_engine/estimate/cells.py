@@ -96,8 +96,7 @@ class Cells:
 
     def concentration(self) -> Concentration:
         """How concentrated the cells' weight is in a few of them."""
-        weights = np.column_stack([sum_runs(column, self._offsets) for column in self._weights.T])
-        return Concentration.of(self._stand_in_rows(), weights)
+        return Concentration.of_clusters(self._weights, self._offsets)
 
     def influences(
         self, batch: Batch, predictions: Models, terms: Sequence[Term]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.metrics.model_rows import ModelRows, Scale
-from ctrmetrics._kernels.interface import Predictions, RunChances, Steps
+from ctrmetrics._kernels.interface import Models, Predictions, RunChances, Steps
 from ctrmetrics._metrics.probability import EPS
 from ctrmetrics.results import Floats
 
@@ -67,7 +67,7 @@ def with_chances(
     """The predictions of a model's runs, which all get the model's mean chances of a click.
 
     A run that only ranks takes those chances as its probabilities. The list is empty if such a run
-    has no ``click_rates``.
+    has no ``click_rates``. If no run has any, the probabilities serve as the chances.
     """
     sources = []
     for rows, rates in zip(runs, click_rates, strict=True):
@@ -75,10 +75,23 @@ def with_chances(
             sources.append(RunChances(rows.scores, False, rates))
         elif rows.predictions is None:
             return []
-        elif len(runs) == 1:
-            return [rows.predictions]
         else:
             sources.append(RunChances(rows.predictions.scores, rows.predictions.logits, None))
+    if not any(click_rates):
+        return [rows.predictions for rows in runs if rows.predictions]
     chances = _kernels.active().click_chances(sources)
     of_ranks = Predictions(chances, False, EPS)
     return [(rows.predictions or of_ranks)._replace(chances=chances) for rows in runs]
+
+
+def expected_clicks(models: Models) -> list[Predictions]:
+    """Where each of two models expects the clicks. The list is empty unless both can tell."""
+    return list(map(_mean_chances, models)) if all(models) else []
+
+
+def _mean_chances(runs: Sequence[Predictions]) -> Predictions:
+    """One model's chances of a click, as a mean over its runs."""
+    if len(runs) == 1 or runs[0].chances is not None:
+        return runs[0].expected()
+    sources = [RunChances(run.scores, run.logits, None) for run in runs]
+    return Predictions(_kernels.active().click_chances(sources), False, EPS)

@@ -7,7 +7,8 @@ import numpy as np
 from ctrmetrics import _kernels
 from ctrmetrics._engine.estimate.trees import padded
 from ctrmetrics._engine.metrics.sizes import EffectiveSizes, SliceSizes, needed_classes
-from ctrmetrics._kernels.interface import Clustered
+from ctrmetrics._engine.metrics.statistics.group_means import sum_runs
+from ctrmetrics._kernels.interface import Array, Clustered
 from ctrmetrics._kernels.sums import BOTH, ClusterShares
 from ctrmetrics.results import Floats
 
@@ -33,6 +34,18 @@ class Concentration:
         """Measure whole clusters, whose ``weights`` by slice and class are given."""
         counts, squared_shares = ClusterShares.of(_kernels.active().cluster_sizes(rows, weights))
         return cls(_with_total(weights), counts, np.where(counts > 0, squared_shares, 0))
+
+    @classmethod
+    def of_clusters(cls, by_class: Floats, offsets: Array) -> "Concentration":
+        """Measure clusters from their weights by class. The ``offsets`` cut them into slices."""
+
+        def by_slice(matrix: Array) -> Floats:
+            return np.column_stack([sum_runs(column, offsets) for column in matrix.T])
+
+        weights = _with_total(by_class)
+        totals = by_slice(weights)
+        shares = np.where(weights > 0, weights / totals.repeat(np.diff(offsets), axis=0), 0)
+        return cls(totals, by_slice(np.sign(weights)), by_slice(shares**2))
 
     def __add__(self, other: "Concentration") -> "Concentration":
         weights, counts, squared_shares = (

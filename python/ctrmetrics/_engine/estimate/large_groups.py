@@ -42,7 +42,7 @@ from ctrmetrics._engine.metrics.table import find_metric
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.rows.batch import Batch, SliceKey
 from ctrmetrics._engine.rows.roles import CLUSTERS, GROUPS, QUERIES
-from ctrmetrics._kernels.interface import Array, FieldRows, Side, Values
+from ctrmetrics._kernels.interface import Array, Clustered, GroupedField, Side, Values
 from ctrmetrics._kernels.sums import FieldSums
 
 Result = TypeVar("Result")
@@ -247,7 +247,7 @@ def _summarise_large(task: Summarise, batch: Batch) -> _FirstSums:
     # The field belongs to the whole request, and so does the choice of whether it applies.
     models = [model for model in task.models if task.field.applies(batch, model)]
     by_cell = _cells_as_slices(batch, [task.slicing]) if models else batch
-    fields = {model: field_sums(task.field.rows(by_cell, model)) for model in models}
+    fields = {model: field_sums(task.field.independent_rows(by_cell, model)) for model in models}
     return _FirstSums(usual, cells, fields)
 
 
@@ -299,14 +299,12 @@ def _closed_field(cells: FieldSums, slices: int) -> FieldSums:
     return FieldSums(*(column.reshape(slices, -1).sum(axis=1) for column in squared))
 
 
-def _stand_in_rows(cells: FieldSums, slices: int) -> FieldRows:
-    """Two rows for each cell, one for each class, in the order of the groups."""
-    weight, positives, predicted = (
-        column.reshape(slices, -1).T.ravel()
-        for column in (cells.weight, cells.positives, cells.predicted)
-    )
-    rates = np.where(weight > 0, predicted / weight, 0).clip(0, 1)
-    by_class = np.column_stack([(weight - positives).clip(0), positives]).ravel()
-    groups, codes = np.divmod(np.arange(len(weight), dtype=np.uint32).repeat(2), slices)
-    labels = np.tile([False, True], len(weight))
-    return FieldRows(labels, rates.repeat(2), by_class, False, None, groups, codes, slices, 1)
+def _stand_in_rows(cells: FieldSums, slices: int) -> GroupedField:
+    """Two rows for each cell, one for each class."""
+    count = len(cells.weight)
+    rates = np.where(cells.weight > 0, cells.predicted / cells.weight, 0).clip(0, 1)
+    by_class = np.column_stack([(cells.weight - cells.positives).clip(0), cells.positives]).ravel()
+    groups = np.tile(np.arange(count // slices, dtype=np.uint32), slices).repeat(2)
+    offsets = np.arange(slices + 1) * (2 * count // slices)
+    rows = Clustered(np.tile([False, True], count), by_class, None, groups, offsets)
+    return GroupedField(rows, rates.repeat(2), False, 1)

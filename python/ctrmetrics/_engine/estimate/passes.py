@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ctrmetrics._engine.estimate.click_rates import ClickRates
-from ctrmetrics._engine.estimate.fields import Field
+from ctrmetrics._engine.estimate.fields import FieldSlicing
 from ctrmetrics._engine.estimate.ranks import RankingMethod, rank_options
 from ctrmetrics._engine.estimate.source import Round, RowSource
 from ctrmetrics._engine.estimate.values import SlicingSums, SlicingValues, Summarise
@@ -83,7 +83,7 @@ class Passes:
             run: None if options is None else method.ranker(slicing, run, options)
             for run in request.runs_of(request.with_baseline(models))
         }
-        field = Field(request, slicing, scale_of(self.source.summary.weight))
+        field = FieldSlicing(request, slicing, scale_of(self.source.summary.weight))
         return Summarise(request, slicing, models, rankers, field)
 
     def _click_rates(self, all_rows: SlicingValues) -> dict[str, ClickRates]:

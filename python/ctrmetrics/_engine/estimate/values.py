@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ctrmetrics._engine.estimate.cells import Cells, CellSums, cell_sizes
 from ctrmetrics._engine.estimate.clusters import Concentration, effective_sizes
-from ctrmetrics._engine.estimate.fields import Field, field_sums
+from ctrmetrics._engine.estimate.fields import FieldSlicing, field_sums
 from ctrmetrics._engine.estimate.ranks import Ranker
 from ctrmetrics._engine.estimate.sliced_rows import SlicedRows
 from ctrmetrics._engine.metrics.metric import Metric
@@ -99,7 +99,7 @@ class Summarise:
     models: Sequence[str]
     #: By run.
     rankers: Mapping[str, Ranker | None]
-    field: Field
+    field: FieldSlicing
 
     def __call__(self, batch: Batch) -> SlicingSums:
         request, sliced = self.request, SlicedRows.of(batch, self.request, self.slicing)
@@ -117,7 +117,7 @@ class Summarise:
             rows.once(cell_sizes, CLUSTERS) if CLUSTERS in request.layout.roles else None,
             runs,
             {
-                model: field_sums(self.field.rows(batch, model))
+                model: field_sums(self.field.rows(batch, sliced, model))
                 for model in self.models
                 if self.field.applies(batch, model)
             },

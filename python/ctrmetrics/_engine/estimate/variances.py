@@ -9,8 +9,8 @@ import numpy as np
 
 from ctrmetrics import _kernels
 from ctrmetrics._engine.estimate.cells import Cells, CellSums
-from ctrmetrics._engine.estimate.click_rates import ClickRates, with_chances
-from ctrmetrics._engine.estimate.fields import Field, field_jackknife
+from ctrmetrics._engine.estimate.click_rates import ClickRates, expected_clicks, with_chances
+from ctrmetrics._engine.estimate.fields import FieldSlicing, field_jackknife
 from ctrmetrics._engine.estimate.sliced_rows import SlicedRows
 from ctrmetrics._engine.estimate.values import SlicingValues
 from ctrmetrics._engine.metrics.metric import Metric
@@ -60,7 +60,7 @@ class Jackknife:
     values: SlicingValues
     #: By run, wherever a run's own probabilities would mislead the variance lower bound.
     click_rates: Mapping[str, ClickRates]
-    field: Field
+    field: FieldSlicing
     #: By role, the clusters whose rows are spread over many batches.
     cells: Mapping[str, Cells]
 
@@ -70,7 +70,9 @@ class Jackknife:
         for model, targets in self._targets_by_challenger():
             self._add_targets(sliced, model, targets, totals)
         for model, field_total in self.values.fields.items():
-            totals.fields[model] = field_jackknife(self.field.rows(batch, model), field_total)
+            totals.fields[model] = field_jackknife(
+                self.field.rows(batch, sliced, model), field_total
+            )
         return totals
 
     def targets(self, model: str) -> list[Target]:
@@ -149,7 +151,7 @@ class Jackknife:
             _, terms = calls.setdefault(id(units), (units, {}))
             terms[target] = self.term(target, side(target.model, metric), minus)
 
-        expected = [runs[0].expected() for runs in predictions] if all(predictions) else []
+        expected = expected_clicks(predictions)
         for units, terms in calls.values():
             by_term = self._call_kernel(sliced.batch, units, predictions, terms, totals)
             for target, jackknife in zip(terms, by_term, strict=True):

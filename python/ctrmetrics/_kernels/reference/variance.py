@@ -124,13 +124,9 @@ def jackknife(
         columns = list(map(units.total, (*parts, change**2)))
         columns += [*units.over_impressions(deviations**2), *units.over_impressions(deviations)]
 
-        if term.minus is not None:
-            model, other = ([run.expected() for run in runs] for runs in (model, other))
-        p = (
-            (_chances(model) + _chances(other)) / 2
-            if model and other
-            else totals[units.slice_of_row, 1] / row_totals
-        )
+        p = totals[units.slice_of_row, 1] / row_totals
+        if model and other:
+            p = _null_chances(term, model, other, values - units.clicks * effects, effects)
         has_lower_bound = term.minus is not None or term.divisor != "class"
         share = has_lower_bound * units.weights / row_totals
         q, spread = share * p, share * p * (1 - p)
@@ -147,13 +143,36 @@ def jackknife(
     return by_term
 
 
+def _null_chances(
+    term: Term,
+    model: Sequence[Predictions],
+    other: Sequence[Predictions],
+    if_no_click: Array,
+    effects: Array,
+) -> Array:
+    """Each row's chance of a click under the null hypothesis: the mean of both sides' chances.
+
+    Two log losses take the chance at which they break even, which is their null hypothesis. The
+    mean would let a model that predicts far too many clicks inflate its own variance.
+    """
+    if term.minus is None:
+        return _chances(model)
+    first, second = (_chances([run.expected() for run in runs]) for runs in (model, other))
+    has_given_chances = any(runs[0].chances is not None for runs in (model, other))
+    if term.plus.runs[0].kind != "log_loss" or has_given_chances:
+        return (first + second) / 2
+    # Equal predictions give NaN, and near ones give rounding noise.
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return np.asarray(np.fmin(np.fmax(-if_no_click / effects, low), high))
+
+
 def _chances(models: Sequence[Predictions]) -> Array:
     """The mean of the models' probabilities of a click."""
     return np.asarray(np.mean([probabilities(m.scores, m.logits, None) for m in models], 0))
 
 
 def click_chances(runs: Sequence[RunChances]) -> Array:
-    """Each row's mean chance of a click over the runs: in float32 for one run, or else float64."""
+    """Each row's mean chance of a click over the runs, in float32."""
 
     def of_run(run: RunChances) -> Array:
         if run.click_rates is None:
@@ -162,7 +181,7 @@ def click_chances(runs: Sequence[RunChances]) -> Array:
         return np.asarray(rates[np.searchsorted(edges, run.scores.astype(np.float64), "right")])
 
     means = sum(map(of_run, runs)) / len(runs)
-    return np.asarray(means, np.float32 if len(runs) == 1 else np.float64)
+    return np.asarray(means, np.float32)
 
 
 def _mean_outcomes(side: Side, clicks: Array, model: Sequence[Predictions]) -> Array:
