@@ -216,7 +216,7 @@ def search_gates(submit, runs):
         for metric, only_ranks in (("auc", True), ("log_loss", False)):
             job = submit(searching.swapped_real_models, runs, metric, only_ranks)
             jobs[f"KuaiRand, two models swapped by user, {metric}"] = job
-    yield ["data", "lists a slice", "the gate fails"]
+    yield ["data", "lists a slice", "the gate fails", "and does not name the cap"]
     for name, job in jobs.items():
         yield [name, *map(percent, job.result())]
 
@@ -318,9 +318,12 @@ def main():
     parser.add_argument("--runs", type=int, default=4000, help="costly tables take a part of them")
     parser.add_argument("--table", nargs="+", choices=list(TABLES), default=list(TABLES))
     parser.add_argument("--release", help="a folder with another ctrmetrics, to compare power with")
+    parser.add_argument("--processes", type=int)
     options = parser.parse_args()
     with ExitStack() as stack:
-        pool = ProcessPoolExecutor(initializer=ctrmetrics.set_num_threads, initargs=(1,))
+        pool = ProcessPoolExecutor(
+            options.processes, initializer=ctrmetrics.set_num_threads, initargs=(1,)
+        )
         submit = stack.enter_context(pool).submit
         for simulate in map(TABLES.get, options.table):
             others = []

@@ -18,6 +18,7 @@ from simulations.traffic import (
     SIMULATED,
     WATCH_TIME,
     aggregated,
+    logit,
     uneven_values,
     units_of,
 )
@@ -141,6 +142,19 @@ def _gated_metrics(cell, threshold):
     ]
 
 
+def _threshold(cell, scores):
+    """A threshold that about a fifth of the scores reach.
+
+    Counts have only a few distinct scores. A training run's error could move one of them across a
+    nearby threshold, and that run would then truly break the limit. So with runs, the threshold
+    lies halfway between two scores.
+    """
+    threshold = np.quantile(scores, 0.8)
+    if cell.data == "counts" and cell.runs:
+        threshold = sigmoid(logit(threshold).round() - 0.5)
+    return round(float(threshold), 4)
+
+
 def conditions_that_hold(cell):
     """For each metric: that it is not worse, and the strictest limits that every slice meets."""
     rng = np.random.default_rng(0)
@@ -148,7 +162,7 @@ def conditions_that_hold(cell):
     for number, log in enumerate(logs):
         log["user"] = log["user"] * len(logs) + number
     pooled = {name: np.concatenate([log[name] for log in logs]) for name in logs[0]}
-    metrics = _gated_metrics(cell, round(float(np.quantile(pooled["new0"], 0.8)), 4))
+    metrics = _gated_metrics(cell, _threshold(cell, pooled["new0"]))
     by = ["segment"] * cell.by + ["day"] * cell.time + [*_SEARCHED, tuple(_SEARCHED)] * cell.search
     truth = ctrmetrics.evaluate_table(
         pooled,

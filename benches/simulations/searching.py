@@ -98,8 +98,12 @@ def _noisy(logits, rng, error=0.3):
 
 
 def _rates(reports):
-    """How often a slice is found, and how often the gate fails."""
-    outcomes = [(bool(report.found), not report.passed) for report in reports]
+    """How often a slice is found, the gate fails, and it fails with no word of the cap."""
+    outcomes = [
+        (bool(report.found), not check.passed, not (check.passed or "the cap" in check.reason))
+        for report in reports
+        for check in report.checks
+    ]
     return tuple(np.mean(outcomes, axis=0).tolist())
 
 
@@ -172,7 +176,7 @@ def finds_the_top_percent(runs, has_baseline, users=3000):
         found = ctrmetrics.evaluate(clicks, scores, groups=user, search=columns).found
         ends = columns["price"][is_dear].min(), columns["price"].max()
         hits += [one.where for one in found[:1]] == [{"price": ends}]
-    return hits / runs, None
+    return hits / runs, None, None
 
 
 def blames_a_lone_model(runs, factor, users=3000):
@@ -182,7 +186,7 @@ def blames_a_lone_model(runs, factor, users=3000):
         clicks, logits, user, columns = predictive_log(users, rng)
         scores = {"new": factor * sigmoid(logits)}
         hits += bool(ctrmetrics.evaluate(clicks, scores, groups=user, search=columns).found)
-    return hits / runs, None
+    return hits / runs, None, None
 
 
 def swapped_real_models(runs, metric, only_ranks):

@@ -51,6 +51,16 @@ def test_a_ratio_within_two_percent_is_no_remark_however_certain():
         assert ("too many" in first_lines(report)) == is_off
 
 
+@pytest.mark.parametrize("slice_count", [2, 3, 8])
+@pytest.mark.parametrize(("overall", "in_slice"), [(1, 2), (1, 0.1), (1.2, 2), (0.5, 0.1)])
+def test_one_gross_slice_does_not_flag_the_others(slice_count, overall, in_slice):
+    by, ones = np.arange(slice_count), np.ones(slice_count, int)
+    predicted = 0.1 * np.where(by == 0, in_slice, overall)
+    report = cm.evaluate(4000 * ones, predicted, impressions=40_000 * ones, by=by, metrics="pcoc")
+    slices = report.slices["slice"]
+    assert [value for value, part in slices.items() if part.concerns] == [0]
+
+
 def test_a_slice_that_is_off_is_shown_first_and_named(log):
     new = log["truth"] * np.where(log["campaign"] == 33, 0.6, 1)
     report = report_on(log, new, by={"campaign": log["campaign"]}, groups=log["user"])

@@ -290,10 +290,13 @@ def test_kuairand(real_data):
     assert {name: values["model"][name] for name in expected} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("metric", ["mae", "rmse"])
+@pytest.mark.parametrize(
+    "condition",
+    ["mae:not-worse", "rmse:not-worse", "mae<=7", "rmse<=11", "calibration_ratio<=1.2"],
+)
 @pytest.mark.parametrize("outlier", [2e3, 5e4, 1e9])
 @pytest.mark.parametrize("has_groups", [False, True])
-def test_one_extreme_prediction_does_not_hide_a_broken_slice(metric, outlier, has_groups):
+def test_one_extreme_prediction_does_not_hide_a_broken_slice(condition, outlier, has_groups):
     rng = np.random.default_rng(0)
     means, segment = rng.lognormal(2, 0.6, 12_000), rng.integers(6, size=12_000)
     broken = np.where(segment == 3, 3 * means, means)
@@ -303,16 +306,25 @@ def test_one_extreme_prediction_does_not_hide_a_broken_slice(metric, outlier, ha
         {"old": means, "new": broken},
         groups=rng.integers(2000, size=12_000) if has_groups else None,
         by=segment,
-        metrics=[metric],
-        require=f"slices:{metric}:not-worse",
+        metrics=["mae"],
+        require=f"slices:{condition}",
     )
-    assert report.passed is False
+    assert report.checks[0].reason.startswith("it fails in 1 of 6 tested slices: slice=3")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("slice_count", [3, 24])
 def test_equal_models_with_extreme_predictions_seldom_fail_a_slice_gate(slice_count):
-    failures, runs = np.zeros(2), 200
+    # The true values follow from the moments of the lognormal distributions below.
+    ratio = 0.66 / 0.4
+    rmse = np.exp(1 + 1.2**2) * np.sqrt((0.66**2 + 0.4) * np.e**2 - 2 * 0.66 * 0.4 * np.e)
+    first, second = np.random.default_rng(0).lognormal(0, 1, (2, 1_000_000))
+    mae = np.exp(1 + 1.2**2 / 2) * (
+        0.6 * 0.66 * np.e**0.5 + 0.4 * abs(0.66 * first - second).mean()
+    )
+    limits = [f"mae<={mae}", f"rmse<={rmse}", f"calibration_ratio<={ratio}"]
+    conditions = [f"slices:{text}" for text in ("mae:not-worse", "rmse:not-worse", *limits)]
+    failures, runs = np.zeros(len(conditions)), 200
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         means = rng.lognormal(1, 1.2, 4000)
@@ -321,7 +333,7 @@ def test_equal_models_with_extreme_predictions_seldom_fail_a_slice_gate(slice_co
             {name: 0.66 * means * rng.lognormal(0, 1, 4000) for name in ("old", "new")},
             by=rng.integers(slice_count, size=4000),
             metrics=["mae", "rmse"],
-            require=["slices:mae:not-worse", "slices:rmse:not-worse"],
+            require=conditions,
         )
         failures += [not check.passed for check in report.checks]
     assert (failures / runs <= 0.07).all()

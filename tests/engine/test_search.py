@@ -141,11 +141,11 @@ def test_scores_that_only_rank_are_searched_as_their_probabilities_are(backend, 
 
 
 def test_a_perfect_model_that_only_ranks_is_not_blamed():
-    assert searching.blames_the_true_model(runs=3) == (0, 0)
+    assert searching.blames_the_true_model(runs=3) == (0, 0, 0)
 
 
 def test_the_variance_between_training_runs_is_not_taken_for_a_fault():
-    assert searching.with_training_runs(runs=3, error=0.15, users=3000) == (0, 0)
+    assert searching.with_training_runs(runs=3, error=0.15, users=3000) == (0, 0, 0)
 
 
 @pytest.mark.parametrize("calibration", searching.CALIBRATIONS)

@@ -1,5 +1,7 @@
 """The slice test against its definition, and a quick sample of its simulations."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import textbook
@@ -44,6 +46,69 @@ def test_a_slice_fails_exactly_up_to_the_margin_that_the_definition_gives(
     )
     assert [check.passed for check in report.checks] == [False, True]
     assert ("cap" in report.checks[0].reason) == is_capped
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize("label", [False, True])
+@pytest.mark.parametrize("shift", [-1, 0, 0.1, 3])
+def test_a_slice_of_one_class_gets_the_test_of_its_log_loss(shift, label, has_groups):
+    log = textbook.make_log(rows=3000, users=400)
+    by = log.users % 4
+    old = np.where(by == 0, -6.0, traffic.logit(log.old))
+    sign = -1 if label else 1
+    report = ctrmetrics.evaluate(
+        (log.y & (by > 0)) ^ label,
+        {"old": sign * old, "new": sign * (old + shift * (by == 0))},
+        groups=log.users if has_groups else None,
+        by=by,
+        logits=True,
+        require=["slices:normalized_entropy:not-worse", "slices:log_loss:not-worse"],
+    )
+    assert [check.passed for check in report.checks] == [shift < 3] * 2
+    assert "of 4 tested slices" in report.checks[0].reason
+    assert report.slices["slice"][0].comparisons["new"].get("normalized_entropy") is None
+    assert ("labels are all the same" in report.to_text(width=200)) == (shift == 3)
+    assert "n/a (" not in report.to_text(width=200)
+
+
+def test_a_limit_on_the_rmse_is_the_squared_limit_on_the_brier_score():
+    log = textbook.make_log(rows=3000, users=400)
+    limits = np.sqrt(np.mean((log.new - log.y) ** 2)) * np.linspace(0.85, 1, 61)
+    # Without groups there is no design effect, and so the two metrics' caps play no part.
+    of_rmse, of_brier = (
+        [
+            check.passed
+            for check in ctrmetrics.evaluate(
+                log.y, log.new, by=log.users % 4, require=[f"slices:{name}<={x}" for x in numbers]
+            ).checks
+        ]
+        for name, numbers in (("rmse", limits), ("brier_score", limits**2))
+    )
+    assert of_rmse == of_brier
+    assert {*of_rmse} == {False, True}
+
+
+def rare_clicks_with_shared_errors(source, rng):
+    """Equal models, with an error for each day or run. They hardly differ in slice 0's rows."""
+    by, day = np.arange(8).repeat(1500), rng.integers(7, size=12_000)
+    truth = rng.normal(-6.8, 0.5, len(by))
+    clicks = rng.random(len(by)) < sigmoid(truth)
+    runs = {name: [f"{name}0", f"{name}1"][: 1 + (source == "runs")] for name in ("old", "new")}
+    models = {}
+    for names in runs.values():
+        logits = truth + np.where(by == 0, 0.01, 0.3) * rng.standard_normal(len(by))
+        for name in names:
+            models[name] = logits + rng.normal(0, 0.05, 8)[by if source == "runs" else day]
+    options = {"runs": runs} if source == "runs" else {"clusters": day}
+    options |= {"by": by, "logits": True, "metrics": "mae", "require": "slices:mae:not-worse"}
+    return ctrmetrics.evaluate(clicks, models, **options).checks[0]
+
+
+@pytest.mark.usefixtures("_needs_the_extension")
+@pytest.mark.parametrize("source", ["days", "runs"])
+def test_shared_errors_count_in_the_mae_of_slices_with_hardly_a_click(source):
+    simulate = partial(rare_clicks_with_shared_errors, source)
+    assert slice_cases.failure_rate(simulate, 200) <= grid.ALLOWED_RATE
 
 
 def test_the_grid_covers_every_pair_of_choices():

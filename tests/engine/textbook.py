@@ -130,7 +130,10 @@ class SliceTest(NamedTuple):
     alpha: float
 
     def terms(self, value, margin):
-        """One slice's harm, row variance, inflation by groups, clicks and effective groups."""
+        """One slice's harm, row variance, inflation by groups, clicks and effective groups.
+
+        The last term is the factor by which the groups' variance is larger about the null value.
+        """
         y, new, old, users, _ = (column[self.by == value] for column in self.log)
         ones = np.ones(len(y))
         harms = parts(y, new, old, ones, margin)["log_loss"]
@@ -143,19 +146,19 @@ class SliceTest(NamedTuple):
             inflation,
             min(y.sum(), (~y).sum()),
             effective_n(y, users, ones),
+            1 + harms.sum() ** 2 * ((np.bincount(users) / len(y)) ** 2).sum() / jackknife.item(),
         )
 
     def harm_beyond_critical(self, margin):
         """The slice fails where this is positive."""
         terms = [self.terms(value, margin) for value in np.unique(self.by)]
-        harms, variances, inflations, clicks, groups = np.transpose(terms)
+        harms, variances, inflations, clicks, groups, null_factors = np.transpose(terms)
         df, sizes = groups - 1, np.maximum(clicks / groups - 1, 0)
         rho, borrowed = (
             max(df[1:] @ inflations[1:], 0) / (df[1:] @ sizes[1:]),
             min(15, df[1:].sum()),
         )
-        moderated = (df[0] * inflations[0] + borrowed * rho * sizes[0]) / (df[0] + borrowed)
-        extra = max(moderated, rho * sizes[0])
+        extra = max(inflations[0] * null_factors[0], rho * sizes[0])
         by_t = stats.t.isf(self.alpha, df[0] + borrowed) * np.sqrt(variances[0] * (1 + extra))
         per_click = max(df[1:] @ inflations[1:], 0) / (df[1:] @ (sizes[1:] + 1))
         ordinary = variances[0] * (1 + per_click * clicks[0] / max(groups[0], 5))

@@ -1,8 +1,8 @@
 """The test of one slice: a score test on independent rows, widened by a design effect.
 
 The variance of independent rows is known well even in a slice with few clicks or few users. What
-rows share, through their user, their cluster or the training run, is not. So each slice's estimate
-of that shared variance is moderated toward the other slices of its column. Damage can inflate that
+rows share, through their user, their cluster or the training run, is not. So each slice takes at
+least the shared variance that is typical of the other slices of its column. Damage can inflate that
 estimate, so the amount of harm that it can excuse is capped.
 """
 
@@ -26,6 +26,9 @@ from ctrmetrics.results import Floats
 _BORROWED_DF = 15
 # One degree of freedom must count as one, however it was rounded.
 _LEAST_DF = 1 - 1e-9
+# A difference of two equally variable quantities has at most twice the standard error of either.
+# This is twice as much again, because a sample from a heavy tail understates its variance.
+_BENCHMARK_STDERRS = 4
 
 
 class Score(NamedTuple):
@@ -46,6 +49,9 @@ class Score(NamedTuple):
     cap: Floats | None = None
     #: How many times larger the variance is at the null value than at the estimate.
     null_factor: Floats | float = 1.0
+    #: If one extreme prediction can inflate ``sum_of_squares`` without limit: the sum of squares of
+    #: a quantity that is as large under the null hypothesis, and that the model cannot inflate.
+    benchmark_squares: Floats | None = None
 
 
 class SharedVariance(NamedTuple):
@@ -59,6 +65,8 @@ class SharedVariance(NamedTuple):
     size: Floats
     #: The informative units in each group, for a source whose variance counts on top of the cap.
     units_beside_cap: Floats | float = 0.0
+    #: How many times larger ``extra`` is at the null value. Other slices do not borrow this factor.
+    null_factor: Floats | float = 1.0
 
 
 class SliceTest(NamedTuple):
@@ -100,7 +108,7 @@ class SliceTest(NamedTuple):
         The cap applies only to harm, so it never makes a gain significant.
         """
         test_level = family_level(level, tests)
-        testable = np.flatnonzero(self.is_testable(test_level))
+        testable = np.flatnonzero(self.is_testable(test_level) & (self.scale > 0))
         columns = np.full((len(PairedTest._fields), len(self.excess)), np.nan)
         columns[:, testable] = self.select(testable)._two_sided(sign, test_level, tests)
         return PairedTest(*columns)
@@ -157,16 +165,30 @@ def slice_test(
         design_effect += inflation
         borrowed_effect += per_unit * np.nan_to_num(source.units_beside_cap)
         df = np.minimum(df, source_df)
+    row_variance = np.fmin(row_variance, _largest_row_variance(score, column_of_slice))
     return SliceTest(
         score.excess,
         np.sqrt(row_variance),
         np.sqrt(row_variance * design_effect),
         np.sqrt(row_variance * borrowed_effect),
         df,
-        cap * score.scale if score.cap is None else score.cap,
+        np.where(score.scale == 0, 0, cap * score.scale) if score.cap is None else score.cap,
         score.independent_units,
         np.broadcast_to(score.scale, df.shape),
     )
+
+
+def _largest_row_variance(score: Score, column_of_slice: Array) -> Floats | float:
+    """The most that the rows can vary if the model's predictions are like the benchmark.
+
+    Without this limit, one extreme prediction would make all harm in its slice insignificant.
+    """
+    if score.benchmark_squares is None:
+        return np.inf
+    # The benchmark's own extreme values could have fallen in any slice of the column.
+    largest = np.full(column_of_slice.max() + 1, np.nan)
+    np.fmax.at(largest, column_of_slice, score.benchmark_squares * score.independent_units)
+    return np.asarray(_BENCHMARK_STDERRS**2 * largest[column_of_slice] / score.independent_units)
 
 
 def _moderated(
@@ -193,9 +215,9 @@ def _moderated(
     others_df, others_size, others_inflation = np.where(df + others[0] > 0, others, of_all_rows)
     correlation = np.where(others_size > 0, np.maximum(others_inflation, 0) / others_size, 0)
     borrowed_df = np.clip(others_df, 0, _BORROWED_DF)
-    typical = correlation * size
     # A slice that happens to lack the few largest users shows too little variance. So its own
-    # estimate can only raise the inflation that is typical of its column.
-    surplus = np.fmax(df * (inflation - typical) / (df + borrowed_df), 0)
+    # estimate can only raise the inflation that is typical of its column. It then counts in full,
+    # because the inflation can be far larger in a slice whose rows vary little.
+    moderated = np.fmax(correlation * size, inflation * source.null_factor)
     per_unit = np.where(others[0] > 0, np.maximum(others[2], 0) / (others[0] + others[1]), 0)
-    return typical + surplus, df + borrowed_df, per_unit
+    return moderated, df + borrowed_df, per_unit

@@ -12,6 +12,7 @@ from ctrmetrics._engine.estimate.uncertainty import Uncertainty
 from ctrmetrics._engine.metrics.metric import Metric
 from ctrmetrics._engine.metrics.table.probability import CALIBRATION_RATIO
 from ctrmetrics._kernels import Array
+from ctrmetrics._kernels.sums import POSITIVES
 from ctrmetrics._stats.outliers import mean_of_others
 from ctrmetrics._stats.score_test import SliceTest
 from ctrmetrics._stats.student import normal_critical_value
@@ -24,6 +25,8 @@ _FAR_BELOW = 1 / 3
 _LEAST_UNIT = 0.002
 # No value in [0, 1] has a larger variance.
 _LARGEST_VARIANCE = 1 / 4
+# The calibration ratio of a slice with fewer effective positives is too noisy to judge others by.
+_LEAST_POSITIVES = 10
 
 
 def severity_unit(estimates: Estimates, model: str, metric: Metric | None) -> float:
@@ -120,16 +123,35 @@ def _sizes_and_variances(
 
 
 def _miscalibrated(estimates: Estimates, model: str) -> Iterator[Flag]:
-    """The slices whose calibration ratio is significantly above the overall one, or below it."""
+    """The slices whose calibration ratio is significantly above the overall one, or below it.
+
+    One grossly miscalibrated slice moves the overall ratio away from the ratios of all the others.
+    So a slice must also differ from the median slice of its column, in the same direction.
+    """
     uncertainty = Uncertainty.of_value(estimates, model, CALIBRATION_RATIO)
     if uncertainty is None:
         return
     ratios = uncertainty.contrast.values
     # These come after the slices that are worse. Those without a click come first among them.
     severity = -1 / np.abs(np.log(np.nan_to_num(ratios, nan=np.inf) / ratios[OVERALL]))
-    for side, sign in (("above", 1), ("below", -1)):
-        test = uncertainty.slice_test(
-            np.full(len(ratios), ratios[OVERALL] * (1 + sign * TOLERANCE))
-        )
+    medians = _median_ratios(ratios, estimates)
+    for side, sign, further in (("above", 1, np.fmax), ("below", -1, np.fmin)):
+        test = uncertainty.slice_test(further(ratios[OVERALL], medians) * (1 + sign * TOLERANCE))
         note = Note("off_calibration", f"calibration ratio {side} the overall ratio")
         yield Flag(note, CALIBRATION_RATIO, _is_beyond(test, sign, estimates), severity)
+
+
+def _median_ratios(ratios: Floats, estimates: Estimates) -> Floats:
+    """For each slice, the median calibration ratio of its column's slices with enough positives.
+
+    Of all the values between two middle ratios, the median is the one nearest to 1.
+    """
+    medians = np.full(len(ratios), np.nan)
+    is_known = (estimates.effective.impressions[:, POSITIVES] >= _LEAST_POSITIVES) & (ratios >= 0)
+    for column in estimates.slices.columns.values():
+        known = np.sort(ratios[column.entries][is_known[column.entries]])
+        if len(known):
+            medians[column.entries] = np.clip(
+                1, known[(len(known) - 1) // 2], known[len(known) // 2]
+            )
+    return medians

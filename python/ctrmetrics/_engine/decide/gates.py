@@ -304,7 +304,9 @@ def _bound_slices(gate: Gate, scores: _SliceScores, tests_by_column: Array) -> E
         )
         is_capped[column.entries] = -condition.sign * part.excess <= uncapped
     threshold = _threshold(condition, len(values))
-    bound = threshold + (test.excess + condition.sign * allowed) / test.scale
+    room = test.excess + condition.sign * allowed
+    # The scale is 0 in a slice that lacks a class. Only the sign of the room counts there.
+    bound = threshold + np.where(room == 0, 0, room / test.scale)
     # An infinite loss has no variance, and needs none.
     bound = np.where(np.isinf(values), values, bound)
     evidence = _compare(gate, estimates, values, threshold, bound)

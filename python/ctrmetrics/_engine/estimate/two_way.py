@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ctrmetrics._engine.estimate.cells import Cells, CellSums
+from ctrmetrics._kernels.sums import BOTH
 from ctrmetrics._stats.variance import MIN_EFFECTIVE_N, Variance
 from ctrmetrics.results import Floats
 
@@ -16,6 +17,8 @@ class TwoWay(NamedTuple):
     by_group_and_cluster: Floats
     #: Kish's effective number of clusters, in the class that has fewer.
     effective_n: Floats
+    #: The same among the rows of both classes.
+    effective_n_of_rows: Floats
 
     @classmethod
     def of(
@@ -31,12 +34,14 @@ class TwoWay(NamedTuple):
             cells.variance_by_cluster(influences, clusters.counts, divisor),
             cells.variance_by_group_and_cluster(influences),
             clusters.effective[:, needed_classes].min(axis=1),
+            clusters.effective[:, BOTH],
         )
 
     def scaled(self, factor: Floats | float) -> "TwoWay":
         """The variances of an estimate that is multiplied by this factor."""
-        return TwoWay(
-            self.by_cluster * factor**2, self.by_group_and_cluster * factor**2, self.effective_n
+        return self._replace(
+            by_cluster=self.by_cluster * factor**2,
+            by_group_and_cluster=self.by_group_and_cluster * factor**2,
         )
 
     def widen(self, by_group: Variance) -> Variance:

@@ -4,6 +4,7 @@ The statistic gives the variance of the test set's rows and groups. This module 
 column of clusters, the training runs, and the approximation of streamed ranks.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,9 +33,6 @@ from ctrmetrics.results import Floats
 # Groups differ, so some variance between them counts on top of the cap. For that purpose a slice
 # has at least this many groups, or one placeholder id for unknown users could excuse any harm.
 _FEWEST_GROUPS = 5
-# A difference of two equally variable errors has at most twice the standard error of either one.
-# This is twice as much again, because a sample of heavy-tailed errors understates their variance.
-_BASELINE_STDERRS = 4
 
 
 def click_weights(sizes: SliceSizes, effective: EffectiveSizes) -> Floats:
@@ -132,14 +130,7 @@ class Uncertainty:
         With ``run_values``, it tests those values of single training runs, and not the runs' mean.
         """
         table, score = self.estimates, self._score(null)
-        sources = []
-        if table.request.has_groups:
-            by_group = self.by_group
-            source = _clustering(score, by_group.jackknife, by_group.effective_n)
-            units = score.informative_units / np.fmax(by_group.effective_n, _FEWEST_GROUPS)
-            sources.append(source._replace(units_beside_cap=units))
-        if self._two_way is not None:
-            sources.append(_clustering(score, self._two_way.by_cluster, self._two_way.effective_n))
+        sources = [*self._clustering_sources(score)]
         if run_values is not None:
             gap = np.nan_to_num(run_values - self.contrast.values) * score.scale
             score = score._replace(excess=score.excess + gap)
@@ -149,25 +140,29 @@ class Uncertainty:
             sources.append(SharedVariance(np.asarray(variance), df, score.informative_units))
         reference = null if self.base is None else self.base.estimate.values
         cap = self.metric.slice_cap(reference, table.sizes.click_rates)
-        test = slice_test(score, sources, cap, table.slices.column_numbers)
-        return test._replace(borrowed_stderr=np.fmin(test.borrowed_stderr, self._largest_stderr))
+        return slice_test(score, sources, cap, table.slices.column_numbers)
+
+    def _clustering_sources(self, score: Score) -> Iterator[SharedVariance]:
+        """The variance that rows share through their group, and through their cluster."""
+        of_all_rows, two_way = self._rests_on_all_rows, self._two_way
+        if self.estimates.request.has_groups:
+            all_groups, jackknife = self.estimates.effective.groups, self.by_group.jackknife
+            groups = all_groups if of_all_rows else self.by_group.effective_n
+            # A slice that lacks some unusual groups lies far from the null value, and also varies
+            # too little. To make up for that, its groups are measured from the null value.
+            shift = (score.excess / score.scale) ** 2 / all_groups
+            yield _clustering(score, jackknife, groups)._replace(
+                units_beside_cap=score.informative_units / np.fmax(groups, _FEWEST_GROUPS),
+                null_factor=1 + np.where(jackknife > 0, shift / jackknife, 0),
+            )
+        if two_way is not None:
+            clusters = two_way.effective_n_of_rows if of_all_rows else two_way.effective_n
+            yield _clustering(score, two_way.by_cluster, clusters)
 
     @property
-    def _largest_stderr(self) -> Floats | float:
-        """The most that a difference can vary if the model's errors are like the baseline's.
-
-        One extreme prediction inflates the variance of a difference so much that no harm in its
-        slice is significant. The baseline's own variance is not affected by that prediction.
-        """
-        if not self.metric.statistic.is_unbounded or self.base is None or self.base.alone is None:
-            return np.inf
-        alone = replace(self, sums=self.base.alone, model=self.base, base=None)
-        units, columns = alone.by_group.effective_n, self.estimates.slices.column_numbers
-        mean_squares = alone.by_group.jackknife * units + alone.contrast.values**2
-        # The baseline's own extreme predictions could have fallen in any slice of the column.
-        largest = np.zeros(columns.max() + 1)
-        np.fmax.at(largest, columns, mean_squares)
-        return np.asarray(_BASELINE_STDERRS * np.sqrt(largest[columns] / units))
+    def _rests_on_all_rows(self) -> bool:
+        """Whether every row carries information, and not mainly the rows of the rarer class."""
+        return self.base is not None and self.metric.statistic.compares_all_rows
 
     def _score(self, null: Floats) -> Score:
         """The statistic's score, with the error of approximate ranks added to its lower bound."""
@@ -175,11 +170,25 @@ class Uncertainty:
         if self._rows_used is not None:
             units = np.fmin(score.independent_units, self._rows_used)
             score = score._replace(independent_units=units)
+        if self._rests_on_all_rows:
+            score = score._replace(informative_units=score.independent_units)
+        if self.base is not None and self.base.alone and self.metric.statistic.is_unbounded:
+            baseline = replace(self, sums=self.base.alone, model=self.base, base=None)
+            score = score._replace(benchmark_squares=baseline._squares_about_zero)
         if self.base is None and self.metric.statistic.is_proportion:
             score = with_unseen_extremes(score, null)
         if self._approximation_variance is None:
             return score
         return score._replace(lower_bound=score.lower_bound + self._approximation_variance)
+
+    @property
+    def _squares_about_zero(self) -> Floats:
+        """The sum of the rows' squared parts in a value."""
+        impressions = self.estimates.effective.impressions[:, BOTH]
+        about_value = self.metric.statistic.score(
+            self.sums.terms, self.contrast, self.contrast.values
+        )
+        return about_value.sum_of_squares + self.contrast.values**2 / impressions
 
     def _with_other_sources(self, variance: Variance) -> Variance:
         """Add the clusters, the runs and the approximation to the variance by group."""

@@ -203,7 +203,9 @@ def _bound(gate: GateResult, results: Results, table: Evidence, entry: int) -> s
     bound = table.bound.item(entry)
     if metric is None or not condition.needs_intervals:
         return f"{condition.subject.key} = {_exact_enough(bound, condition)}"
-    if np.isnan(table.value[entry]):
+    if np.isnan(table.value[entry]) and condition.needs_verdict:
+        text = "its labels are all the same, and its log loss is worse"
+    elif np.isnan(table.value[entry]):
         text = "it has no positives, although many were predicted"
     elif condition.needs_verdict:
         text = f"{metric.title} is worse by at least {digits.number(-bound, significant=2)}"

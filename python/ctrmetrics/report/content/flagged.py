@@ -197,6 +197,8 @@ def _gate_finding(results: Results, gate: GateResult, entry: int) -> str:
     columns = columns_of(results, gate.model, subject.metric)
     if condition.on_reference and columns.against_reference is not None:
         return f"{title} {text.change(columns.against_reference)} against the reference"
+    if condition.needs_verdict and np.isnan(value):
+        return "the labels are all the same, and the log loss is worse"
     if condition.needs_verdict and columns.difference is not None:
         # The gate's own bound, as in its reason. The table's interval is adjusted for more tests.
         least_harm = digits.number(-gate.evidence[0].bound.item(entry), significant=2)

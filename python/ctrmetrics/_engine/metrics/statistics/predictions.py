@@ -38,6 +38,11 @@ class MeanError(NumericRowStatistic[Floats]):
     power: Literal[1, 2]
     is_unbounded = True
 
+    @property
+    def compares_all_rows(self) -> bool:
+        """A change in a prediction changes its absolute error by as much, whatever the label is."""
+        return self.power == 1
+
     def _losses(self, rows: ModelRows, labels: Array | float) -> Floats:
         """Each row's absolute or squared error."""
         return np.asarray(np.abs(rows.predicted() - labels) ** self.power)
@@ -69,11 +74,36 @@ class MeanError(NumericRowStatistic[Floats]):
         errors = for_each_row(first.batch, self.estimate(rows.totals).values)
         if not rows.base:
             losses = self._losses(first, first.batch.labels)
-            return NumericSums(tails=Tails.of(shares, losses / errors**self.power - 1))
+            return NumericSums(
+                tails=Tails.of(shares, losses / errors**self.power - 1),
+                # The relative losses of predicting 0, which no prediction can inflate.
+                for_score=shares.variance((first.batch.labels / errors) ** (2 * self.power)),
+            )
         model, base = (
             mean_of_runs([run.predicted() for run in runs]) for runs in (rows.model, rows.base)
         )
         return NumericSums(Dispersion.of(rows, shares, 2 * (model - base) * self._slopes(errors)))
+
+    def score(self, terms: JackknifeSums, contrast: Contrast, null: Floats) -> Score:
+        """A limit on the RMSE gets the test of the mean squared error against the squared limit."""
+        score, values = super().score(terms, contrast, null), contrast.values
+        if contrast.is_difference:
+            return score
+        # The influences have the slope at the value. The test needs the slope of the secant.
+        secant = np.where(values > 0, 2 * values / (values + np.abs(null)), 1)
+        factor = secant ** (2 * (self.power - 1))
+        score = score._replace(
+            sum_of_squares=factor * score.sum_of_squares,
+            lower_bound=factor * score.lower_bound,
+            null_factor=factor,
+        )
+        sums: Any = terms.under_null
+        if not isinstance(sums, NumericSums):
+            return score
+        of_labels = sums.for_score * (values / self.power) ** 2
+        return score._replace(
+            benchmark_squares=factor * of_labels + null**2 / score.independent_units
+        )
 
     def interval(self, values: Floats, variance: Variance, level: float) -> Bounds:
         return log_interval(values, variance, level)
@@ -152,6 +182,7 @@ class LabelRatio(NumericRowStatistic[ProbabilityTotals], CalibrationRatio):
             contrast.effective.rarer_impressions,
             scale=np.where(sums.mean_label >= 0, sums.mean_label, np.nan),
             cap=RATIO_CAP * np.maximum(predicted, allowed),
+            benchmark_squares=null**2 * sums.squared_labels,
         )
 
     def interval(self, values: Floats, variance: Variance, level: float) -> Bounds:

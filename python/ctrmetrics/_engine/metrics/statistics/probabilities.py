@@ -10,7 +10,7 @@ from ctrmetrics._engine.metrics.model_rows import ModelRows
 from ctrmetrics._engine.metrics.sizes import SliceSizes
 from ctrmetrics._engine.metrics.statistics.base import Contrast, Estimate, Totals
 from ctrmetrics._engine.metrics.statistics.rows import RowStatistic, downsampling_variance
-from ctrmetrics._kernels.interface import Values
+from ctrmetrics._kernels.interface import Array, Values
 from ctrmetrics._kernels.sums import BOTH, JackknifeSums, NullSums, ProbabilityTotals
 from ctrmetrics._metrics.probability import entropy
 from ctrmetrics._stats.intervals import Bounds, log_interval
@@ -52,6 +52,11 @@ class MeanLoss(_OfProbabilities):
         return Values(self.loss)
 
 
+def _has_one_class(sizes: SliceSizes) -> Array:
+    """Where a slice has only positives, or only negatives."""
+    return np.asarray((sizes.weights == 0).any(axis=1))
+
+
 class NormalizedEntropy(_OfProbabilities):
     """The log loss, divided by the log loss of predicting the observed click rate for every row.
 
@@ -69,7 +74,9 @@ class NormalizedEntropy(_OfProbabilities):
 
     def centres(self, values: Floats, sizes: SliceSizes, *, is_difference: bool) -> Floats:
         if is_difference:
-            return super().centres(values / self.scale(sizes), sizes, is_difference=True)
+            # A slice of one class has no value, so its log losses are measured from 0.
+            losses = np.where(_has_one_class(sizes), 0, values / self.scale(sizes))
+            return super().centres(losses, sizes, is_difference=True)
         return np.asarray(values[:, None] * -np.log(sizes.class_shares))
 
     def scale(self, sizes: SliceSizes) -> Floats:
@@ -80,6 +87,21 @@ class NormalizedEntropy(_OfProbabilities):
         if contrast.is_difference:
             return super().lower_bound(sums, contrast)
         return np.zeros(contrast.sizes.slices)
+
+    def score(self, terms: JackknifeSums, contrast: Contrast, null: Floats) -> Score:
+        """In a slice of one class, the divisor is 0, so any margin allows no more log loss."""
+        score, has_one_class = super().score(terms, contrast, null), _has_one_class(contrast.sizes)
+        if not (contrast.is_difference and has_one_class.any()):
+            return score
+        zeros = np.zeros(len(null))
+        of_loss = MeanLoss("log_loss").score(terms, contrast._replace(values=zeros), zeros)
+        losses = np.nansum(contrast.sizes.class_shares * terms.class_means, axis=1)
+        return score._replace(
+            excess=np.where(has_one_class, losses, score.excess),
+            sum_of_squares=np.where(has_one_class, of_loss.sum_of_squares, score.sum_of_squares),
+            lower_bound=np.where(has_one_class, of_loss.lower_bound, score.lower_bound),
+            scale=np.where(has_one_class, 0.0, 1.0),
+        )
 
     def null_variance(self, sums: NullSums, contrast: Contrast, null: Floats) -> Floats:
         """A limit tests the mean of the loss minus ``null`` times the loss of the constant."""
