@@ -1,13 +1,16 @@
-//! Adds up each row's terms in every slice of many slicings at once, for the slice search.
+//! The slice search: recalibrates a model, and adds up each row's terms in every slice of many
+//! slicings at once.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x4};
 
 use crate::buffer::{scratch, zeroed};
 use crate::cells::{Cell, grow, whole_groups};
+use crate::elementary::exp_of_negative;
 use crate::error::{Error, Result};
 use crate::rows::{BLOCK, CHUNK};
 use crate::segments::add_to;
+use crate::variance::Predictions;
 use crate::workers::{Workers, ranges};
 
 /// A row's impressions, harm, the variance of that harm, and expected clicks.
@@ -42,6 +45,78 @@ impl Crossing<'_> {
     }
 }
 
+/// The click rate of each row's cell, moved as little as keeps it near the `given` prediction.
+///
+/// The rates come as `odds`. The `fences` are the least and the most that may be added to the given
+/// log odds.
+pub fn fenced_rates(
+    workers: &Workers,
+    cells: &[u32],
+    odds: &[f64],
+    given: Predictions,
+    fences: (f64, f64),
+) -> Result<Vec<f64>> {
+    if given.scores.len() != cells.len() || odds.is_empty() {
+        return Err(Error::Misuse("the arguments differ in length"));
+    }
+    let (level, factors) = (workers.level, (fences.0.exp(), fences.1.exp()));
+    let mut rates = zeroed::<f64>(cells.len())?;
+    workers.map(rates.chunks_mut(CHUNK).zip(ranges(0..cells.len(), CHUNK)), |(rates, chunk)| {
+        let (mut given_odds, mut fitted_odds) = ([0.0; BLOCK], [0.0; BLOCK]);
+        for (rates, block) in rates.chunks_mut(BLOCK).zip(ranges(chunk, BLOCK)) {
+            let given_odds = &mut given_odds[..block.len()];
+            given.scores.read_floats(level, block.start, given_odds);
+            dispatch!(level, simd => {
+                let (eps, (least, most), last) = (given.eps, factors, odds.len() - 1);
+                if given.logits {
+                    for logit in given_odds.iter_mut() {
+                        let rarer = within(exp_of_negative(simd, -logit.abs()), eps, 1.0);
+                        *logit = if *logit < 0.0 { rarer } else { 1.0 / rarer };
+                    }
+                } else {
+                    for p in given_odds.iter_mut() {
+                        *p = within(*p, eps, 1.0) / within(1.0 - *p, eps, 1.0);
+                    }
+                }
+                for (fitted, &cell) in fitted_odds.iter_mut().zip(&cells[block]) {
+                    *fitted = odds[last.min(cell as usize)];
+                }
+                for ((rate, &fitted), &given) in rates.iter_mut().zip(&fitted_odds).zip(&*given_odds) {
+                    let fenced = within(fitted, given * least, given * most);
+                    *rate = fenced / (1.0 + fenced);
+                }
+            });
+        }
+        Ok(())
+    })?;
+    Ok(rates)
+}
+
+/// Like `clamp`, but in two instructions.
+#[inline(always)]
+fn within(value: f64, low: f64, high: f64) -> f64 {
+    let value = if value > low { value } else { low };
+    if value < high { value } else { high }
+}
+
+/// Adds each row's terms to its cell's sums.
+///
+/// It reads eight cells before it writes any, for the reason that `for_each_position` gives.
+#[inline(always)]
+fn add_to_cells<S: Simd>(simd: S, sums: &mut [[f64; 4]], cells: &[u16], terms: &[[f64; 4]]) {
+    let ((cells, last_cells), (terms, last_terms)) =
+        (cells.as_chunks::<8>(), terms.as_chunks::<8>());
+    for (&cells, terms) in cells.iter().zip(terms) {
+        for (cell, terms) in cells.into_iter().zip(terms) {
+            let sum = &mut sums[usize::from(cell)];
+            (f64x4::from_slice(simd, sum) + f64x4::from_slice(simd, terms)).store_slice(sum);
+        }
+    }
+    for (&cell, terms) in last_cells.iter().zip(last_terms) {
+        add_to(&mut sums[usize::from(cell)], terms);
+    }
+}
+
 /// For each crossing, the sums of the terms in each of its slices.
 pub fn crossed_sums(
     workers: &Workers,
@@ -66,11 +141,7 @@ pub fn crossed_sums(
                         let sums =
                             rest.split_off_mut(..crossing.slices()).expect("the slices add up");
                         crossing.read(rows.start, cells);
-                        for (&cell, own) in cells.iter().zip(&*wide) {
-                            let sum = &mut sums[usize::from(cell)];
-                            (f64x4::from_slice(simd, sum) + f64x4::from_slice(simd, own))
-                                .store_slice(sum);
-                        }
+                        add_to_cells(simd, sums, cells, wide);
                     }
                 });
             }

@@ -70,7 +70,10 @@ fn rank<'py>(
         found.set_item("edges", ranking.edges.into_pyarray(py))?;
     }
     if isotonic {
-        found.set_item("pools", arrays::matrix(py, ranking.pools.into_flattened(), 2)?)?;
+        let (pools, mut edges): (Vec<_>, Vec<_>) = ranking.pools.into_iter().unzip();
+        edges.pop();
+        found.set_item("pools", arrays::matrix(py, pools.into_flattened(), 2)?)?;
+        found.set_item("pool_edges", edges.into_pyarray(py))?;
     }
     Ok(found)
 }

@@ -1,16 +1,54 @@
 //! Bindings for the slice search.
 
+use numpy::{IntoPyArray, PyArrayMethods};
 use pyo3::prelude::*;
 
-use super::arrays::{Array, matrix, slice};
+use super::arrays::{Array, Vector, column, matrix, slice};
 use super::call::call;
+use super::variance::{PredictionFields, RowFields, TermFields, clustered, predictions, term};
 use crate::search::{self, Crossing};
+use crate::variance::{self, HarmScales};
 
 /// The reference's `Crossing`: each column's codes and its number of slices.
 type CrossingFields<'py> = (Array<'py>, u16, Array<'py>, u16);
 
 fn crossing<'a>((first, rows, second, columns): &'a CrossingFields) -> PyResult<Crossing<'a>> {
     Ok(Crossing([(slice(first)?, *rows), (slice(second)?, *columns)]))
+}
+
+#[pyfunction]
+fn fenced_rates<'py>(
+    cells: &Array<'py>,
+    odds: &Array,
+    given: PredictionFields,
+    fences: (f64, f64),
+) -> PyResult<Vector<'py, f64>> {
+    let (py, cells, odds, given) = (cells.py(), slice(cells)?, slice(odds)?, predictions(&given)?);
+    let fenced =
+        call(py, cells.len(), |workers| search::fenced_rates(workers, cells, odds, given, fences))?;
+    Ok(fenced.into_pyarray(py))
+}
+
+#[pyfunction]
+fn row_harms<'py>(
+    py: Python<'py>,
+    rows: RowFields,
+    is_kept: Option<&Array>,
+    models: [Vec<PredictionFields>; 2],
+    harm: TermFields,
+    scales: (f64, f64, f64, f64, bool),
+) -> PyResult<(Bound<'py, PyAny>, f64)> {
+    let (rows, is_kept, harm) = (clustered(&rows)?, is_kept.map(column).transpose()?, term(&harm)?);
+    let [first, second] =
+        models.each_ref().map(|runs| runs.iter().map(predictions).collect::<PyResult<Vec<_>>>());
+    let (first, second, len) = (first?, second?, rows.clicks.len());
+    let (click_rate, click_share, mean_weight, negative_factor, has_numeric_labels) = scales;
+    let scales =
+        HarmScales { click_rate, click_share, mean_weight, negative_factor, has_numeric_labels };
+    let (terms, total) = call(py, len, |workers| {
+        variance::row_harms(workers, rows, is_kept, [&first, &second], &harm, scales)
+    })?;
+    Ok((terms.into_flattened().into_pyarray(py).reshape([len, 4])?.into_any(), total))
 }
 
 #[pyfunction]
@@ -40,6 +78,8 @@ fn crossed_squares<'py>(
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fenced_rates, module)?)?;
+    module.add_function(wrap_pyfunction!(row_harms, module)?)?;
     module.add_function(wrap_pyfunction!(crossed_sums, module)?)?;
     module.add_function(wrap_pyfunction!(crossed_squares, module)?)
 }

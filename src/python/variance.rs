@@ -15,7 +15,7 @@ use crate::variance::{
 pub type RowFields<'py> =
     (Array<'py>, Option<Array<'py>>, Option<Array<'py>>, Option<Array<'py>>, Array<'py>);
 /// Its `Predictions`: scores, logits, eps and chances.
-type PredictionFields<'py> = (Array<'py>, bool, f64, Option<Array<'py>>);
+pub type PredictionFields<'py> = (Array<'py>, bool, f64, Option<Array<'py>>);
 /// Its `RunChances`: scores, logits, and the edges and rates of the bins.
 type ChanceFields<'py> = (Array<'py>, bool, Option<(Array<'py>, Array<'py>)>);
 /// Its `Values`: kind, values and effects.
@@ -23,7 +23,7 @@ type ValueFields<'py> = (String, Option<Array<'py>>, Option<Array<'py>>);
 /// Its `Side`: model and runs.
 type SideFields<'py> = (usize, Vec<ValueFields<'py>>);
 /// Its `Term`: plus, minus, centres and divisor.
-type TermFields<'py> = (SideFields<'py>, Option<SideFields<'py>>, Array<'py>, String);
+pub type TermFields<'py> = (SideFields<'py>, Option<SideFields<'py>>, Array<'py>, String);
 
 pub fn clustered<'a>(
     (clicks, weights, counts, groups, offsets): &'a RowFields,
@@ -37,7 +37,7 @@ pub fn clustered<'a>(
     })
 }
 
-fn predictions<'a>(
+pub fn predictions<'a>(
     (scores, logits, eps, chances): &'a PredictionFields,
 ) -> PyResult<Predictions<'a>> {
     let chances = chances.as_ref().map(column).transpose()?;
@@ -70,7 +70,7 @@ fn side<'a>((model, runs): &'a SideFields) -> PyResult<Side<'a>> {
     Ok(Side { model: *model, runs: runs.iter().map(values).collect::<PyResult<_>>()? })
 }
 
-fn term<'a>((plus, minus, centres, divisor): &'a TermFields) -> PyResult<Term<'a>> {
+pub fn term<'a>((plus, minus, centres, divisor): &'a TermFields) -> PyResult<Term<'a>> {
     let divisor = match divisor.as_str() {
         "class" => Divisor::Class,
         "rows" => Divisor::Rows,

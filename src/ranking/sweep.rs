@@ -122,7 +122,8 @@ impl<K: Key> Sweep<'_, K> {
             ScoreHistogram::without_rows(&mut whole, sole_key.as_slice())
         } else {
             self.buckets.load(bucket, &self.payload, bucket_scratch)?;
-            bucket_scratch.histogram(self.level, binning, wanted.resolution.is_some())?
+            let with_keys = wanted.resolution.is_some() || wanted.isotonic;
+            bucket_scratch.histogram(self.level, binning, with_keys)?
         };
 
         let mut part = self.walk.down(bucket, &histogram, binning, all_steps, spare)?;

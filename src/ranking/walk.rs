@@ -2,7 +2,7 @@
 
 use super::areas;
 use super::bucket_scratch::{Binning, ScoreHistogram};
-use super::isotonic;
+use super::isotonic::{self, Pool};
 use super::pairs::{ByClass, Outcome, Pairs, Shares, add};
 use super::quantile_bins::{self, QuantileBins};
 use super::steps::{self, Steps};
@@ -37,7 +37,7 @@ pub struct Ranking {
     pub steps: Steps<Vec<f64>>,
     pub edges: Vec<f64>,
     /// The levels of the isotonic fit, from the highest down.
-    pub pools: Vec<ByClass<f64>>,
+    pub pools: Vec<Pool<f64>>,
 }
 
 impl Ranking {
@@ -57,7 +57,7 @@ pub struct BucketRanking {
     pub distinct_scores: usize,
     thinned: Steps<Vec<f64>>,
     pub bin_starts: Vec<quantile_bins::Start>,
-    pools: Vec<ByClass<f64>>,
+    pools: Vec<Pool<f64>>,
 }
 
 impl BucketRanking {
@@ -107,14 +107,16 @@ impl<'a> Walk<'a> {
         if wanted.precision {
             part.precision = areas::precision(histogram.weights, above, shares);
         }
+        let score_of = |&key: &K| self.rows.scores.score_of(key.into());
         if wanted.isotonic {
-            part.pools = isotonic::pool(histogram.weights.iter().copied(), shares)?;
+            let bins = histogram.weights.iter().copied().zip(histogram.keys.iter().copied());
+            let pools = isotonic::pool(bins, shares)?;
+            part.pools = collect(pools.iter().map(|(weights, key)| (*weights, score_of(key))))?;
         }
         if let Some(max_fpr) = wanted.max_fpr {
             part.partial_area = areas::partial_area(histogram.weights, above, shares, max_fpr);
         }
 
-        let score_of = |&key: &K| self.rows.scores.score_of(key.into());
         let scored = histogram.keys.iter().map(score_of).zip(histogram.weights.iter().copied());
         if wanted.resolution == Some(f64::INFINITY) {
             part.distinct_scores = steps::write(scored, above, through, all_steps);

@@ -13,12 +13,22 @@ from sklearn.isotonic import IsotonicRegression
 from workloads import sigmoid
 
 import ctrmetrics as cm
+from ctrmetrics._engine.decide.search.crossings import crossed_sums, crossings_of
 from ctrmetrics._engine.decide.search.harms import Harms
-from ctrmetrics._engine.decide.search.outcomes import Outcomes
+from ctrmetrics._engine.decide.search.outcomes import RunOutcomes
 from ctrmetrics._engine.rows.batch import Batch
 from ctrmetrics._engine.rows.roles import LABELS, WEIGHTS
+from ctrmetrics._inputs.dimensions import as_dimensions
 from ctrmetrics._kernels import reference
-from ctrmetrics._kernels.interface import Crossing
+from ctrmetrics._kernels.interface import (
+    Clustered,
+    Crossing,
+    HarmScales,
+    Predictions,
+    Side,
+    Term,
+    Values,
+)
 from ctrmetrics._kernels.sums import CrossedSums
 from ctrmetrics.cli import main
 
@@ -291,6 +301,87 @@ def test_the_kernels_on_any_machine(machines):
     np.testing.assert_allclose(np.frombuffer(found), sums(reference), 1e-10)
 
 
+def test_bundled_dimensions_give_the_sums_of_each_crossing():
+    rng, rows = np.random.default_rng(0), 8000
+    columns = [rng.integers(values, size=rows) for values in (2, 12, 1, 3, 7, 5, 150, 400)]
+    few_common_values = np.where(rng.random(rows) < 0.9, columns[0], np.arange(rows))
+    columns += [few_common_values, np.arange(rows), rng.random(rows)]
+    dimensions = [
+        dimension
+        for number, column in enumerate(columns)
+        for dimension in as_dimensions(column, str(number), "search", None)
+    ]
+    crossings, terms = crossings_of(dimensions), rng.random((rows, 4), np.float32)
+    assert len({crossing.bundles for crossing in crossings}) < len(crossings) * 2 / 3
+    for crossing, sums in zip(crossings, crossed_sums(terms, crossings), strict=True):
+        expected = np.zeros((crossing.cell_count, 4))
+        np.add.at(expected, crossing.cell_of_rows(), terms)
+        np.testing.assert_allclose(sums, expected, rtol=1e-12)
+
+
+def test_the_ranges_of_repeated_numbers_start_at_the_percentiles_of_their_rows():
+    numbers = np.random.default_rng(0).zipf(1.2, 20_000) % 3000
+    _, deciles, _ = as_dimensions(numbers, "position", "search", None)
+    lows = np.unique(np.sort(numbers)[::2000])
+    assert [low for low, _ in deciles.values[:-1]] == lows.tolist()
+    np.testing.assert_array_equal(deciles.codes, np.digitize(numbers, lows) - 1)
+
+
+def assert_kernel_alike(machines, call):
+    """Every machine must give the reference's arrays, and each instruction set one result."""
+    from ctrmetrics import _core
+
+    expected, by_level = call(reference), {}
+    for machine in machines():
+        actual = call(_core)
+        np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-9, err_msg=machine)
+        assert by_level.setdefault(machine.split(",")[0], actual.tobytes()) == actual.tobytes()
+
+
+def extreme_predictions(rng, rows, logits):
+    scores = rng.normal(-2, 2, rows)
+    scores[:4] = -np.inf, -50, 50, np.inf
+    return Predictions(scores if logits else sigmoid(scores).astype(np.float32), logits, 1e-15)
+
+
+@pytest.mark.parametrize("logits", [False, True])
+def test_fenced_rates_on_any_machine(machines, logits):
+    rng, rows = np.random.default_rng(0), 70_001
+    cells, table = rng.integers(50, size=rows, dtype=np.uint32), rng.lognormal(-2, 2, 50)
+    arguments = cells, table, extreme_predictions(rng, rows, logits), (-1.5, 2.5)
+    assert_kernel_alike(machines, lambda kernels: kernels.fenced_rates(*arguments))
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("kind", ["log_loss", "squared_error", "single runs", "residuals", "numeric"])
+def test_row_harms_on_any_machine(machines, kind, is_weighted):
+    rng, rows = np.random.default_rng(0), 70_001
+    counts = rng.integers(1, 9, rows) if is_weighted else None
+    weights = counts * rng.uniform(1, 2, rows) if is_weighted else None
+    clustered = Clustered(rng.random(rows) < 0.2, weights, counts, None, np.array([0, rows]))
+    is_kept = rng.random(rows) < 0.8 if is_weighted else None
+    runs = [extreme_predictions(rng, rows, logits) for logits in (False, True, True)]
+    given = Values("given", rng.uniform(0, 1.2, rows))
+    if kind == "residuals":
+        models, sides = ([Predictions(given.values, False, 1e-15)], []), (Side(0, [given]), None)
+    elif kind == "numeric":
+        models, sides = ([], []), (Side(0, [given]), None)
+    elif kind == "single runs":
+        models = [runs[0]], [extreme_predictions(rng, rows, False)]
+        sides = Side(0, [Values("log_loss")]), Side(1, [Values("log_loss")])
+    else:
+        models = runs[:2], runs[2:]
+        sides = Side(0, [Values(kind)] * 2), Side(1, [Values(kind)])
+    harm = Term(*sides, np.array([[0.25, 1.0]]), "rows")
+    scales = HarmScales(0.2, 0.1, 1.5, 0.7, kind == "numeric")
+
+    def call(kernels):
+        terms, total = kernels.row_harms(clustered, is_kept, models, harm, scales)
+        return np.append(terms, total)
+
+    assert_kernel_alike(machines, call)
+
+
 def test_a_found_slice_counts_large_counts_exactly(log):
     table = damaged(log, log["os"] == "ios").assign(n=2**24 + 1)
     first = searched(table, search="os", count="n", group="user").found[0]
@@ -318,16 +409,15 @@ def test_a_slice_of_extreme_logits_is_found(log, shift):
     assert [one.where for one in found] == [{"os": "ios"}]
 
 
-def test_a_rows_variance_grows_with_the_square_of_its_weight():
+def test_a_rows_variance_grows_with_the_square_of_its_weight(backend):
     rng = np.random.default_rng(0)
     chances, effects = rng.uniform(0.1, 0.9, 1000), rng.normal(size=1000)
     clicks = rng.random(1000) < chances
     # Clicks weigh more, so that the weights do not look like negative downsampling.
     weights = rng.uniform(1, 9, 1000) * (1 + clicks)
 
-    def outcomes(rows):
-        return Outcomes((effects * clicks)[rows], effects[rows], chances[rows])
-
+    values = Values("given", effects * clicks, effects)
+    outcomes = RunOutcomes(values, Predictions(chances, False, 1e-15))
     terms = Harms(Batch({LABELS: clicks, WEIGHTS: weights}), [outcomes]).terms
     # A row's harm is its weight times its effect if it is clicked, and otherwise 0.
     expected = stats.bernoulli.var(chances) * (effects * weights / weights.mean()) ** 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctrmetrics import _core
 from ctrmetrics._kernels import reference
-from ctrmetrics._kernels.reference.ranking import unpack_placements
+from ctrmetrics._kernels.placements import unpack_placements
 
 EVERYTHING = {
     "precision": True,

@@ -14,10 +14,9 @@ from ctrmetrics._metrics.ranking import rank
 
 def isotonic_fit(labels, scores, weights=None):
     """Each distinct score's fitted rate, from the lowest score up."""
-    pools = rank(read_rows(labels, scores, weights), isotonic=True).pools[::-1]
-    steps = np.bincount(np.unique(scores, return_inverse=True)[1], weights)
-    middles = np.cumsum(steps) - steps / 2
-    return (pools[:, 1] / pools.sum(axis=1))[np.searchsorted(np.cumsum(pools.sum(axis=1)), middles)]
+    fit = rank(read_rows(labels, scores, weights), isotonic=True)
+    rates = (fit.pools[:, 1] / fit.pools.sum(axis=1))[::-1]
+    return rates[np.searchsorted(fit.pool_edges[::-1], np.unique(scores), "right")]
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])

@@ -58,11 +58,23 @@ def as_dimensions(column: Any, name: str, argument: str, counts: Array | None) -
     if present is not None:
         codes, present_codes = np.full(len(present), len(first_rows), np.uint32), codes
         codes[present] = present_codes
-    dimensions = [_by_value(name, codes, distinct, present is not None, counts)]
-    if len(distinct) > MANY_VALUES and distinct.dtype.kind in "iufOU":
+    values = len(distinct) + (present is not None)
+    if len(distinct) <= MANY_VALUES:
+        return [_by_value(name, codes, distinct, values)]
+    rows = np.diff(_kernels.active().sort_by_code(codes, values, [])[0])
+    if values <= MOST_CROSSED:
+        dimensions = [_by_value(name, codes, distinct, values)]
+    else:
+        sizes = rows if counts is None else np.bincount(codes, counts)
+        dimensions = [_by_common_value(name, codes, distinct, sizes)]
+    if distinct.dtype.kind in "iufOU":
         # The numbers of a text file come as text.
         with suppress(TypeError, ValueError):
-            dimensions += _by_range(name, np.append(distinct.astype(np.float64), np.nan)[codes])
+            numbers = np.append(distinct.astype(np.float64), np.nan)[:values]
+            dimensions += [
+                ranges._replace(codes=_kernels.active().take(ranges.codes, codes))
+                for ranges in _by_range(name, numbers, rows)
+            ]
     return dimensions
 
 
@@ -71,15 +83,13 @@ def _floats(column: Any, argument: str) -> Array:
     return np.where(missing_rows(column), np.nan, to_numpy(column, argument))
 
 
-def _by_value(
-    name: str, codes: Array, distinct: Array, has_missing: bool, counts: Array | None
-) -> Dimension:
-    """Slice by value. If there are many values, the rare ones share one code that is not tested."""
-    if len(distinct) + has_missing <= MOST_CROSSED:
-        return Dimension(
-            name, codes.astype(np.uint16), plain_values(distinct) + [None] * has_missing
-        )
-    sizes = np.bincount(codes, counts)
+def _by_value(name: str, codes: Array, distinct: Array, values: int) -> Dimension:
+    """Slice by each of so many ``values``. One more than the ``distinct`` is the missing value."""
+    return Dimension(name, codes.astype(np.uint16), [*plain_values(distinct), None][:values])
+
+
+def _by_common_value(name: str, codes: Array, distinct: Array, sizes: Array) -> Dimension:
+    """Slice by value, given their ``sizes``. The rare values share one code that is not tested."""
     kept = np.flatnonzero(sizes >= _LEAST_ROWS)
     kept = kept[np.argsort(-sizes[kept], kind="stable")[:_MOST_VALUES]]
     table = np.full(len(sizes), len(kept), np.uint16)
@@ -91,19 +101,23 @@ def _by_value(
     return Dimension(name, codes, values, rare_values=len(sizes) - len(kept))
 
 
-def _by_range(name: str, numbers: Array) -> list[Dimension]:
-    """Slice at the deciles, and separately at the tails."""
+def _by_range(name: str, numbers: Array, rows: Array | None = None) -> list[Dimension]:
+    """Slice at the deciles, and separately at the tails. A number may stand for many ``rows``."""
     ordered = np.sort(numbers)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    return [
-        Dimension(name, *_ranges(numbers, ordered, _DECILES)),
-        Dimension(name, *_ranges(numbers, ordered, _TAILS), is_crossed=False),
-    ]
+    ends = None if rows is None else rows[np.argsort(numbers)[: len(ordered)]].cumsum()
+
+    def ranges(percentiles: Sequence[int]) -> tuple[Array, list[Any]]:
+        positions = np.array(percentiles) * (len(ordered) if ends is None else ends[-1]) // 100
+        if ends is not None:
+            positions = ends.searchsorted(positions, "right")
+        return _ranges(numbers, ordered, np.unique(ordered[positions]))
+
+    return [Dimension(name, *ranges(_DECILES)), Dimension(name, *ranges(_TAILS), is_crossed=False)]
 
 
-def _ranges(numbers: Array, ordered: Array, percentiles: Sequence[int]) -> tuple[Array, list[Any]]:
-    """Return each number's code, and the ranges. A range includes both its ends."""
-    lows = np.unique(ordered[np.array(percentiles) * len(ordered) // 100])
+def _ranges(numbers: Array, ordered: Array, lows: Array) -> tuple[Array, list[Any]]:
+    """Return each number's code, and the ranges that start at ``lows``. Both ends are included."""
     highs = ordered[np.append(np.searchsorted(ordered, lows[1:]), len(ordered)) - 1]
     codes = np.isnan(numbers) * np.uint16(len(lows))
     for low in lows[1:]:

@@ -156,6 +156,19 @@ class Crossing(NamedTuple):
     columns: int
 
 
+class HarmScales(NamedTuple):
+    """What a row's harm needs to know of all the rows."""
+
+    #: The positives' share of the weight, and of the impressions.
+    click_rate: float
+    click_share: float
+    #: The weight of an average impression.
+    mean_weight: float
+    #: The share of its weight that a negative would have as a click.
+    negative_factor: float
+    has_numeric_labels: bool
+
+
 class Measure(NamedTuple):
     """A top-k metric."""
 
@@ -391,6 +404,14 @@ class Kernels(Protocol):
         model: Array,
         base: Array,
     ) -> Array: ...
+
+    def fenced_rates(
+        self, cells: Array, odds: Array, given: Predictions, fences: tuple[float, float]
+    ) -> Array: ...
+
+    def row_harms(
+        self, rows: Clustered, is_kept: Array | None, models: Models, harm: Term, scales: HarmScales
+    ) -> tuple[Array, float]: ...
 
     def crossed_sums(self, terms: Array, crossings: Sequence[Crossing]) -> list[Array]: ...
     def crossed_squares(self, terms: Array, groups: Array | None, crossing: Crossing) -> Array: ...

@@ -34,6 +34,8 @@ class RankOutput:
     edges: Array | None = None
     #: ``isotonic=True``: the non-clicks and clicks at each level of the isotonic fit, falling.
     pools: Array | None = None
+    #: The lowest score of each pool but the last.
+    pool_edges: Array | None = None
 
 
 def rank(rows: Rows, **options: Any) -> RankOutput:

@@ -25,7 +25,12 @@ from ctrmetrics._kernels.reference.ranking import (
     rank_groups,
     rank_slices,
 )
-from ctrmetrics._kernels.reference.search import crossed_squares, crossed_sums
+from ctrmetrics._kernels.reference.search import (
+    crossed_squares,
+    crossed_sums,
+    fenced_rates,
+    row_harms,
+)
 from ctrmetrics._kernels.reference.sketch import Sketch
 from ctrmetrics._kernels.reference.top_k import top_k
 from ctrmetrics._kernels.reference.variance import (
@@ -52,6 +57,7 @@ __all__ = [
     "crossed_squares",
     "crossed_sums",
     "effect_variances",
+    "fenced_rates",
     "field_jackknife",
     "field_sums",
     "filter_rows",
@@ -76,6 +82,7 @@ __all__ = [
     "rank",
     "rank_groups",
     "rank_slices",
+    "row_harms",
     "segment_codes",
     "sort_by_code",
     "survey",

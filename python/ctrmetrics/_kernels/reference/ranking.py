@@ -9,14 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from ctrmetrics._kernels.interface import Array, Steps
+from ctrmetrics._kernels.placements import BELOW_BITS, BELOW_ONE, PLACEMENT_ONE
 from ctrmetrics._kernels.reference.checks import checked, checked_clicks, checked_scores, slices_of
 
 # Keeps a step that lies exactly on a bin's edge in one bin, however its weights were rounded.
 _EDGE_SLACK = 1e-9
 _SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
-# A placement and the share of non-clicks below the row share a uint64, in fixed point.
-_BELOW_BITS = 24
-_BELOW_ONE, _PLACEMENT_ONE = 2.0**23, 2.0**39
 
 
 def _steps(scores: Array, positive: Array, negative: Array) -> tuple[Array, Array, Array, Array]:
@@ -106,18 +104,22 @@ def rank(
     if bins is not None:
         results["edges"] = _bin_edges(thresholds[::-1], (clicks + negatives)[::-1], bins)
     if isotonic:
-        results["pools"] = _pool_adjacent_violators(np.column_stack([negatives, clicks]))
+        pools = _pool_adjacent_violators(np.column_stack([negatives, clicks, thresholds]))
+        results["pools"], results["pool_edges"] = pools[:, :2], pools[:-1, 2]
     return results
 
 
 def _pool_adjacent_violators(steps: Array) -> Array:
-    """Pool the steps' non-clicks and clicks until the click rate falls from pool to pool."""
-    pools: list[tuple[float, float]] = []
-    for negatives, clicks in steps.tolist():
-        while pools and pools[-1][1] / sum(pools[-1]) <= clicks / (negatives + clicks):
+    """Pool the steps until the click rate falls from pool to pool.
+
+    A step and a pool each have their non-clicks, their clicks and their lowest score.
+    """
+    pools: list[tuple[float, float, float]] = []
+    for negatives, clicks, score in steps.tolist():
+        while pools and pools[-1][1] / sum(pools[-1][:2]) <= clicks / (negatives + clicks):
             negatives, clicks = negatives + pools[-1][0], clicks + pools.pop()[1]
-        pools.append((negatives, clicks))
-    return np.array(pools, np.float64).reshape(-1, 2)
+        pools.append((negatives, clicks, score))
+    return np.array(pools, np.float64).reshape(-1, 3)
 
 
 def _auc(labels: Array, scores: Array, weights: Array | None) -> tuple[float, float, float]:
@@ -136,16 +138,8 @@ def _placements(labels: Array, scores: Array, weights: Array | None) -> Array:
     _, clicks, negatives, step = _steps(*checked(labels, scores, weights))
     below = (1 - _above(negatives)[step]).clip(0)
     placements = np.where(labels > 0, below, _above(clicks)[step])
-    high, low = np.rint([placements * _PLACEMENT_ONE, below * _BELOW_ONE]).astype(np.uint64)
-    return np.asarray(high << _BELOW_BITS | low)
-
-
-def unpack_placements(words: Array) -> tuple[Array, Array]:
-    """Return each row's placement, and the share of the non-clicks below it. Ties count half.
-
-    The placement is DeLong's: the share of the other class that the row is rightly ordered with.
-    """
-    return (words >> _BELOW_BITS) / _PLACEMENT_ONE, words % 2**_BELOW_BITS / _BELOW_ONE
+    high, low = np.rint([placements * PLACEMENT_ONE, below * BELOW_ONE]).astype(np.uint64)
+    return np.asarray(high << BELOW_BITS | low)
 
 
 def rank_slices(

@@ -19,10 +19,10 @@ from ctrmetrics._kernels.interface import (
     Term,
     Values,
 )
+from ctrmetrics._kernels.placements import unpack_placements
 from ctrmetrics._kernels.reference.checks import segment_codes, slices_of
 from ctrmetrics._kernels.reference.grouping import code_runs
 from ctrmetrics._kernels.reference.probability import probabilities, row_losses
-from ctrmetrics._kernels.reference.ranking import unpack_placements
 
 # Each step leaves about a fifth of the gap between a query's expected and observed clicks.
 _SHIFT_STEPS = 4
@@ -107,9 +107,9 @@ def jackknife(
     by_term = []
     for term in terms:
         model, other = models[term.plus.model], models[(term.minus or term.plus).model]
-        values, effects = _mean_outcomes(term.plus, units.clicks, model)
+        values, effects = mean_outcomes(term.plus, units.clicks, model)
         if term.minus is not None:
-            base_values, base_effects = _mean_outcomes(term.minus, units.clicks, other)
+            base_values, base_effects = mean_outcomes(term.minus, units.clicks, other)
             values, effects = values - base_values, effects - base_effects
         deviations = values - term.centres[units.slice_of_row, units.clicks.astype(int)]
         parts = units.class_sums(deviations)
@@ -184,7 +184,7 @@ def click_chances(runs: Sequence[RunChances]) -> Array:
     return np.asarray(means, np.float32)
 
 
-def _mean_outcomes(side: Side, clicks: Array, model: Sequence[Predictions]) -> Array:
+def mean_outcomes(side: Side, clicks: Array, model: Sequence[Predictions]) -> Array:
     """The mean of `outcomes` over the side's training runs."""
     sums = np.zeros((2, len(clicks)))
     for number, values in enumerate(side.runs):

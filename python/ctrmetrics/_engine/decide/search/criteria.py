@@ -13,17 +13,17 @@ import numpy as np
 from ctrmetrics._engine.decide.search.isotonic import recalibrated_losses
 from ctrmetrics._engine.decide.search.outcomes import (
     ALL,
+    RESIDUAL_CENTRES,
     Rows,
     RunOutcomes,
-    as_given,
     model_rows,
     residuals,
 )
 from ctrmetrics._engine.metrics.sizes import SliceSizes
-from ctrmetrics._engine.metrics.statistics.rows import RowStatistic
 from ctrmetrics._engine.metrics.table.probability import LOG_LOSS
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.rows.batch import Batch
+from ctrmetrics._kernels.interface import Values
 
 
 class Criterion(NamedTuple):
@@ -35,6 +35,8 @@ class Criterion(NamedTuple):
     is_two_sided: bool
     #: Values one training run after a recalibration on some rows or, for ``None``, as it was given.
     outcomes: Callable[[str, Rows | None], RunOutcomes]
+    #: What the value of a negative, and of a positive, is measured from.
+    centres: tuple[float, float] = (0.0, 0.0)
 
 
 def criterion_for(batch: Batch, request: Request, model: str) -> Criterion | None:
@@ -46,14 +48,13 @@ def criterion_for(batch: Batch, request: Request, model: str) -> Criterion | Non
         criterion = Criterion(LOG_LOSS.name, False, partial(_log_losses, batch, request))
         return criterion if has_both_classes else None
     if request.has_probabilities(model, batch.non_probability_runs):
-        return Criterion("ctr", True, partial(residuals, batch, request))
+        return Criterion("ctr", True, partial(residuals, batch, request), RESIDUAL_CENTRES)
     return None
 
 
 def _log_losses(batch: Batch, request: Request, run: str, fitted: Rows | None) -> RunOutcomes:
     """A run that only ranks has no log loss as given, so it is always recalibrated."""
-    rows, statistic = model_rows(batch, request, run), LOG_LOSS.statistic
-    if fitted is None and rows.scale is not None:
-        assert isinstance(statistic, RowStatistic)
-        return as_given(batch, request, run, statistic)
+    rows = model_rows(batch, request, run)
+    if fitted is None and rows.predictions is not None:
+        return RunOutcomes(Values("log_loss"), rows.predictions)
     return recalibrated_losses(rows, ALL if fitted is None else fitted)

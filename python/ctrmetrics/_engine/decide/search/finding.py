@@ -1,6 +1,8 @@
 """Tests every slice of one model, and lists a few distinct ones."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -9,8 +11,8 @@ import numpy as np
 from ctrmetrics import _kernels
 from ctrmetrics._engine.decide.search.criteria import Criterion
 from ctrmetrics._engine.decide.search.crossings import Crossing, crossed_sums
-from ctrmetrics._engine.decide.search.harms import Harms, mean_values
-from ctrmetrics._engine.decide.search.outcomes import ALL, Rows
+from ctrmetrics._engine.decide.search.harms import Harms
+from ctrmetrics._engine.decide.search.outcomes import ALL, Rows, RunOutcomes, select
 from ctrmetrics._engine.estimate.training_runs import TrainingVariance
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.rows.batch import Batch
@@ -62,13 +64,13 @@ def find_slices(
         candidate = search_round.clearest(strengths, tested)
         if candidate is None:
             break
-        rows = np.flatnonzero(candidate.crossing.cell_of_rows() == candidate.cell)
-        if is_recalibrated and search_round.is_harmed_by_recalibration(rows):
+        is_in = candidate.crossing.is_in(candidate.cell)
+        harm = search_round.harms.mean_of(is_in)
+        if is_recalibrated and search_round.is_harmed_by_recalibration(is_in, harm):
             is_recalibrated, remaining = False, crossings
         else:
-            impressions = len(rows) if batch.counts is None else int(batch.counts[rows].sum())
-            listed.append((candidate, impressions, search_round.delta(rows)))
-            is_kept[rows], remaining = False, list(strengths)
+            listed.append((candidate, _impressions(batch, is_in), search_round.delta(is_in, harm)))
+            is_kept, remaining = is_kept & ~is_in, list(strengths)
         # A recalibration needs rows of both classes.
         can_fit = 0 < np.count_nonzero(batch.clicks & is_kept) < np.count_nonzero(is_kept)
         search_round = new_round(is_kept if is_recalibrated and can_fit else None, is_kept)
@@ -76,7 +78,7 @@ def find_slices(
 
     # If the other rows are a gain, the total harm is that of the listed slices alone.
     total = sum(candidate.harm for candidate, _, _ in listed)
-    total += max(search_round.total_harm(), 0) if listed else 0
+    total += max(search_round.harms.total, 0) if listed else 0
     slices = [
         FoundSlice(model, crossing.where(cell), size, delta, p_value, harm / total, criterion.key)
         for (crossing, cell, _, harm, p_value), size, delta in listed
@@ -101,7 +103,7 @@ class _Round:
             [criterion.outcomes(run, fitted) for run in request.runs_of([side])]
             for side in (model, request.baseline)
         )
-        self._harms = Harms(batch, model_runs, base_runs, is_kept)
+        self.harms = Harms(batch, model_runs, base_runs, is_kept, criterion.centres)
 
     def screen(
         self, crossings: Sequence[Crossing], tested_before: int = 0
@@ -112,7 +114,7 @@ class _Round:
         screen uses the variance lower bound alone, which needs no pass over the groups.
         """
         tested, strengths = 0, {}
-        by_crossing = crossed_sums(self._harms.terms, crossings)
+        by_crossing = crossed_sums(self.harms.terms, crossings)
         for crossing, matrix in zip(crossings, by_crossing, strict=True):
             _, sums = _testable(crossing, matrix)
             tested += len(sums.harm)
@@ -136,32 +138,27 @@ class _Round:
                 best = candidate
         return best
 
-    def is_harmed_by_recalibration(self, rows: Array) -> bool:
-        """Whether these are many rows, and the model's recalibration causes most of their harm.
+    def is_harmed_by_recalibration(self, is_in: Array, harm: float) -> bool:
+        """Whether these are many rows, and the recalibration causes most of their mean ``harm``.
 
         The fault then lies in the other rows, which are so many that they moved the recalibration.
         """
-        harms, batch = self._harms, self._harms.batch
+        harms, batch = self.harms, self.harms.batch
         has_probabilities = self._request.has_probabilities(self._model, batch.non_probability_runs)
-        if not has_probabilities or len(rows) < _LARGE_SHARE * len(batch):
+        if not has_probabilities or np.count_nonzero(is_in) < _LARGE_SHARE * len(batch):
             return False
-        added = mean_values(harms.model, rows) - self._values_as_given(rows)
-        harm = self._mean(harms.outcomes(rows).values, rows)
-        return self._mean(added, rows) * harm > harm**2 / 2
+        added = Harms(batch, harms.model, self._runs_as_given()).mean_of(is_in)
+        return added * harm > harm**2 / 2
 
-    def delta(self, rows: Array) -> float:
-        """The mean harm of some rows. A lone model's is that of its predictions as given."""
-        harms = self._harms
-        values = harms.outcomes(rows).values if harms.base else self._values_as_given(rows)
-        return self._mean(values, rows)
-
-    def total_harm(self) -> float:
-        """The harm of all the rows of this round."""
-        return float(CrossedSums(*self._harms.terms.T).harm.sum(dtype=np.float64))
+    def delta(self, is_in: Array, harm: float) -> float:
+        """The mean ``harm`` of some rows or, for a lone model, that of its predictions as given."""
+        if self.harms.base:
+            return harm
+        return replace(self.harms, model=self._runs_as_given()).mean_of(is_in)
 
     def _test(self, crossing: Crossing, tested: int) -> _Candidate | None:
         """The strongest significant slice of one crossing, if it has any."""
-        harms, request = self._harms, self._request
+        harms, request = self.harms, self._request
         cells, sums = _testable(crossing, *crossed_sums(harms.terms, [crossing]))
         kernel = _kernels.active().crossed_squares
         matrix = kernel(harms.terms, harms.batch.groups, crossing.for_kernel)
@@ -190,29 +187,34 @@ class _Round:
         """The variance between training runs in some cells, if either model has several runs."""
         if not self._run_values:
             return []
-        add_up = partial(np.bincount, crossing.cell_of_rows(), minlength=crossing.cell_count)
-        sides = [
-            TrainingVariance.of(np.column_stack([add_up(values)[cells] for values in runs]))
-            for runs in self._run_values
-        ]
+        sides = []
+        for runs, matrices in self._run_values:
+            sums = np.hstack([next(crossed_sums(matrix, [crossing])) for matrix in matrices])
+            sides.append(TrainingVariance.of(sums[cells, :runs]))
         df = np.full(len(cells), float(sum(side.df for side in sides)))
         return [SharedVariance(np.sum([side.variance for side in sides], axis=0), df, clicks)]
 
     @cached_property
-    def _run_values(self) -> list[list[Array]]:
-        """For each side that has several training runs, each run's weighted row values."""
-        harms = self._harms
-        sides = (runs for runs in (harms.model, harms.base) if len(runs) > 1)
-        return [list(map(harms.weighted_values, runs)) for runs in sides]
+    def _run_values(self) -> list[tuple[int, Array]]:
+        """For each side that has several training runs: their number, and their row values.
 
-    def _values_as_given(self, rows: Array) -> Array:
-        """The model's values for some rows, without a recalibration."""
-        runs = self._request.runs[self._model]
-        return mean_values([self._criterion.outcomes(run, None) for run in runs], rows)
+        Those weighted values are in matrices of the form that `crossed_sums` takes, with one column
+        for each run.
+        """
+        harms, width, sides = self.harms, len(CrossedSums._fields), []
+        for runs in (harms.model, harms.base):
+            if len(runs) > 1:
+                shape = math.ceil(len(runs) / width), len(harms.batch), width
+                matrices = np.zeros(shape, np.float32)
+                for number, run in enumerate(runs):
+                    values = CrossedSums(*replace(harms, model=[run], base=()).terms.T).harm
+                    matrices[number // width, :, number % width] = values
+                sides.append((len(runs), matrices))
+        return sides
 
-    def _mean(self, values: Array, rows: Array) -> float:
-        """The weighted mean of the values of some rows."""
-        return float(np.average(values.astype(np.float64), weights=self._harms.weights(rows)))
+    def _runs_as_given(self) -> list[RunOutcomes]:
+        """The model's training runs, without a recalibration."""
+        return [self._criterion.outcomes(run, None) for run in self._request.runs[self._model]]
 
     def _signs(self, sums: CrossedSums) -> Floats:
         """The direction in which each slice's harm is a fault."""
@@ -221,6 +223,12 @@ class _Round:
     def _level(self, tested: int) -> float:
         """The level of each test, if every challenger has so many."""
         return family_level(self._request.level, tested * len(self._request.challengers))
+
+
+def _impressions(batch: Batch, is_in: Array) -> int:
+    """The number of impressions in some rows."""
+    counts = select(batch.counts, is_in)
+    return int(np.count_nonzero(is_in) if counts is None else counts.sum())
 
 
 def _testable(crossing: Crossing, matrix: Floats) -> tuple[Array, CrossedSums]:

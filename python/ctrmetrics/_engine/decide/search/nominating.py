@@ -23,7 +23,7 @@ from ctrmetrics._engine.request.conditions import NOT_WORSE
 from ctrmetrics._engine.rows.batch import Batch
 from ctrmetrics._engine.rows.roles import LABELS
 from ctrmetrics._kernels.interface import Array
-from ctrmetrics._kernels.reference.ranking import unpack_placements
+from ctrmetrics._kernels.placements import unpack_placements
 from ctrmetrics._kernels.sums import CrossedSums, RankSummaries
 from ctrmetrics.results import Floats
 
