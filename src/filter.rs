@@ -23,17 +23,30 @@ pub fn filter<T: Pod + Send + Sync>(
     let inputs = values.chunks(CHUNK).zip(kept.chunks(CHUNK));
     let outputs = pieces(&mut filtered, counts.into_iter());
     workers.map(inputs.zip(outputs), |((values, flags), out)| {
-        // Every value is written, and the next one overwrites it unless it is kept. A branch on
-        // the flag would often be mispredicted.
-        let mut written = 0;
-        for (&value, &flag) in values.iter().zip(flags) {
-            let Some(slot) = out.get_mut(written) else { break };
-            *slot = value;
-            written += usize::from(flag != 0);
-        }
+        compact(values, flags, out);
         Ok(())
     })?;
     Ok(filtered)
+}
+
+/// Writes the flagged values end to end, as far as `out` has room.
+///
+/// Every value is written, and the next one overwrites it unless it is kept. A branch on the flag
+/// would often be mispredicted.
+fn compact<T: Pod>(values: &[T], flags: &[u8], out: &mut [T]) {
+    let (mut read, mut written) = (0, 0);
+    // Eight rows are read before any is written, for the reason that `for_each_position` gives.
+    for (&values, &flags) in values.as_chunks::<8>().0.iter().zip(flags.as_chunks::<8>().0) {
+        let Some(slots) = out[written..].first_chunk_mut::<8>() else { break };
+        let (flags, mut count) = (u64::from_le_bytes(flags), 0);
+        for (position, value) in values.into_iter().enumerate() {
+            slots[count % 8] = value;
+            count += usize::from((flags >> (8 * position)) as u8 != 0);
+        }
+        (read, written) = (read + 8, written + count);
+    }
+    let rest = values[read..].iter().zip(&flags[read..]).filter(|&(_, &flag)| flag != 0);
+    out[written..].iter_mut().zip(rest).for_each(|(slot, (&value, _))| *slot = value);
 }
 
 #[cfg(test)]

@@ -20,7 +20,12 @@ use crate::buffer::collect;
 use crate::buffer::zeroed;
 use crate::error::Error;
 use crate::grouping::Text;
+use crate::rows::CHUNK;
 use crate::text_match::match_text;
+use crate::workers::ranges;
+
+/// The rows of text in one task of a filter. Each task's rows become a chunk of the result.
+const FILTERED_TEXT_ROWS: usize = 4 * CHUNK;
 
 /// How many indices and how many values a chunk of a dictionary has.
 type ChunkSizes = (usize, usize);
@@ -91,7 +96,7 @@ fn unpack(words: impl Iterator<Item = u64>, out: &mut [u8]) {
 }
 
 /// Gathers flags into bits, eight at a time. Any byte other than 0 is true.
-fn pack(flags: &[u8]) -> PyResult<BooleanArray> {
+fn pack(flags: &[u8]) -> Result<BooleanArray, Error> {
     let to_bits = |eight: &[u8; 8]| {
         let ones = u64::from_le_bytes(eight.map(|flag| u8::from(flag != 0)));
         (ones.wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
@@ -268,12 +273,27 @@ impl ArrowColumn {
 
     /// The rows whose byte in `kept` is not 0.
     fn filter(&self, kept: &Array) -> PyResult<Self> {
-        let mut kept = arrays::column(kept)?.bytes();
-        let of_chunk = |chunk: &ArrayRef| {
-            let own = kept.split_off(..chunk.len()).ok_or(Error::Misuse("each row has a flag"))?;
-            arrow_select::filter::filter(chunk, &pack(own)?).map_err(damaged)
-        };
-        let chunks = self.chunks.iter().map(of_chunk).collect::<PyResult<_>>()?;
+        let (py, mut kept) = (kept.py(), arrays::column(kept)?.bytes());
+        let mut tasks = Vec::new();
+        for chunk in &self.chunks {
+            // Text is read chunk by chunk. More chunks of another type would be joined again.
+            let is_text = matches!(
+                chunk.data_type(),
+                DataType::Binary | DataType::LargeBinary | DataType::BinaryView
+            );
+            let size = if is_text { FILTERED_TEXT_ROWS } else { chunk.len().max(1) };
+            for rows in ranges(0..chunk.len(), size) {
+                let flags =
+                    kept.split_off(..rows.len()).ok_or(Error::Misuse("each row has a flag"))?;
+                tasks.push((chunk.slice(rows.start, rows.len()), flags));
+            }
+        }
+        let filtered = call(py, self.__len__(), |workers| {
+            workers.map(tasks.iter(), |(rows, flags)| {
+                Ok(arrow_select::filter::filter(rows, &pack(flags)?))
+            })
+        })?;
+        let chunks = filtered.into_iter().collect::<Result<_, _>>().map_err(damaged)?;
         Ok(Self { field: self.field.clone(), chunks })
     }
 
