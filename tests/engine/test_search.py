@@ -353,7 +353,9 @@ def test_fenced_rates_on_any_machine(machines, logits):
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-@pytest.mark.parametrize("kind", ["log_loss", "squared_error", "single runs", "residuals", "numeric"])
+@pytest.mark.parametrize(
+    "kind", ["log_loss", "squared_error", "single runs", "residuals", "numeric"]
+)
 def test_row_harms_on_any_machine(machines, kind, is_weighted):
     rng, rows = np.random.default_rng(0), 70_001
     counts = rng.integers(1, 9, rows) if is_weighted else None

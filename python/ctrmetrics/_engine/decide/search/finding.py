@@ -71,6 +71,7 @@ def find_slices(
         else:
             listed.append((candidate, _impressions(batch, is_in), search_round.delta(is_in, harm)))
             is_kept, remaining = is_kept & ~is_in, list(strengths)
+        del search_round  # The next round needs its memory.
         # A recalibration needs rows of both classes.
         can_fit = 0 < np.count_nonzero(batch.clicks & is_kept) < np.count_nonzero(is_kept)
         search_round = new_round(is_kept if is_recalibrated and can_fit else None, is_kept)
