@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import textbook
 from scipy import optimize, stats
-from simulations import grid, slice_cases, traffic
+from simulations import grid, power, slice_cases, traffic
 from workloads import sigmoid
 
 import ctrmetrics
@@ -109,6 +109,33 @@ def rare_clicks_with_shared_errors(source, rng):
 def test_shared_errors_count_in_the_mae_of_slices_with_hardly_a_click(source):
     simulate = partial(rare_clicks_with_shared_errors, source)
     assert slice_cases.failure_rate(simulate, 200) <= grid.ALLOWED_RATE
+
+
+@pytest.mark.usefixtures("_needs_the_extension")
+def test_a_noisy_slice_of_twenty_clicks_is_found_with_users():
+    runs = 40
+    found = power.finds_the_bad_slice(*power.BAD_SLICES["users"], runs) * runs
+    assert found >= allowed_failures(runs, 0.75)[0]
+
+
+@pytest.mark.usefixtures("_needs_the_extension")
+def test_users_who_never_click_share_their_errors_too():
+    def simulate(rng):
+        """Slice 0 has twelve users. Both models wrongly expect them to click."""
+        user = np.r_[np.arange(12).repeat(100), np.arange(12, 412).repeat(20)]
+        by, truth = np.where(user < 12, 0, 1 + user % 4), rng.normal(-2, 0.5, len(user))
+        clicks = (rng.random(len(user)) < sigmoid(truth)) & (by > 0)
+        models = {name: truth + rng.normal(0, 0.5, 412)[user] for name in ("old", "new")}
+        options = {"groups": user, "by": by, "logits": True, "metrics": "log_loss"}
+        return ctrmetrics.evaluate(clicks, models, require=slice_cases.LOG_LOSS, **options).checks[
+            0
+        ]
+
+    # Such users are a known limit of the cap, which the reason must then name.
+    rng = np.random.default_rng(0)
+    checks = [simulate(rng) for _ in range(200)]
+    is_unexplained = [not (check.passed or "the cap" in check.reason) for check in checks]
+    assert np.mean(is_unexplained) <= grid.ALLOWED_RATE
 
 
 def test_the_grid_covers_every_pair_of_choices():

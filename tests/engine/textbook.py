@@ -82,6 +82,13 @@ def parts(y, new, old, weights, null=0):
     }
 
 
+def break_even_chances(new, old):
+    """The chance of a click at which the two expected log losses are equal."""
+    odds = np.log(new / (1 - new) * (1 - old) / old)
+    with np.errstate(invalid="ignore"):
+        return np.where(new == old, new, np.log((1 - old) / (1 - new)) / odds)
+
+
 def lower_bounds(y, new, old, weights):
     """For AUC and log loss, the difference's variance if clicks fell where the models expect."""
     p = (new + old) / 2
@@ -92,9 +99,7 @@ def lower_bounds(y, new, old, weights):
     )
     f, odds = below_new - below_old, np.log(new / (1 - new) * (1 - old) / old)
     rate = weights[y].sum() / weights.sum()
-    # The chance of a click at which the two expected log losses are equal.
-    with np.errstate(invalid="ignore"):
-        even = np.where(new == old, new, np.log((1 - old) / (1 - new)) / odds)
+    even = break_even_chances(new, old)
     expected_rate = max(rate, np.average(even, weights=weights))
     spread = weights * even * (1 - even) / (weights @ even)
     return {
@@ -130,36 +135,44 @@ class SliceTest(NamedTuple):
     alpha: float
 
     def terms(self, value, margin):
-        """One slice's harm, row variance, inflation by groups, clicks and effective groups.
+        """One slice's harm, squares, row variance, inflation by groups, clicks and groups.
 
         The last term is the factor by which the groups' variance is larger about the null value.
         """
         y, new, old, users, _ = (column[self.by == value] for column in self.log)
         ones = np.ones(len(y))
         harms = parts(y, new, old, ones, margin)["log_loss"]
-        variance = row_variance("log_loss", y, new, old, ones, margin)
+        expected = break_even_chances(new, old).sum()
+        bound = lower_bounds(y, new, old, ones)["log_loss"] * min(1, (2 + y.sum() / expected) / 3)
+        variance = max(harms @ harms, bound)
         _, jackknife = ratio_covariance([harms * len(y)], ones, users)
         inflation = (jackknife.item() - harms @ harms) / variance
+        all_groups = len(y) ** 2 / (np.bincount(users) ** 2).sum()
+        observed = min(y.sum(), (~y).sum()), effective_n(y, users, ones)
+        spread = min(expected, len(y) - expected), all_groups
         return (
             harms.sum(),
+            harms @ harms,
             variance,
             inflation,
-            min(y.sum(), (~y).sum()),
-            effective_n(y, users, ones),
-            1 + harms.sum() ** 2 * ((np.bincount(users) / len(y)) ** 2).sum() / jackknife.item(),
+            *max(observed, spread, key=lambda pair: pair[0] / pair[1]),
+            1 + harms.sum() ** 2 / all_groups / jackknife.item(),
         )
 
     def harm_beyond_critical(self, margin):
         """The slice fails where this is positive."""
         terms = [self.terms(value, margin) for value in np.unique(self.by)]
-        harms, variances, inflations, clicks, groups, null_factors = np.transpose(terms)
+        harms, squares, variances, inflations, clicks, groups, null_factors = np.transpose(terms)
         df, sizes = groups - 1, np.maximum(clicks / groups - 1, 0)
         rho, borrowed = (
             max(df[1:] @ inflations[1:], 0) / (df[1:] @ sizes[1:]),
             min(15, df[1:].sum()),
         )
         extra = max(inflations[0] * null_factors[0], rho * sizes[0])
-        by_t = stats.t.isf(self.alpha, df[0] + borrowed) * np.sqrt(variances[0] * (1 + extra))
+        by_t = max(
+            stats.t.isf(self.alpha, df[0] + borrowed) * np.sqrt(squares[0] + variances[0] * extra),
+            stats.norm.isf(self.alpha) * np.sqrt(variances[0] * (1 + extra)),
+        )
         per_click = max(df[1:] @ inflations[1:], 0) / (df[1:] @ (sizes[1:] + 1))
         ordinary = variances[0] * (1 + per_click * clicks[0] / max(groups[0], 5))
         cap = 0.05 * log_losses(self.log.y, self.log.old)[self.by == 0].mean()

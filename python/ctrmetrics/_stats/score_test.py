@@ -52,6 +52,9 @@ class Score(NamedTuple):
     #: If one extreme prediction can inflate ``sum_of_squares`` without limit: the sum of squares of
     #: a quantity that is as large under the null hypothesis, and that the model cannot inflate.
     benchmark_squares: Floats | None = None
+    #: Like ``informative_units``, but for information that is spread over all the rows. Clicks
+    #: that were expected and did not occur are such information.
+    spread_units: Floats | float = 0.0
 
 
 class SharedVariance(NamedTuple):
@@ -76,6 +79,8 @@ class SliceTest(NamedTuple):
     #: The standard error of independent rows, and the one that includes the design effect.
     row_stderr: Floats
     stderr: Floats
+    #: The same without the lower bound. Only this one is estimated, and needs Student's t.
+    observed_stderr: Floats
     #: The standard error that goes with the cap. The slice's own harm cannot inflate it.
     borrowed_stderr: Floats
     df: Floats
@@ -93,10 +98,11 @@ class SliceTest(NamedTuple):
         return np.asarray(has_units & np.isfinite(self.excess + self.row_stderr))
 
     def critical_excess(self, level: float) -> Floats:
-        """The half-width of the t interval at a two-sided ``level``, which may be infinite."""
+        """Half the width of the wider of the t and the normal interval, which may be infinite."""
         has_df = self.df >= _LEAST_DF
         critical = critical_value(level, np.where(has_df, np.maximum(self.df, 1), NORMAL_DF))
-        return np.where(has_df, critical * self.stderr, np.inf)
+        by_normal = normal_critical_value(level) * self.stderr
+        return np.where(has_df, np.maximum(critical * self.observed_stderr, by_normal), np.inf)
 
     def capped_excess(self, level: float) -> Floats:
         """The harm beyond which no shared variance is accepted as an excuse."""
@@ -120,7 +126,9 @@ class SliceTest(NamedTuple):
         ends = gain - uncapped, gain + np.fmin(uncapped, self.capped_excess(test_level))
         low, high = np.sort(sign * np.array(ends), axis=0)
 
-        p_value = two_sided_p(gain / self.stderr, np.maximum(self.df, 1))
+        statistics = np.concatenate([gain / self.observed_stderr, gain / self.stderr])
+        df = np.concatenate([np.maximum(self.df, 1), np.full(len(gain), NORMAL_DF)])
+        p_value = two_sided_p(statistics, df).reshape(2, -1).max(axis=0)
         p_value = np.where((self.df >= _LEAST_DF) & (gain != 0), p_value, 1)
         beyond_cap = np.flatnonzero(-gain > self.cap)
         z = (-gain - self.cap)[beyond_cap] / self.borrowed_stderr[beyond_cap]
@@ -166,10 +174,12 @@ def slice_test(
         borrowed_effect += per_unit * np.nan_to_num(source.units_beside_cap)
         df = np.minimum(df, source_df)
     row_variance = np.fmin(row_variance, _largest_row_variance(score, column_of_slice))
+    shared_variance = row_variance * (design_effect - 1)
     return SliceTest(
         score.excess,
         np.sqrt(row_variance),
-        np.sqrt(row_variance * design_effect),
+        np.sqrt(row_variance + shared_variance),
+        np.sqrt(np.clip(score.sum_of_squares, 0, row_variance) + shared_variance),
         np.sqrt(row_variance * borrowed_effect),
         df,
         np.where(score.scale == 0, 0, cap * score.scale) if score.cap is None else score.cap,

@@ -137,32 +137,28 @@ class Uncertainty:
         elif self._training:
             variance = sum(part.variance for part in self._training) * score.scale**2
             df = np.full(len(null), float(sum(part.df for part in self._training)))
-            sources.append(SharedVariance(np.asarray(variance), df, score.informative_units))
+            units = np.fmax(score.informative_units, score.spread_units)
+            sources.append(SharedVariance(np.asarray(variance), df, units))
         reference = null if self.base is None else self.base.estimate.values
         cap = self.metric.slice_cap(reference, table.sizes.click_rates)
         return slice_test(score, sources, cap, table.slices.column_numbers)
 
     def _clustering_sources(self, score: Score) -> Iterator[SharedVariance]:
         """The variance that rows share through their group, and through their cluster."""
-        of_all_rows, two_way = self._rests_on_all_rows, self._two_way
         if self.estimates.request.has_groups:
             all_groups, jackknife = self.estimates.effective.groups, self.by_group.jackknife
-            groups = all_groups if of_all_rows else self.by_group.effective_n
+            units, groups = _units_and_clusters(score, self.by_group.effective_n, all_groups)
             # A slice that lacks some unusual groups lies far from the null value, and also varies
             # too little. To make up for that, its groups are measured from the null value.
             shift = (score.excess / score.scale) ** 2 / all_groups
-            yield _clustering(score, jackknife, groups)._replace(
-                units_beside_cap=score.informative_units / np.fmax(groups, _FEWEST_GROUPS),
+            yield _clustering(score, jackknife, units, groups)._replace(
+                units_beside_cap=units / np.fmax(groups, _FEWEST_GROUPS),
                 null_factor=1 + np.where(jackknife > 0, shift / jackknife, 0),
             )
+        two_way = self._two_way
         if two_way is not None:
-            clusters = two_way.effective_n_of_rows if of_all_rows else two_way.effective_n
-            yield _clustering(score, two_way.by_cluster, clusters)
-
-    @property
-    def _rests_on_all_rows(self) -> bool:
-        """Whether every row carries information, and not mainly the rows of the rarer class."""
-        return self.base is not None and self.metric.statistic.compares_all_rows
+            sizes = _units_and_clusters(score, two_way.effective_n, two_way.effective_n_of_rows)
+            yield _clustering(score, two_way.by_cluster, *sizes)
 
     def _score(self, null: Floats) -> Score:
         """The statistic's score, with the error of approximate ranks added to its lower bound."""
@@ -170,8 +166,6 @@ class Uncertainty:
         if self._rows_used is not None:
             units = np.fmin(score.independent_units, self._rows_used)
             score = score._replace(independent_units=units)
-        if self._rests_on_all_rows:
-            score = score._replace(informative_units=score.independent_units)
         if self.base is not None and self.base.alone and self.metric.statistic.is_unbounded:
             baseline = replace(self, sums=self.base.alone, model=self.base, base=None)
             score = score._replace(benchmark_squares=baseline._squares_about_zero)
@@ -233,10 +227,22 @@ class Uncertainty:
         return np.sum(known_variances, axis=0) if known_variances else None
 
 
-def _clustering(score: Score, jackknife: Floats, clusters: Floats) -> SharedVariance:
+def _units_and_clusters(
+    score: Score, informative_clusters: Floats, all_clusters: Floats
+) -> tuple[Floats, Floats]:
+    """Of the score's two counts of units, the one with more in each cluster, and those clusters."""
+    per_cluster = np.fmax(score.informative_units / informative_clusters, 1)
+    is_spread = score.spread_units / all_clusters > per_cluster
+    return (
+        np.where(is_spread, score.spread_units, score.informative_units),
+        np.where(is_spread, all_clusters, informative_clusters),
+    )
+
+
+def _clustering(score: Score, jackknife: Floats, units: Floats, clusters: Floats) -> SharedVariance:
     """What a one-way jackknife over so many effective clusters adds to the variance of rows."""
     return SharedVariance(
         jackknife * score.scale**2 * score.null_factor - score.sum_of_squares,
         np.where(clusters >= MIN_EFFECTIVE_N, clusters - 1, 0),
-        score.informative_units / clusters - 1,
+        units / clusters - 1,
     )

@@ -138,11 +138,6 @@ class Statistic(ABC, Generic[Sums, Terms]):
         return None
 
     @property
-    def compares_all_rows(self) -> bool:
-        """Whether a negative says as much about a difference between two models as a positive."""
-        return False
-
-    @property
     def group_mean(self) -> "GroupMean | None":
         """The statistic itself, if it is a mean over groups and so needs each group whole."""
         return None

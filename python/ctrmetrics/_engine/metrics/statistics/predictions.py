@@ -38,11 +38,6 @@ class MeanError(NumericRowStatistic[Floats]):
     power: Literal[1, 2]
     is_unbounded = True
 
-    @property
-    def compares_all_rows(self) -> bool:
-        """A change in a prediction changes its absolute error by as much, whatever the label is."""
-        return self.power == 1
-
     def _losses(self, rows: ModelRows, labels: Array | float) -> Floats:
         """Each row's absolute or squared error."""
         return np.asarray(np.abs(rows.predicted() - labels) ** self.power)
@@ -88,7 +83,10 @@ class MeanError(NumericRowStatistic[Floats]):
         """A limit on the RMSE gets the test of the mean squared error against the squared limit."""
         score, values = super().score(terms, contrast, null), contrast.values
         if contrast.is_difference:
-            return score
+            # A change in a prediction changes its absolute error by as much, whatever the label is.
+            return (
+                score._replace(spread_units=score.independent_units) if self.power == 1 else score
+            )
         # The influences have the slope at the value. The test needs the slope of the secant.
         secant = np.where(values > 0, 2 * values / (values + np.abs(null)), 1)
         factor = secant ** (2 * (self.power - 1))

@@ -105,8 +105,10 @@ class NormalizedEntropy(_OfProbabilities):
 
     def null_variance(self, sums: NullSums, contrast: Contrast, null: Floats) -> Floats:
         """A limit tests the mean of the loss minus ``null`` times the loss of the constant."""
+        if contrast.is_difference:
+            return super().null_variance(sums, contrast, null)
         rates = contrast.sizes.click_rates
-        shift = 0 if contrast.is_difference else null * np.log(rates / (1 - rates))
+        shift = null * np.log(rates / (1 - rates))
         moved = shift * (2 * sums.spread_effect + shift * sums.spread)
         shifted = sums._replace(spread_effect_squared=sums.spread_effect_squared + moved)
         return super().lower_bound(shifted, contrast)

@@ -61,17 +61,22 @@ class RowStatistic(Statistic[Sums, JackknifeSums]):
         squares = self.squares_about_null(terms, contrast, excess, class_factors)
         squares *= np.reshape(self.scale(contrast.sizes), (-1, 1)) ** 2
         lower_bound = np.fmax(self.null_variance(terms.under_null, contrast, null), 0)
-        return Score(
+        score = Score(
             excess,
             squares.sum(axis=1),
             lower_bound + downsampling_variance(squares, contrast),
             units,
             contrast.effective.rarer_impressions,
         )
+        if self.divisor == "class" or not _compares_clicks(terms.under_null, contrast):
+            return score
+        rarer_share = np.minimum(terms.under_null.expected, 1 - terms.under_null.expected)
+        expected = rarer_share * contrast.sizes.total_weight / contrast.click_weights
+        return score._replace(spread_units=np.fmin(expected, units))
 
     def null_variance(self, sums: NullSums, contrast: Contrast, null: Floats) -> Floats:
         """The `lower_bound`, unless knowing the ``null`` values gives a better one."""
-        return self.lower_bound(sums, contrast)
+        return self.lower_bound(sums, contrast) * skew_factor(sums, contrast)
 
     def squares_about_null(
         self, terms: JackknifeSums, contrast: Contrast, excess: Floats, class_factors: Floats
@@ -85,6 +90,22 @@ class RowStatistic(Statistic[Sums, JackknifeSums]):
         moved = 2 * shifts * terms.influence_shares + shifts**2 / impressions
         by_class = class_factors**2 * (terms.squared_influences + moved)
         return np.where(impressions > 0, by_class, 0)
+
+
+def _compares_clicks(sums: NullSums, contrast: Contrast) -> bool:
+    """Whether the contrast is a difference on binary labels. Numeric labels have other sums."""
+    return contrast.is_difference and isinstance(sums, NullSums)
+
+
+def skew_factor(sums: NullSums, contrast: Contrast) -> Floats | float:
+    """Lowers the bound of a difference in a slice that has fewer clicks than expected.
+
+    A count falls far below its mean less often than a normal variable does. Its variance a third of
+    the way from the mean to the count makes the score test agree with the likelihood ratio test.
+    """
+    if not _compares_clicks(sums, contrast):
+        return 1.0
+    return np.asarray(np.fmin((2 + contrast.sizes.click_rates / sums.expected) / 3, 1))
 
 
 def downsampling_variance(squares: Floats, contrast: Contrast) -> Floats:
