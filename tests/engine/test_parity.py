@@ -339,3 +339,19 @@ def test_a_single_pass_does_not_misread_labels_that_begin_as_signs(monkeypatch):
     table = {"y": [-1, 1, -1, 1, 0, 3], "p": [0.0] * 6}
     with pytest.raises(ValueError, match="keep the intervals"):
         evaluate_table(table, label="y", scores="p", metrics="mae", streaming=True, intervals=False)
+
+
+@pytest.mark.parametrize("weights", [{}, {"weight": "n"}, {"count": "n"}])
+def test_a_single_pass_ranks_small_and_growing_slices_exactly(monkeypatch, weights):
+    monkeypatch.setattr("ctrmetrics._api.tables.frames.BATCH_ROWS", 3000)
+    rng, rows = np.random.default_rng(0), 15_000
+    columns = log(rows) | {"site": rng.zipf(1.3, rows) % 400, "n": rng.integers(4, size=rows)}
+    table = pa.table(columns | {"old": columns["old"].round(2)})
+    options = {"label": "y", "scores": ["old", "new"], "by": "site", "intervals": False, **weights}
+    streamed, in_memory = (
+        evaluate_table(table, streaming=streaming, **options).to_columns()
+        for streaming in (True, False)
+    )
+    assert streamed["slice"] == in_memory["slice"]
+    for name in SKETCHED:
+        np.testing.assert_allclose(streamed[name], in_memory[name], rtol=1e-9, atol=1e-12)

@@ -22,7 +22,7 @@ _ROUNDING_PER_TERM = 8 * sys.float_info.epsilon
 
 
 class ScoreHistogram(NamedTuple):
-    """The bins of some slices. Those of slice s start at ``offsets[s]``, and their scores rise."""
+    """The bins of some slices. Those of slice s start at ``offsets[s]``."""
 
     scores: Floats
     #: One row for each bin, with the weight of its negatives and of its positives.
@@ -70,7 +70,8 @@ def _rank_histogram(
     ranking, placements = rank_exactly(stand_ins, options)
 
     totals = batch.once(SliceSizes.of).weights
-    mixed = np.flatnonzero(histogram.is_range & histogram.weights.all(axis=1))
+    negatives, positives = histogram.weights.T
+    mixed = np.flatnonzero(histogram.is_range & (negatives != 0) & (positives != 0))
     slices = np.searchsorted(histogram.offsets, mixed, "right") - 1
     # The pairs inside a bin count half, although they may all be won or all be lost.
     half_widths = (histogram.weights[mixed] / totals[slices]).prod(axis=1) / 2
