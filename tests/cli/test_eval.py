@@ -1,5 +1,6 @@
 """``ctrmetrics eval`` gives the library's answers, and one line for bad input."""
 
+import json
 import os
 from pathlib import Path
 
@@ -213,3 +214,19 @@ def test_names_cannot_steer_the_terminal(run, options):
     done = run("eval . --label y", options)
     assert "\\x1b[31ms" in done.err
     assert "\x1b" not in done.out + done.err
+
+
+def test_only_short_json_is_indented(run, log, monkeypatch):
+    short = run("eval", NEW, "--format json").out
+    monkeypatch.setattr("ctrmetrics.cli.output._MOST_INDENTED_CHARACTERS", 100)
+    long = run("eval", NEW, "--format json").out
+    assert short.startswith('{\n  "')
+    assert long.count("\n") == 1
+    assert json.loads(long)["models"] == json.loads(short)["models"]
+
+
+@pytest.mark.parametrize("missing", [None, float("nan")])
+def test_a_missing_label_in_a_file_names_the_options(run, missing):
+    parquet.write_table(pa.table({"y": [1.0, missing], "p": [0.2, 0.1]}), "log.parquet")
+    error = run("eval log.parquet --label y --score p").err
+    assert "row 2, column 'y': is empty, NaN or marked as missing; to drop the rows" in error

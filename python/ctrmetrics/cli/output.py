@@ -19,6 +19,8 @@ FORMATS = ("table", "json", "markdown")
 
 # The width for a file or a log. It is enough for every column of most reports.
 WIDTH_OFF_TERMINAL = 120
+# Nobody reads longer JSON by eye. Indenting it takes several times as long, and doubles its size.
+_MOST_INDENTED_CHARACTERS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,10 @@ class OutputOptions:
 def print_report(report: "Report | TaskReports", format: str, details: bool = False) -> None:
     """Print the report in one of `FORMATS`. A closed pipe, as with ``| head``, is no error."""
     if format == "json":
-        text = json.dumps(report.to_dict(), indent=2, allow_nan=False)
+        data = report.to_dict()
+        text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+        if len(text) <= _MOST_INDENTED_CHARACTERS:
+            text = json.dumps(data, indent=2)
     elif format == "markdown":
         text = report.to_markdown(details=details)
     else:

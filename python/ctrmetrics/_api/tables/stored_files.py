@@ -56,8 +56,8 @@ class FileChunk:
             place = self.rows.place(_shared_key(self.wanted[error.argument]), error.row)
             problem = error.problem
             if error.argument == LABELS:
-                if problem == "is missing":
-                    problem = "is empty or marked as missing"
+                if error.kind == "missing" and error.position is None:
+                    problem = "is empty, NaN or marked as missing"
                 problem += label_advice(error, str(place.column))
             raise FileError(place, problem) from None
 
