@@ -142,6 +142,9 @@ def test_the_json_and_the_records_hold_the_comparisons():
         None,
     ]
     assert replace(report).to_records() == report.to_records()
+    of_slice = report.slices["arm"]["broken"]
+    assert of_slice.to_dict()["against_reference"] == broken["against_reference"]
+    assert of_slice.to_records()[0]["auc_reference_delta"] == delta
 
 
 def test_an_arm_that_is_one_cluster_gets_no_verdict():

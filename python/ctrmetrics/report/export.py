@@ -68,6 +68,7 @@ def to_dict(report: Report, results: Results) -> dict[str, Any]:
         "models": models[OVERALL],
         "comparisons": comparisons[OVERALL],
         **notes_as_json(report.notes),
+        **_about_own_slice(report),
         "field_calibration": {
             by: {
                 model: {
@@ -84,6 +85,12 @@ def to_dict(report: Report, results: Results) -> dict[str, Any]:
         "slices": slices,
         "provenance": provenance(results),
     }
+
+
+def _about_own_slice(report: Report) -> dict[str, Any]:
+    """The key that only the report of a slice with a reference has."""
+    compared = {model: item.to_dict() for model, item in report.against_reference.items()}
+    return {"against_reference": compared} if compared else {}
 
 
 def _by_model(columns: dict[str, Column], entries: int) -> list[dict[str, Any]]:
@@ -164,7 +171,8 @@ def _of_model(report: Report, results: Results, model: str) -> Iterator[tuple[st
     yield "baseline", np.full(entries, baseline, object)
     for metric in metrics:
         yield from _of_difference(metric, columns.metrics.get(metric.name), entries)
-    for metric in results.metrics if results.references is not None else ():
+    has_references = results.references is not None or report.against_reference
+    for metric in results.metrics if has_references else ():
         of_metric = columns.metrics.get(metric.name)
         compared = None if of_metric is None else of_metric.against_reference
         yield from _test_columns(metric, "reference_delta", compared, entries)
