@@ -33,3 +33,13 @@ def test_variable_width_string_ids():
 def test_python_integer_ids(largest):
     ids = np.array([largest, largest, -1, -1, largest - 1, largest - 1], object)
     assert_groups(ids, [-1, largest - 1, largest])
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="StringDType came with numpy 2")
+def test_many_variable_width_string_ids():
+    pytest.importorskip("pyarrow")
+    copies = 100_000
+    ids = np.tile(np.array(["é", "é", "a", "a", "a\0", "a\0"], "T"), copies)
+    groups = cm.auc_by_group(np.tile(LABELS, copies), np.tile(SCORES, copies), ids)
+    assert groups.groups.tolist() == ["a", "a\0", "é"]
+    assert groups.auc.tolist() == [0, 0.5, 1]

@@ -40,6 +40,9 @@ from ctrmetrics._inputs.plain import at_fixed_offset, clock_time, plain_values
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import InputError
 
+# pyarrow copies numpy's strings six times as fast as Python does, but its first call is slow.
+_STRINGS_FOR_PYARROW = 500_000
+
 
 @dataclass(frozen=True, eq=False)
 class Ids:
@@ -234,8 +237,7 @@ def _from_array(array: Array, argument: str) -> Ids:
     """Read a numpy array. Fixed-width values use their own bits as keys."""
     kind = array.dtype.kind
     if kind == "T" and not hasattr(array.dtype, "na_object"):
-        # Such an array holds nothing but strings, so their types need no check.
-        return Ids(array.tolist(), lambda rows: as_objects(array[rows].tolist()))
+        return _from_numpy_strings(array, argument)
     if kind not in "biufmMSU" or (kind == "f" and array.itemsize > 8):
         return _from_objects(array.tolist(), argument)
     keys = array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
@@ -249,6 +251,16 @@ def _from_array(array: Array, argument: str) -> Ids:
     elif kind == "b":
         keys = array.view(np.uint8) != 0
     return Ids(keys.view(f"u{keys.itemsize}"), array.__getitem__, dtype=array.dtype)
+
+
+def _from_numpy_strings(array: Array, argument: str) -> Ids:
+    """Read a ``StringDType`` array that has no missing value, and so holds nothing but strings."""
+    pyarrow = sys.modules.get("pyarrow")
+    if pyarrow is not None and len(array) >= _STRINGS_FOR_PYARROW:
+        # Older versions of pyarrow do not know the type.
+        with suppress(NotImplementedError, TypeError):
+            return as_ids(pyarrow.array(array), argument)
+    return Ids(array.tolist(), lambda rows: as_objects(array[rows].tolist()))
 
 
 def may_be_rounded_id(ids: Any, precision: Any) -> Any:
