@@ -10,7 +10,7 @@ from ctrmetrics._stats.student import critical_value, two_sided_p
 @pytest.mark.parametrize("count", [20, 2000], ids=["one block", "several blocks"])
 @pytest.mark.parametrize("level", [0.5, 0.95, 1 - 1e-7])
 def test_critical_values_and_their_p_values(level, count):
-    df = np.geomspace(1, 1e7, count)
+    df = np.random.default_rng(0).choice(np.geomspace(1, 1e7, count), 2 * count)
     expected = stats.t.isf((1 - level) / 2, df)
     assert critical_value(level, df) == pytest.approx(expected, rel=1e-8)
     assert two_sided_p(expected, df) == pytest.approx(1 - level, rel=1e-8)

@@ -43,6 +43,13 @@ def _integral(log_x: Floats, half_df: Floats) -> Floats:
     return integrals
 
 
+def _without_repeats(df: Floats) -> tuple[Floats, np.ndarray | slice]:
+    """The distinct values, and where each value is among them. A few are not worth the search."""
+    if len(df) <= _STEP_VALUES:
+        return df, slice(None)
+    return np.unique(df, return_inverse=True)
+
+
 def two_sided_p(t: Floats, df: Floats) -> Floats:
     """The chance of a statistic at least as far from 0 as ``t``.
 
@@ -52,10 +59,7 @@ def two_sided_p(t: Floats, df: Floats) -> Floats:
     array([0.5 , 0.05])
     """
     log_x, half_df = -np.log1p(t * t / df), df / 2
-    # Finding the distinct degrees of freedom pays only among many.
-    distinct, position = half_df, np.arange(len(df))
-    if len(df) > _STEP_VALUES:
-        distinct, position = np.unique(half_df, return_inverse=True)
+    distinct, position = _without_repeats(half_df)
     whole = _integral(np.zeros(len(distinct)), distinct)[position]
     return np.asarray(np.minimum(np.exp(half_df * log_x) * _integral(log_x, half_df) / whole, 1))
 
@@ -72,12 +76,13 @@ def critical_value(level: float, df: Floats) -> Floats:
     """The t whose `two_sided_p` is ``1 - level``."""
     if (df >= NORMAL_DF).all():
         return np.full(len(df), normal_critical_value(level))
+    df, position = _without_repeats(df)
     exact, roots, log_t = _log_t_at_roots(level), df**-0.5, np.empty(len(df))
     for start in range(0, len(df), _STEP_VALUES):
         block = slice(start, start + _STEP_VALUES)
         weights = _BARYCENTRIC_WEIGHTS / (roots[block, None] - _ROOTS + _TINY)
         log_t[block] = (weights * exact).sum(axis=1) / weights.sum(axis=1)
-    return np.exp(log_t)
+    return np.exp(log_t)[position]
 
 
 @lru_cache(maxsize=1024)

@@ -160,7 +160,7 @@ def _null_chances(
     first, second = (_chances([run.expected() for run in runs]) for runs in (model, other))
     has_given_chances = any(runs[0].chances is not None for runs in (model, other))
     if term.plus.runs[0].kind != "log_loss" or has_given_chances:
-        return (first + second) / 2
+        return np.asarray((first + second) / 2)
     # Equal predictions give NaN, and near ones give rounding noise.
     low, high = np.minimum(first, second), np.maximum(first, second)
     return np.asarray(np.fmin(np.fmax(-if_no_click / effects, low), high))
