@@ -1,6 +1,7 @@
 //! The slice search: recalibrates a model, and adds up each row's terms in every slice of many
 //! slicings at once.
 
+use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x4};
 
@@ -49,18 +50,19 @@ impl Crossing<'_> {
 ///
 /// The rates come as `odds`. The `fences` are the least and the most that may be added to the given
 /// log odds.
-pub fn fenced_rates(
+pub fn fenced_rates<T: Copy + Into<f64> + Zeroable + Send + Sync>(
     workers: &Workers,
     cells: &[u32],
-    odds: &[f64],
+    odds: &[T],
     given: Predictions,
     fences: (f64, f64),
-) -> Result<Vec<f64>> {
+    convert: impl Fn(f64) -> T + Sync,
+) -> Result<Vec<T>> {
     if given.scores.len() != cells.len() || odds.is_empty() {
         return Err(Error::Misuse("the arguments differ in length"));
     }
     let (level, factors) = (workers.level, (fences.0.exp(), fences.1.exp()));
-    let mut rates = zeroed::<f64>(cells.len())?;
+    let mut rates = zeroed::<T>(cells.len())?;
     workers.map(rates.chunks_mut(CHUNK).zip(ranges(0..cells.len(), CHUNK)), |(rates, chunk)| {
         let (mut given_odds, mut fitted_odds) = ([0.0; BLOCK], [0.0; BLOCK]);
         for (rates, block) in rates.chunks_mut(BLOCK).zip(ranges(chunk, BLOCK)) {
@@ -79,11 +81,11 @@ pub fn fenced_rates(
                     }
                 }
                 for (fitted, &cell) in fitted_odds.iter_mut().zip(&cells[block]) {
-                    *fitted = odds[last.min(cell as usize)];
+                    *fitted = odds[last.min(cell as usize)].into();
                 }
                 for ((rate, &fitted), &given) in rates.iter_mut().zip(&fitted_odds).zip(&*given_odds) {
                     let fenced = within(fitted, given * least, given * most);
-                    *rate = fenced / (1.0 + fenced);
+                    *rate = convert(fenced / (1.0 + fenced));
                 }
             });
         }

@@ -3,11 +3,12 @@
 use numpy::{IntoPyArray, PyArrayMethods};
 use pyo3::prelude::*;
 
-use super::arrays::{Array, Vector, column, matrix, slice};
+use super::arrays::{Array, column, matrix, slice};
 use super::call::call;
 use super::variance::{PredictionFields, RowFields, TermFields, clustered, predictions, term};
 use crate::search::{self, Crossing};
 use crate::variance::{self, HarmScales};
+use crate::workers::Workers;
 
 /// The reference's `Crossing`: each column's codes and its number of slices.
 type CrossingFields<'py> = (Array<'py>, u16, Array<'py>, u16);
@@ -22,11 +23,20 @@ fn fenced_rates<'py>(
     odds: &Array,
     given: PredictionFields,
     fences: (f64, f64),
-) -> PyResult<Vector<'py, f64>> {
-    let (py, cells, odds, given) = (cells.py(), slice(cells)?, slice(odds)?, predictions(&given)?);
-    let fenced =
-        call(py, cells.len(), |workers| search::fenced_rates(workers, cells, odds, given, fences))?;
-    Ok(fenced.into_pyarray(py))
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, cells, given) = (cells.py(), slice(cells)?, predictions(&given)?);
+    Ok(if let Ok(odds) = slice::<f32>(odds) {
+        let narrow = |workers: &Workers| {
+            search::fenced_rates(workers, cells, odds, given, fences, |rate| rate as f32)
+        };
+        call(py, cells.len(), narrow)?.into_pyarray(py).into_any()
+    } else {
+        let odds = slice::<f64>(odds)?;
+        let wide = |workers: &Workers| {
+            search::fenced_rates(workers, cells, odds, given, fences, |rate| rate)
+        };
+        call(py, cells.len(), wide)?.into_pyarray(py).into_any()
+    })
 }
 
 #[pyfunction]

@@ -345,10 +345,11 @@ def extreme_predictions(rng, rows, logits):
 
 
 @pytest.mark.parametrize("logits", [False, True])
-def test_fenced_rates_on_any_machine(machines, logits):
+@pytest.mark.parametrize("dtype", "fd")
+def test_fenced_rates_on_any_machine(machines, logits, dtype):
     rng, rows = np.random.default_rng(0), 70_001
     cells, table = rng.integers(50, size=rows, dtype=np.uint32), rng.lognormal(-2, 2, 50)
-    arguments = cells, table, extreme_predictions(rng, rows, logits), (-1.5, 2.5)
+    arguments = cells, table.astype(dtype), extreme_predictions(rng, rows, logits), (-1.5, 2.5)
     assert_kernel_alike(machines, lambda kernels: kernels.fenced_rates(*arguments))
 
 
@@ -382,6 +383,20 @@ def test_row_harms_on_any_machine(machines, kind, is_weighted):
         return np.append(terms, total)
 
     assert_kernel_alike(machines, call)
+
+
+def test_logits_far_too_high_keep_their_loss(log):
+    is_faulty = (log["os"] == "ios") & (log["country"] == "de")
+    logits = log.assign(
+        **{model: np.log(log[model] / (1 - log[model])) for model in ("old", "new")}
+    )
+
+    def delta(logit):
+        table = logits.assign(new=logits["new"].mask(is_faulty, logit))
+        return searched(table, logits=True).found[0].delta
+
+    # Both logits have the same ranks, and each non-click's loss grows as the logit does.
+    assert delta(27) - delta(25) == pytest.approx(2 * (1 - log["y"][is_faulty].mean()), rel=0.02)
 
 
 def test_a_found_slice_counts_large_counts_exactly(log):

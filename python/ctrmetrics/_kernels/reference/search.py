@@ -29,8 +29,9 @@ def fenced_rates(
 ) -> Array:
     """The click rate of each row's cell, moved as little as keeps it near the given prediction.
 
-    ``cells`` are uint32 positions in the float64 ``odds`` of those rates. The ``fences`` are the
-    least and the most that may be added to the given log odds, which are clipped by ``eps``.
+    ``cells`` are uint32 positions in the ``odds`` of those rates, whose float32 or float64 is also
+    the type of the result. The ``fences`` are the least and the most that may be added to the given
+    log odds, which are clipped by ``eps``.
     """
     scores, eps = given.scores.astype(np.float64), given.eps
     if given.logits:
@@ -38,7 +39,7 @@ def fenced_rates(
     else:
         given_odds = scores.clip(eps, 1) / (1 - scores).clip(eps, 1)
     fenced = np.clip(odds[cells], given_odds * np.exp(fences[0]), given_odds * np.exp(fences[1]))
-    return np.asarray(fenced / (1 + fenced))
+    return np.asarray(fenced / (1 + fenced), odds.dtype)
 
 
 def row_harms(

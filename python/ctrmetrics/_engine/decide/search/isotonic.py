@@ -16,6 +16,8 @@ from ctrmetrics._metrics.probability import EPS
 _FENCE, _SLACK = 3, 2
 # The quartiles come from about this many rows.
 _SAMPLE = 10_000
+# Nearer to 1, a float32 rate would keep too few digits of the chance of no click.
+_MOST_FLOAT32_ODDS = 1000
 
 
 def recalibrated_losses(run: ModelRows, fitted: Rows) -> RunOutcomes:
@@ -32,26 +34,32 @@ def recalibrated_losses(run: ModelRows, fitted: Rows) -> RunOutcomes:
 
     # The kernel's cells are the scores below, at and above each edge, each split by class.
     cell_rates = rates[(np.arange(4 * len(edges) + 2) + 2) // 4]
-    if run.predictions is None:
-        row_rates = kernels.take(cell_rates, cells)
+    cell_odds, given = cell_rates / (1 - cell_rates), run.predictions
+    if given is None:
+        row_rates = kernels.take(cell_rates.astype(_type_of_rates(cell_odds.max())), cells)
     else:
-        cell_odds = cell_rates / (1 - cell_rates)
-        fences = _usual_corrections(cells, np.log(cell_odds), run.predictions)
-        row_rates = kernels.fenced_rates(cells, cell_odds, run.predictions, fences)
+        sample = slice(None, None, len(cells) // _SAMPLE + 1)
+        corrections = np.log(cell_odds[cells[sample]]) - _logits(given, given.scores[sample])
+        lower, upper = np.quantile(corrections, [0.25, 0.75]).tolist()
+        reach = _FENCE * (upper - lower) + _SLACK
+        fences = lower - reach, upper + reach
+        highest_fence = np.exp(_logits(given, given.scores.max(keepdims=True))[0] + fences[0])
+        cell_odds = cell_odds.astype(_type_of_rates(max(cell_odds.max(), highest_fence)))
+        row_rates = kernels.fenced_rates(cells, cell_odds, given, fences)
     return RunOutcomes(Values("log_loss"), Predictions(row_rates, False, EPS))
 
 
-def _usual_corrections(cells: Array, cell_logits: Array, given: Predictions) -> tuple[float, float]:
-    """The least and the most that the fit may add to a row's log odds."""
-    sample = slice(None, None, len(cells) // _SAMPLE + 1)
-    scores, eps = given.scores[sample].astype(np.float64), given.eps
+def _type_of_rates(highest_odds: float) -> type[np.floating]:
+    """The smallest type that holds click rates up to these odds well enough for their log loss."""
+    return np.float32 if highest_odds <= _MOST_FLOAT32_ODDS else np.float64
+
+
+def _logits(given: Predictions, scores: Array) -> Array:
+    """The log odds of some of the given scores, clipped as the log loss clips probabilities."""
+    scores, eps = scores.astype(np.float64), given.eps
     if given.logits:
-        logits = scores.clip(np.log(eps), -np.log(eps))
-    else:
-        logits = np.log(np.maximum(scores, eps) / np.maximum(1 - scores, eps))
-    lower, upper = np.quantile(cell_logits[cells[sample]] - logits, [0.25, 0.75]).tolist()
-    reach = _FENCE * (upper - lower) + _SLACK
-    return lower - reach, upper + reach
+        return np.asarray(scores.clip(np.log(eps), -np.log(eps)))
+    return np.asarray(np.log(np.maximum(scores, eps) / np.maximum(1 - scores, eps)))
 
 
 def _isotonic_fit(batch: Batch, scores: Array, fitted: Rows) -> tuple[Array, Array]:
