@@ -16,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 from ctrmetrics import InputError, evaluate, evaluate_table
 from ctrmetrics._inputs import select_rows
+from ctrmetrics._inputs.containers import to_numpy
 from ctrmetrics._inputs.predicates import Predicate
 from ctrmetrics._inputs.selection import RowSelection
 
@@ -420,3 +421,15 @@ def test_selected_rows_equal_those_of_a_boolean_index(backend, dtype, rate):
     for step in (1, 2):
         selected = select_rows(values[::step], kept[::step])
         np.testing.assert_array_equal(selected, values[::step][kept[::step]], strict=True)
+
+
+@pytest.mark.parametrize("share", [0.001, 0.5, 0.999])
+@pytest.mark.parametrize("text_type", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
+def test_long_columns_are_filtered_in_order(text_type, share):
+    rows = np.arange(600_003)
+    is_kept = np.random.default_rng(0).random(len(rows)) < share
+    is_kept[250_000:530_000] = False
+    texts = select_rows(pa.array(rows).cast(pa.string()).cast(text_type), is_kept)
+    assert to_numpy(texts, "texts").tolist() == list(map(str, rows[is_kept].tolist()))
+    for numbers in (rows, rows.astype(np.uint8)):
+        np.testing.assert_array_equal(select_rows(numbers, is_kept), numbers[is_kept])

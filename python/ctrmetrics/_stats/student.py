@@ -5,6 +5,7 @@ I(x; a, 1/2). Substituting u = x exp(-s / a) makes that x^a J(x) / J(1), where J
 of exp(-s) / sqrt(1 - x exp(-s / a)) over s > 0. One double-exponential rule gives J for every x.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -58,6 +59,15 @@ def two_sided_p(t: Floats, df: Floats) -> Floats:
     >>> two_sided_p(np.array([1.0, 1.959964]), np.array([1, NORMAL_DF])).round(6)
     array([0.5 , 0.05])
     """
+    p_values = np.fromiter(map(math.erfc, (np.abs(t) * math.sqrt(0.5)).tolist()), float, len(t))
+    is_normal = df >= NORMAL_DF
+    if not is_normal.all():
+        p_values[~is_normal] = _tails(t[~is_normal], df[~is_normal])
+    return p_values
+
+
+def _tails(t: Floats, df: Floats) -> Floats:
+    """`two_sided_p`, by the integral of the module's description."""
     log_x, half_df = -np.log1p(t * t / df), df / 2
     distinct, position = _without_repeats(half_df)
     whole = _integral(np.zeros(len(distinct)), distinct)[position]
