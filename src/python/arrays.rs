@@ -13,7 +13,7 @@ use numpy::ndarray::ArrayView1;
 use numpy::npyffi::_PyArray_GET_ITEM_DATA;
 use numpy::{
     Element, IntoPyArray, PyArray1, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods,
-    PyUntypedArray, PyUntypedArrayMethods,
+    PyReadwriteArray1, PyUntypedArray, PyUntypedArrayMethods,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -72,6 +72,11 @@ pub fn column<'a>(array: &'a Array) -> PyResult<Column<'a>> {
         (b'f', 8) => Column::F64(view(array)?),
         _ => return Err(unreadable()),
     })
+}
+
+/// An array that a kernel updates. It must share no memory with the kernel's other arguments.
+pub fn writable<'py, T: Element>(array: &Array<'py>) -> PyResult<PyReadwriteArray1<'py, T>> {
+    Ok(array.cast::<PyArray1<T>>().map_err(|_| unreadable())?.try_readwrite()?)
 }
 
 /// The bytes of an array of booleans, of which any but 0 is true.

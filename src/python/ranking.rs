@@ -182,7 +182,16 @@ fn find_cells<'py>(
     Ok(cells.into_pyarray(py))
 }
 
+#[pyfunction]
+fn add_to_cells(totals: &Array, cells: &Array, weights: Option<&Array>) -> PyResult<()> {
+    let (py, mut totals) = (totals.py(), arrays::writable(totals)?);
+    let (totals, cells) = (totals.as_slice_mut()?, arrays::slice(cells)?);
+    let weights = weights.map(arrays::column).transpose()?;
+    call(py, 0, |workers| ranking::add_to_cells(workers.level, totals, cells, weights))
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(add_to_cells, module)?)?;
     module.add_function(wrap_pyfunction!(count_pairs, module)?)?;
     module.add_function(wrap_pyfunction!(rank, module)?)?;
     module.add_function(wrap_pyfunction!(rank_slices, module)?)?;

@@ -1,14 +1,16 @@
 //! Bindings for the sums behind standard errors.
 
-use numpy::{IntoPyArray, PyUntypedArrayMethods};
+use bytemuck::Pod;
+use numpy::{Element, IntoPyArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use super::arrays::{self, Array, Floats, Vector, column, matrix, slice};
 use super::call::call;
+use crate::column::Column;
 use crate::error::Error;
 use crate::variance::{
-    self, ClickRates, Clustered, Divisor, MAX_TERMS, Predictions, RunChances, SIZES, SUMS, Side,
-    Term, Totals, Values,
+    self, ClickRates, Clustered, Divisor, ListRows, MAX_TERMS, Predictions, RunChances, RunValue,
+    SIZES, SUMS, Side, Term, Totals, Values,
 };
 
 /// The reference's `Clustered`: clicks, weights, counts, groups and offsets.
@@ -18,6 +20,15 @@ pub type RowFields<'py> =
 pub type PredictionFields<'py> = (Array<'py>, bool, f64, Option<Array<'py>>);
 /// Its `RunChances`: scores, logits, and the edges and rates of the bins.
 type ChanceFields<'py> = (Array<'py>, bool, Option<(Array<'py>, Array<'py>)>);
+/// Its `ListRows`: gains, positions, the baseline's positions, weights, counts and clusters.
+type ListFields<'py> = (
+    Array<'py>,
+    Array<'py>,
+    Option<Array<'py>>,
+    Option<Array<'py>>,
+    Option<Array<'py>>,
+    Array<'py>,
+);
 /// Its `Values`: kind, values and effects.
 type ValueFields<'py> = (String, Option<Array<'py>>, Option<Array<'py>>);
 /// Its `Side`: model and runs.
@@ -206,7 +217,48 @@ fn variance_of_means<'py>(
     Ok(found.into_pyarray(py))
 }
 
+#[pyfunction]
+fn split_lists<'py>(
+    starts: &Array<'py>,
+    ends: &Array,
+    terms: &Array,
+    by_row: ListFields,
+) -> PyResult<Floats<'py>> {
+    let (gains, positions, base_positions, weights, counts, clusters) = &by_row;
+    let rows = ListRows {
+        gains: column(gains)?,
+        positions: slice(positions)?,
+        base_positions: base_positions.as_ref().map(slice).transpose()?,
+        weights: weights.as_ref().map(column).transpose()?,
+        counts: counts.as_ref().map(column).transpose()?,
+        clusters: column(clusters)?,
+    };
+    let (py, len, terms) = (starts.py(), positions.len(), slice(terms)?.as_chunks().0);
+    let lists = arrays::segments(starts, ends, len)?;
+    Ok(call(py, len, |workers| variance::split_lists(workers, lists, terms, rows))?
+        .into_pyarray(py))
+}
+
+#[pyfunction]
+fn update_means(means: &Array, values: &Array, runs: usize) -> PyResult<()> {
+    fn update<T: Element + Pod + RunValue>(
+        means: &Array,
+        values: &Array,
+        runs: usize,
+    ) -> PyResult<()> {
+        let (py, mut means, values) = (means.py(), arrays::writable::<T>(means)?, slice(values)?);
+        let means = means.as_slice_mut()?;
+        call(py, values.len(), |workers| variance::update_means(workers, means, values, runs))
+    }
+    match column(values)? {
+        Column::F32(_) => update::<f32>(means, values, runs),
+        _ => update::<u64>(means, values, runs),
+    }
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(split_lists, module)?)?;
+    module.add_function(wrap_pyfunction!(update_means, module)?)?;
     module.add_function(wrap_pyfunction!(cluster_sizes, module)?)?;
     module.add_function(wrap_pyfunction!(jackknife, module)?)?;
     module.add_function(wrap_pyfunction!(click_chances, module)?)?;

@@ -42,6 +42,7 @@ mod weighing;
 pub use concordance::{Concordance, concordance};
 pub use order::order;
 pub use pairs::{ByClass, Outcome, Pairs, Shares, add};
+pub use pivots::add_to_cells;
 pub use slices::SliceRanking;
 pub use top_k::{Kind, Measure, TopK};
 pub use walk::{Ranking, Wanted};

@@ -73,30 +73,34 @@ impl<K: Key> ClassRows<K> {
         marks.read(workers, &mut keys, |marked, keys| rows.scores.keys_at(marked, keys))?;
         Ok(Self { class, marks, keys })
     }
+}
 
-    /// An index of these rows, unless the scores are such that it would be slow.
-    pub fn index(&self, workers: &Workers, rows: &Rows) -> Result<Option<BitmapIndex<K>>> {
-        let (pivots, sampled) = (self.keys.len(), (rows.len() / 4096).clamp(48, 256));
-        let mut samples = Samples {
-            pivots: sample_rows(pivots, sampled.min(pivots)).map(|at| self.keys[at]).collect(),
-            rows: sample_rows(rows.len(), sampled).map(|row| rows.scores.key(row)).collect(),
-        };
-        samples.pivots.sort_unstable();
-        samples.rows.sort_unstable();
-        let cached_words = CACHED_WORDS.min(rows.len() / RARE_SHARE);
-        let words = cached_words.clamp(pivots, MAX_WORDS_PER_PIVOT * pivots).max(1);
-        let fit = Scale::fit(rows.scores, &samples, pivots, words * CELLS_PER_WORD);
-        let Some((scale, _)) = fit.filter(|&(_, share)| share <= MAX_COLLISION_SHARE) else {
-            return Ok(None);
-        };
-        let index = BitmapIndex::new(workers, scale, rows.scores, &self.keys)?;
+/// An index of some `keys`, unless the scores of the `rows` are such that it would be slow.
+pub fn index_of_pivots<K: Key>(
+    workers: &Workers,
+    rows: &Rows,
+    keys: &[K],
+) -> Result<Option<BitmapIndex<K>>> {
+    let (pivots, sampled) = (keys.len(), (rows.len() / 4096).clamp(48, 256));
+    let mut samples = Samples {
+        pivots: sample_rows(pivots, sampled.min(pivots)).map(|at| keys[at]).collect(),
+        rows: sample_rows(rows.len(), sampled).map(|row| rows.scores.key(row)).collect(),
+    };
+    samples.pivots.sort_unstable();
+    samples.rows.sort_unstable();
+    let cached_words = CACHED_WORDS.min(rows.len() / RARE_SHARE);
+    let words = cached_words.clamp(pivots, MAX_WORDS_PER_PIVOT * pivots).max(1);
+    let fit = Scale::fit(rows.scores, &samples, pivots, words * CELLS_PER_WORD);
+    let Some((scale, _)) = fit.filter(|&(_, share)| share <= MAX_COLLISION_SHARE) else {
+        return Ok(None);
+    };
+    let index = BitmapIndex::new(workers, scale, rows.scores, keys)?;
 
-        // Two small samples miss most ties, so the rows' sample is tried on the index itself.
-        let mut ranker = index.ranker(workers.level, rows.scores);
-        ranker.rank_keys(&samples.rows);
-        let is_quick = ranker.comparisons() as f64 <= MAX_COMPARISONS * sampled as f64;
-        Ok(is_quick.then_some(index))
-    }
+    // Two small samples miss most ties, so the rows' sample is tried on the index itself.
+    let mut ranker = index.ranker(workers.level, rows.scores);
+    ranker.rank_keys(&samples.rows);
+    let is_quick = ranker.comparisons() as f64 <= MAX_COMPARISONS * sampled as f64;
+    Ok(is_quick.then_some(index))
 }
 
 /// Whether so many rows would tie with one of the `pivots` that their index would be given up.
@@ -159,5 +163,5 @@ pub fn index_rare_class<K: Key>(
         return Ok(None);
     }
     let rare = ClassRows::read(workers, rows, class, marks)?;
-    Ok(rare.index(workers, rows)?.map(|index| (rare, index)))
+    Ok(index_of_pivots(workers, rows, &rare.keys)?.map(|index| (rare, index)))
 }

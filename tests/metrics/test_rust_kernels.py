@@ -195,12 +195,23 @@ def test_slices_of_every_size_are_ranked_together(name, weighted):
 
 
 @pytest.mark.parametrize("dtype", "fd")
-def test_cells_among_pivots(dtype):
-    labels, scores = workloads.make("outliers", LARGE, dtype)
-    pivots = [np.unique(scores[:count]) for count in (0, 1, 7, 50_000, 300)]
-    offsets = np.array([0, 100, 200, 200, 250_000, LARGE])
+@pytest.mark.parametrize("name", ["outliers", "tied", "logits"])
+def test_cells_among_pivots(name, dtype, machines):
+    """The slices lie on both sides of the sizes that choose an index and share out the threads."""
+    rows_and_pivots = [(100, 0), (100, 1), (0, 7), (8191, 300), (8192, 300), (9000, 5000)]
+    rows_and_pivots += [(9000, 0), (9000, 1), (2**18 + 1, 50_000)]
+    offsets = np.cumsum([0, *(rows for rows, _ in rows_and_pivots)])
+    labels, scores = workloads.make(name, offsets[-1], dtype)
+    pivots = [np.unique(scores[len(scores) - count :]) for _, count in rows_and_pivots]
     arguments = labels, scores, offsets, np.concatenate(pivots), np.cumsum([0, *map(len, pivots)])
-    np.testing.assert_array_equal(_core.find_cells(*arguments), reference.find_cells(*arguments))
+    expected = reference.find_cells(*arguments)
+    for machine in machines():
+        np.testing.assert_array_equal(_core.find_cells(*arguments), expected, machine)
+
+    for weights in (None, workloads.weights(len(labels), dtype)):
+        totals = np.ones(expected.max() + 1)
+        _core.add_to_cells(totals, expected, weights)
+        np.testing.assert_allclose(totals, 1 + np.bincount(expected, weights), rtol=1e-12)
 
 
 @pytest.mark.parametrize("distinct", [1, 24, 300, 70_000])

@@ -118,6 +118,19 @@ class Term(NamedTuple):
     divisor: Literal["class", "rows", "clicks"]
 
 
+class ListRows(NamedTuple):
+    """The rows of ranked lists, for one model or for its difference from the baseline."""
+
+    #: What each row's label is worth and, in float32, what its position is worth.
+    gains: Array
+    positions: Array
+    base_positions: Array | None
+    weights: Array | None
+    counts: Array | None
+    #: The code of each row's cluster.
+    clusters: Array
+
+
 class FieldRows(NamedTuple):
     """One model's independent rows, each with the unsigned code of its value of a field."""
 
@@ -321,6 +334,8 @@ class Kernels(Protocol):
         self, labels: Array, scores: Array, offsets: Array, pivots: Array, pivot_offsets: Array
     ) -> Array: ...
 
+    def add_to_cells(self, totals: Array, cells: Array, weights: Array | None) -> None: ...
+
     def probabilities(self, scores: Array, logits: bool, keep_rates: Array | None) -> Array: ...
 
     def probability_sums(
@@ -375,6 +390,9 @@ class Kernels(Protocol):
     ) -> list[Array]: ...
 
     def click_chances(self, runs: Sequence[RunChances]) -> Array: ...
+
+    def update_means(self, means: Array, values: Array, runs: int) -> None: ...
+    def split_lists(self, starts: Array, ends: Array, terms: Array, by_row: ListRows) -> Array: ...
 
     def group_means(self, values: Array, weights: Array | None, offsets: Array) -> Array: ...
 

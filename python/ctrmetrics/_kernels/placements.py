@@ -1,10 +1,18 @@
 """The format of the placements that ``rank_slices`` returns."""
 
+import numpy as np
+
 from ctrmetrics._kernels.interface import Array
 
 #: A placement and the share of non-clicks below the row share a uint64, in fixed point.
 BELOW_BITS = 24
 BELOW_ONE, PLACEMENT_ONE = 2.0**23, 2.0**39
+
+
+def pack_placements(placements: Array, below: Array) -> Array:
+    """Pack the two shares that `unpack_placements` returns into one word for each row."""
+    high, low = np.rint([placements * PLACEMENT_ONE, below * BELOW_ONE]).astype(np.uint64)
+    return np.asarray(high << BELOW_BITS | low)
 
 
 def unpack_placements(words: Array) -> tuple[Array, Array]:

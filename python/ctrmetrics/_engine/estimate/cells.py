@@ -4,9 +4,9 @@ A cell is the rows of one such cluster in one slice. Each batch adds to the cell
 sums are squared only when all the rows are in.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -44,43 +44,50 @@ class CellSums:
 
 
 class _RowsByCell(NamedTuple):
-    """A batch's rows in the ``order`` of their cells. Each cell is one slice of ``rows``."""
+    """A batch's rows, sorted by cluster and then by slice. Each cell is one slice of ``rows``."""
 
-    order: Array
     rows: Clustered
+    #: Each cell's key, and the order of the cells in which their keys rise.
     keys: Array
+    key_order: Array
+
+    def sums(self, by_class: Floats, of_groups: Floats) -> CellSums:
+        """Put the cells' sums in the order of their keys."""
+        return CellSums(*(column[self.key_order] for column in (self.keys, by_class, of_groups)))
 
 
-def _reordered(column: Array | None, order: Array) -> Array | None:
-    """Take an optional column in the given order."""
-    return None if column is None else _kernels.active().take(column, order)
+def _by_cluster(batch: Batch, role: str, columns: Iterable[Array | None]) -> Callable[[Any], Any]:
+    """Sort some columns by the codes of ``role``. The result gives each column's sorted copy."""
+    distinct = {id(column): column for column in columns if column is not None}
+    codes, count = batch.columns[role], batch.code_counts[role]
+    _, moved = _kernels.active().sort_by_code(codes, count, list(distinct.values()))
+    by_id = dict(zip(distinct, moved, strict=True))
+    return lambda column: None if column is None else by_id[id(column)]
 
 
 def _sort_by_cell(batch: Batch, role: str) -> _RowsByCell:
-    """Sort a batch that is sorted by slice by the codes of ``role`` within each slice."""
-    kernels, clusters = _kernels.active(), batch.columns[role]
-    order = np.arange(len(batch), dtype=np.uint32)
-    columns = [kernels.segment_codes(batch.offsets, len(batch)), order, clusters.astype(np.uint32)]
-    _, (slices, order, clusters) = kernels.sort_by_code(clusters, batch.code_counts[role], columns)
-    _, (slices, order, clusters) = kernels.sort_by_code(
-        slices, len(batch.offsets) - 1, [slices, order, clusters]
-    )
-    offsets = kernels.code_runs(clusters, batch.offsets)
-    keys = slices[offsets[:-1]].astype(np.int64) << _CLUSTER_BITS | clusters[offsets[:-1]]
-    weights, counts, groups = (
-        _reordered(column, order) for column in (batch.weights, batch.counts, batch.groups)
-    )
-    return _RowsByCell(
-        order, Clustered(batch.clicks[order], weights, counts, groups, offsets), keys
-    )
+    """The batch is sorted by slice, so a stable sort by cluster makes each cell one run."""
+    kernels, columns = _kernels.active(), batch.clustered[:-1]
+    given = [column for column in columns if column is not None]
+    has_slices = len(batch.offsets) > 2
+    if has_slices:
+        given.append(kernels.segment_codes(batch.offsets, len(batch)))
+    by_cluster, moved = kernels.sort_by_code(batch.columns[role], batch.code_counts[role], given)
+    offsets = kernels.code_runs(moved[-1], by_cluster) if has_slices else np.unique(by_cluster)
+    keys = np.searchsorted(by_cluster, offsets[:-1], "right") - 1
+    if has_slices:
+        keys |= moved[-1][offsets[:-1]].astype(np.int64) << _CLUSTER_BITS
+    sorted_columns: list[Any] = [None if column is None else moved.pop(0) for column in columns]
+    return _RowsByCell(Clustered._make([*sorted_columns, offsets]), keys, np.argsort(keys))
 
 
 def cell_sizes(batch: Batch, role: str) -> CellSums:
     """Each cell's weight by class, and how many groups have negatives, positives and either."""
-    kernels, (_, rows, keys) = _kernels.active(), batch.once(_sort_by_cell, role)
+    kernels, by_cell = _kernels.active(), batch.once(_sort_by_cell, role)
+    rows = by_cell.rows
     totals = ClassTotals.of(kernels.survey(rows.clicks, rows.clicks, rows.weights, rows.offsets))
     groups = ClusterShares.of(kernels.cluster_sizes(rows, totals.weights))
-    return CellSums(keys, totals.weights, groups.counts)
+    return by_cell.sums(totals.weights, groups.counts)
 
 
 class Cells:
@@ -102,25 +109,28 @@ class Cells:
         self, batch: Batch, predictions: Models, terms: Sequence[Term]
     ) -> list[CellSums]:
         """For each term: each cell's part in the class means, and the variance of its groups."""
-        order, rows, keys = batch.once(_sort_by_cell, self._role)
-        slices = keys >> _CLUSTER_BITS
+        by_cell = batch.once(_sort_by_cell, self._role)
+        slices = by_cell.keys >> _CLUSTER_BITS
+        sides = [side for term in terms for side in (term.plus, term.minus) if side is not None]
+        columns = [run.values for side in sides for run in side.runs]
+        columns += [run.scores for runs in predictions for run in runs]
+        moved = _by_cluster(batch, self._role, columns)
 
-        def by_cell(side: Side) -> Side:
-            runs = [Values(run.kind, _reordered(run.values, order)) for run in side.runs]
-            return Side(side.model, runs)
+        def in_cells(side: Side) -> Side:
+            return Side(side.model, [Values(run.kind, moved(run.values)) for run in side.runs])
 
         cell_terms = [
-            Term(by_cell(plus), None if minus is None else by_cell(minus), centres[slices], divisor)
+            Term(in_cells(plus), minus and in_cells(minus), centres[slices], divisor)
             for plus, minus, centres, divisor in terms
         ]
         first, second = (
-            [Predictions(run.scores[order], run.logits, run.eps) for run in runs]
+            [Predictions(moved(run.scores), run.logits, run.eps) for run in runs]
             for runs in predictions
         )
         totals = self._sizes.weights[slices], self._group_counts[slices]
-        matrices = _kernels.active().jackknife(rows, *totals, (first, second), cell_terms)
+        matrices = _kernels.active().jackknife(by_cell.rows, *totals, (first, second), cell_terms)
         by_term = map(JackknifeSums.of, matrices)
-        return [CellSums(keys, sums.class_means, sums.variance) for sums in by_term]
+        return [by_cell.sums(sums.class_means, sums.variance) for sums in by_term]
 
     def completed(self, influences: CellSums) -> CellSums:
         """Add zeros for the cells that have no influence, as their rows are all in large groups."""

@@ -243,7 +243,8 @@ def _summarise_whole(task: Summarise, batch: Batch) -> _FirstSums:
 def _summarise_large(task: Summarise, batch: Batch) -> _FirstSums:
     """The first pass on a part of the large groups."""
     usual = task(batch)._replace(by_group=None, fields={})
-    cells = cell_sizes(SlicedRows.of(batch, task.request, task.slicing).batch, GROUPS)
+    sliced = SlicedRows.of(batch, task.request, task.slicing, is_first_pass=True)
+    cells = cell_sizes(sliced.batch, GROUPS)
     # The field belongs to the whole request, and so does the choice of whether it applies.
     models = [model for model in task.models if task.field.applies(batch, model)]
     by_cell = _cells_as_slices(batch, [task.slicing]) if models else batch

@@ -102,7 +102,8 @@ class Summarise:
     field: FieldSlicing
 
     def __call__(self, batch: Batch) -> SlicingSums:
-        request, sliced = self.request, SlicedRows.of(batch, self.request, self.slicing)
+        request = self.request
+        sliced = SlicedRows.of(batch, request, self.slicing, is_first_pass=True)
         rows = sliced.batch
         runs = {
             run: summarise_run(run_rows, request.metrics, self.rankers[run])

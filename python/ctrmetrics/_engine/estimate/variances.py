@@ -65,7 +65,7 @@ class Jackknife:
     cells: Mapping[str, Cells]
 
     def __call__(self, batch: Batch) -> JackknifeTotals:
-        sliced = SlicedRows.of(batch, self.request, self.slicing)
+        sliced = SlicedRows.of(batch, self.request, self.slicing, is_first_pass=False)
         totals = JackknifeTotals({}, {role: {} for role in self.cells}, {})
         for model, targets in self._targets_by_challenger():
             self._add_targets(sliced, model, targets, totals)
@@ -140,7 +140,10 @@ class Jackknife:
             ]
 
         def side(model: str, metric: Metric) -> Side:
-            return Side(int(model != challenger), [run.values for run in influences(model, metric)])
+            runs = [run.values for run in influences(model, metric)]
+            # The runs may share one array, which then holds their mean.
+            is_mean = runs[0].values is not None and runs[0].values is runs[-1].values
+            return Side(int(model != challenger), runs[:1] if is_mean else runs)
 
         # Targets with the same units share one call of the kernel. All rows are such units.
         calls: dict[int, tuple[JackknifeUnits | None, dict[Target, Term]]] = {}
@@ -152,6 +155,7 @@ class Jackknife:
             terms[target] = self.term(target, side(target.model, metric), minus)
 
         expected = expected_clicks(predictions)
+        split_means: dict[Target, Term] = {}
         for units, terms in calls.values():
             by_term = self._call_kernel(sliced.batch, units, predictions, terms, totals)
             for target, jackknife in zip(terms, by_term, strict=True):
@@ -162,17 +166,18 @@ class Jackknife:
                 statistic = request.metric(target.metric_name).statistic
                 totals.terms[target] = statistic.variance_terms(jackknife, rows)
                 if statistic.group_mean is not None and CLUSTERS in self.cells:
-                    by_cell = self._split_among_clusters(target, statistic.group_mean, rows)
-                    totals.cells[CLUSTERS][target] = by_cell
+                    split_means[target] = self._split_among_rows(target, statistic.group_mean, rows)
+        if split_means:
+            by_cell = self.cells[CLUSTERS].influences(
+                sliced.batch, ((), ()), [*split_means.values()]
+            )
+            totals.cells[CLUSTERS].update(zip(split_means, by_cell, strict=True))
 
-    def _split_among_clusters(
-        self, target: Target, mean: GroupMean, rows: ContrastRows[Any]
-    ) -> CellSums:
-        """The influence of each cell on a mean over groups, which is first split among the rows."""
+    def _split_among_rows(self, target: Target, mean: GroupMean, rows: ContrastRows[Any]) -> Term:
+        """A mean over groups as a sum over rows, for clusters that cut across the groups."""
         values = Values("given", mean.row_values(rows, self._contrast(target)))
         centres = np.zeros(self.values.sizes.weights.shape)
-        term = Term(Side(0, [values]), None, centres, mean.divisor)
-        return self.cells[CLUSTERS].influences(rows.model[0].batch, ((), ()), [term])[0]
+        return Term(Side(0, [values]), None, centres, mean.divisor)
 
     def _call_kernel(
         self,

@@ -1,7 +1,9 @@
 """One model's view of a batch, which is all that a statistic reads."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -64,6 +66,25 @@ class MetricOptions:
         )
 
 
+class RunMeans:
+    """Means over a model's training runs, of arrays that have one entry for each row.
+
+    A variance needs only those means, so the memory does not grow with the number of runs.
+    """
+
+    def __init__(self) -> None:
+        self._means: dict[Hashable, Array] = {}
+        self._runs: Counter[Hashable] = Counter()
+
+    def add(self, key: Hashable, values: Array) -> Array:
+        """Take in one run's array. The result holds the mean once every run has been added."""
+        means = self._means.setdefault(key, values)
+        self._runs[key] += 1
+        if means is not values:
+            _kernels.active().update_means(means, values, self._runs[key])
+        return means
+
+
 @dataclass(frozen=True, eq=False)
 class ModelRows(Memoized):
     """The scores of one model, or of one training run, for a batch that is sorted by slice."""
@@ -73,6 +94,8 @@ class ModelRows(Memoized):
     #: ``None`` if the scores are not probabilities or logits, or if the labels are numeric.
     scale: Scale | None
     options: MetricOptions
+    #: All the runs of a model share it.
+    run_means: RunMeans = field(default_factory=RunMeans)
 
     @cached_property
     def predictions(self) -> Predictions | None:

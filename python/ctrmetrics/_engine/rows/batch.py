@@ -80,6 +80,8 @@ class Batch(Memoized):
     non_probability_runs: frozenset[str] = frozenset()
     #: Whether other batches hold more rows of the same groups.
     has_split_groups: bool = False
+    #: Whether every pass gets this same object, and so finds what earlier passes computed.
+    is_kept: bool = False
     #: If the rows are sorted by slice: each slice's first row, and then the end of the last.
     slice_offsets: Array | None = None
     _latest: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
@@ -149,9 +151,9 @@ class Batch(Memoized):
         kept = {key: column for key, column in self.columns.items() if key not in dropped}
         return replace(self, columns=kept)
 
-    def without_scores(self) -> "Batch":
-        """Leave out the scores of all runs."""
-        return self.without(key for key in self.columns if isinstance(key, ScoreKey))
+    def only(self, keys: Iterable[ColumnKey]) -> "Batch":
+        """Keep those of some columns that the batch has."""
+        return self.without(self.columns.keys() - keys)
 
     def map_columns(self, function: Callable[[Array], Array]) -> "Batch":
         """Apply one function, which selects or reorders rows, to every column."""

@@ -66,6 +66,7 @@ class InMemory(RowSource):
             with_final_labels(grouped, are_numeric=summary.has_numeric_labels),
             code_counts=summary.code_counts,
             non_probability_runs=summary.non_probability_runs,
+            is_kept=True,
         )
         dimensions = [
             dimension._replace(codes=batch.columns[SearchKey(number)])

@@ -1,7 +1,7 @@
 """Rows that come batch by batch: read once, or kept in a temporary file for several passes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,12 +23,15 @@ from ctrmetrics._engine.sources.buckets import (
     query_hashes,
     refuse_large_queries,
 )
-from ctrmetrics._engine.sources.spill import Spill
+from ctrmetrics._engine.sources.spill import Spill, StoredBatch
 from ctrmetrics._inputs.fingerprints import Fingerprints
+from ctrmetrics._inputs.slicing import narrowed
 
-# The buckets that groups are hashed into. A bucket is read whole, so memory stays fixed only up to
-# this many times `BATCH_ROWS` rows.
-_BUCKETS = 4096
+# Groups are hashed into this many buckets, and a bucket that exceeds a batch is split again in the
+# same way. With more buckets, a batch would leave smaller pieces, and reading those would be slow.
+_BUCKETS = 64
+# The hashes have enough bits for this many splits.
+_MOST_SPLITS = 5
 #: One row in this many is sampled. A group with `DRAWS_IN_LARGE_GROUP` sampled rows is large:
 #: it has about as many rows as one batch holds.
 ROWS_PER_DRAW = 1 << 14
@@ -64,10 +67,12 @@ class _Streamed(RowSource):
             rows = packing.pack(chunk.columns, layout, self.summary.rows)
             self.summary.add(rows.summary, lambda run, row: chunk.place_of(layout.scores[run], row))
         take, categories = _kernels.active().take, self.summary.categories
+        shared_codes = {key: categories[key].add(values) for key, values in rows.categories.items()}
+        # The codes are stored in the fewest bytes. Batches of different widths can be joined.
         return rows.batch.with_columns(
             {
-                key: take(categories[key].add(values), rows.batch.columns[key])
-                for key, values in rows.categories.items()
+                key: take(narrowed(codes, self.summary.code_counts[key]), rows.batch.columns[key])
+                for key, codes in shared_codes.items()
             }
         )
 
@@ -125,67 +130,113 @@ class _IdSample:
             self.queries.append(query_hashes(self.groups[-1].low, queries))
 
 
+class _Buckets:
+    """Packed rows in the file, in buckets that each hold whole groups."""
+
+    def __init__(self, spill: Spill, splits: int = 1) -> None:
+        self._spill, self._splits = spill, splits
+        self._pieces: list[list[StoredBatch]] = [[] for _ in range(_BUCKETS)]
+
+    def add(self, packed: Batch, large: LargeGroups) -> None:
+        """Write a piece of each bucket. The rows of ``large`` groups go to all the buckets."""
+        buckets = assign_buckets(packed, _BUCKETS**self._splits, large) & np.uint32(_BUCKETS - 1)
+        offsets, packed = packed.sorted_by(buckets, _BUCKETS)
+        written = self._spill.write(packed, offsets.tolist())
+        for pieces, piece in zip(self._pieces, written, strict=True):
+            if piece.rows:
+                pieces.append(piece)
+
+    def fitting(self, large: LargeGroups) -> Iterator[list[StoredBatch]]:
+        """The pieces of each bucket. A bucket that exceeds a batch is split first."""
+        all_rows = sum(map(_rows_in, self._pieces))
+        while self._pieces:
+            pieces = self._pieces.pop()
+            # If most of a bucket stayed together when it was split, that part is one group.
+            is_one_group = self._splits > 1 and 2 * _rows_in(pieces) > all_rows
+            if (
+                _rows_in(pieces) <= packing.BATCH_ROWS
+                or is_one_group
+                or self._splits == _MOST_SPLITS
+            ):
+                yield pieces
+                continue
+            parts = _Buckets(self._spill, self._splits + 1)
+            for some in gathered(map(self._spill.take, pieces), len, packing.BATCH_ROWS):
+                parts.add(concatenate(some), large)
+            yield from parts.fitting(large)
+
+
+def _rows_in(pieces: Iterable[StoredBatch]) -> int:
+    """The number of rows in some pieces."""
+    return sum(piece.rows for piece in pieces)
+
+
+def _joined(buckets: Iterable[list[StoredBatch]]) -> Iterator[list[StoredBatch]]:
+    """Join neighbouring buckets, as long as they fit in one batch."""
+    pieces: list[StoredBatch] = []
+    rows = 0
+    for bucket in buckets:
+        if pieces and rows + _rows_in(bucket) > packing.BATCH_ROWS:
+            yield pieces
+            pieces, rows = [], 0
+        pieces += bucket
+        rows += _rows_in(bucket)
+    yield pieces
+
+
 class Spilled(_Streamed):
-    """Rows in a temporary file, in buckets that each hold whole groups.
+    """Rows in a temporary file. Their groups are brought together once, for all the passes.
 
     Call `add` with each chunk, and then `finish`. The rows can then be folded until `close`.
     """
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._buckets = _BUCKETS if request.has_groups else 1
-        self._spill, self._sample = Spill(self._buckets), _IdSample()
+        self._spill, self._sample = Spill(), _IdSample()
         # Small chunks wait here, and are written together.
         self._waiting: list[Batch] = []
         self._written_rows = 0
+        self._buckets = _Buckets(self._spill)
+        #: With groups, the finished batches. Without groups, the packed rows as they came.
+        self._batches: list[StoredBatch] = []
 
     def add(self, chunk: Chunk) -> None:
         """Validate the chunk, and keep its rows."""
         self._waiting.append(self._pack(chunk))
+        self._sample.draw_from(self._waiting[-1])
         if self.summary.rows - self._written_rows >= packing.BATCH_ROWS:
             self._write_waiting()
 
     def finish(self) -> None:
-        """Write the last rows, and find the groups that are too large for one batch."""
-        if self._waiting:
-            self._write_waiting()
+        """Write the last rows, and bring each group's rows together."""
         large = LargeGroups.among(self._sample.groups, DRAWS_IN_LARGE_GROUP)
         if large.count and self._request.ranks_queries:
             rows = ROWS_PER_DRAW * DRAWS_IN_LARGE_GROUP
             refuse_large_queries(self._sample.queries, DRAWS_IN_LARGE_GROUP, rows)
-            # Only now is it known which groups must be spread by their queries.
-            with closing(self._spill) as first_spill:
-                self._spill = Spill(self._buckets)
-                for packed in first_spill.read(0, self._buckets):
-                    self._write(packed, large)
         self.large_groups = large.count
         self._unpacker = Unpacker.of(self._request.layout, self.summary, large)
+        if self._waiting:
+            self._write_waiting()
+        for pieces in _joined(self._buckets.fitting(large)):
+            for batch in self._unpacker.batches(map(self._spill.take, pieces), whole_groups=True):
+                self._batches += self._spill.write(batch, [0, len(batch)])
+                del batch  # This frees its memory before the next batch is read.
 
     def close(self) -> None:
         """Delete the temporary file."""
         self._spill.close()
 
     def _write_waiting(self) -> None:
-        """Sample and write the rows that are waiting."""
+        """Write the rows that are waiting."""
         packed, self._waiting = concatenate(self._waiting), []
         self._written_rows = self.summary.rows
-        self._sample.draw_from(packed)
-        self._write(packed, NO_LARGE_GROUPS)
-
-    def _write(self, packed: Batch, large: LargeGroups) -> None:
-        """Append a packed batch to the file, sorted by bucket."""
-        offsets = np.array([0, len(packed)])
-        if self._buckets > 1:
-            buckets = assign_buckets(packed, self._buckets, large)
-            offsets, packed = packed.sorted_by(buckets, self._buckets)
-        self._spill.write(packed, offsets)
+        if self._request.has_groups:
+            self._buckets.add(packed, NO_LARGE_GROUPS)
+        else:
+            self._batches += self._spill.write(packed, [0, len(packed)])
 
     def fold(self, tasks: Sequence[Task[Sums]], *, whole_groups: bool) -> list[Sums]:
-        return fold_batches(self._batches(whole_groups), tasks) if tasks else []
-
-    def _batches(self, whole_groups: bool) -> Iterator[Batch]:
-        """Read the file: a few buckets at a time for whole groups, or else from start to end."""
-        buckets, rows_in = list(range(self._buckets)), self._spill.bucket_rows.item
-        for some in gathered(buckets, rows_in, packing.BATCH_ROWS) if whole_groups else [buckets]:
-            parts = self._spill.read(some[0], some[-1] + 1)
-            yield from self._unpacker.batches(parts, whole_groups=whole_groups)
+        batches: Iterable[Batch] = map(self._spill.read, self._batches)
+        if not self._request.has_groups:
+            batches = self._unpacker.batches(batches, whole_groups=whole_groups)
+        return fold_batches(batches, tasks) if tasks else []

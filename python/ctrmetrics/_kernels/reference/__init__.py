@@ -16,9 +16,11 @@ from ctrmetrics._kernels.reference.grouping import (
 )
 from ctrmetrics._kernels.reference.join import are_distinct, match_rows, multiset_hash
 from ctrmetrics._kernels.reference.json_lines import json_cells
+from ctrmetrics._kernels.reference.lists import split_lists
 from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
 from ctrmetrics._kernels.reference.probability import bin_sums, probabilities, probability_sums
 from ctrmetrics._kernels.reference.ranking import (
+    add_to_cells,
     count_pairs,
     find_cells,
     rank,
@@ -41,11 +43,13 @@ from ctrmetrics._kernels.reference.variance import (
     jackknife,
     mixed_groups,
     query_variances,
+    update_means,
     variance_of_means,
 )
 
 __all__ = [
     "Sketch",
+    "add_to_cells",
     "are_distinct",
     "bin_sums",
     "check_numeric",
@@ -85,8 +89,10 @@ __all__ = [
     "row_harms",
     "segment_codes",
     "sort_by_code",
+    "split_lists",
     "survey",
     "take",
     "top_k",
+    "update_means",
     "variance_of_means",
 ]

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ctrmetrics._kernels.interface import Array, Steps
-from ctrmetrics._kernels.placements import BELOW_BITS, BELOW_ONE, PLACEMENT_ONE
+from ctrmetrics._kernels.placements import pack_placements
 from ctrmetrics._kernels.reference.checks import checked, checked_clicks, checked_scores, slices_of
 
 # Keeps a step that lies exactly on a bin's edge in one bin, however its weights were rounded.
@@ -134,12 +134,11 @@ def _above(amounts: Array) -> Array:
 
 
 def _placements(labels: Array, scores: Array, weights: Array | None) -> Array:
-    """Pack the two shares that `unpack_placements` returns into one word for each row."""
+    """Each row's packed placement."""
     _, clicks, negatives, step = _steps(*checked(labels, scores, weights))
     below = (1 - _above(negatives)[step]).clip(0)
     placements = np.where(labels > 0, below, _above(clicks)[step])
-    high, low = np.rint([placements * PLACEMENT_ONE, below * BELOW_ONE]).astype(np.uint64)
-    return np.asarray(high << BELOW_BITS | low)
+    return pack_placements(placements, below)
 
 
 def rank_slices(
@@ -248,3 +247,8 @@ def _bin_edges(ascending: Array, rows: Array, bins: int) -> Array:
     middle = np.cumsum(rows) - rows / 2
     bin_of = np.minimum(np.floor(middle / (rows.sum() or 1) * bins + _EDGE_SLACK), bins - 1)
     return np.asarray(ascending[np.diff(bin_of, prepend=-1) > 0])
+
+
+def add_to_cells(totals: Array, cells: Array, weights: Array | None) -> None:
+    """Add each row's weight to the total of its cell."""
+    np.add.at(totals, cells, 1.0 if weights is None else weights.astype(np.float64))

@@ -19,7 +19,7 @@ from ctrmetrics._kernels.interface import (
     Term,
     Values,
 )
-from ctrmetrics._kernels.placements import unpack_placements
+from ctrmetrics._kernels.placements import pack_placements, unpack_placements
 from ctrmetrics._kernels.reference.checks import segment_codes, slices_of
 from ctrmetrics._kernels.reference.grouping import code_runs
 from ctrmetrics._kernels.reference.probability import probabilities, row_losses
@@ -182,6 +182,18 @@ def click_chances(runs: Sequence[RunChances]) -> Array:
 
     means = sum(map(of_run, runs)) / len(runs)
     return np.asarray(means, np.float32)
+
+
+def update_means(means: Array, values: Array, runs: int) -> None:
+    """Take one more training run into the ``means``, which are then over so many ``runs``.
+
+    Both arrays hold float32 numbers, or else packed placements.
+    """
+    if means.dtype == np.float32:
+        means += (values - means) * np.float32(1 / runs)
+    else:
+        ours, theirs = np.array(unpack_placements(means)), np.array(unpack_placements(values))
+        means[:] = pack_placements(*ours + (theirs - ours) * (1 / runs))
 
 
 def mean_outcomes(side: Side, clicks: Array, model: Sequence[Predictions]) -> Array:

@@ -41,7 +41,7 @@ class ExactRanker:
 
 
 def rank_exactly(rows: ModelRows, options: RankOptions) -> tuple[Ranking, Array]:
-    """The ranking of each slice, and each row's placement if those were asked for."""
+    """The ranking of each slice, and any placements, as a mean over the model's runs."""
     kernels, batch = _kernels.active(), rows.batch
     if options == RankOptions() and len(batch.offsets) == 2:
         return _auc_alone(rows), np.zeros(0)
@@ -57,7 +57,8 @@ def rank_exactly(rows: ModelRows, options: RankOptions) -> tuple[Ranking, Array]
     if options.is_counted and batch.weights is not None:
         aucs = counted_exactly(aucs, batch.once(SliceSizes.of).weights)[0]
     bin_sums = _bin_sums(rows, bin_edges) if bins else None
-    return Ranking(aucs, average_precision, bin_sums, steps), placements
+    mean_placements = rows.run_means.add("placements", placements)
+    return Ranking(aucs, average_precision, bin_sums, steps), mean_placements
 
 
 def _auc_alone(rows: ModelRows) -> Ranking:

@@ -63,18 +63,21 @@ def _rank_histogram(
 ) -> Ranking:
     """Rank one weighted row for each class in each bin, and bound the error of the ties."""
     weights = histogram.weights.reshape(-1)
-    cells = np.flatnonzero(weights)
+    has_weight = weights > 0
+    cells = np.flatnonzero(has_weight)
     offsets = np.searchsorted(cells, 2 * histogram.offsets)
-    batch = Batch({LABELS: cells % 2 == 1, WEIGHTS: weights[cells]}, slice_offsets=offsets)
-    stand_ins = ModelRows(batch, histogram.scores[cells // 2], scale, MetricOptions())
+    batch = Batch(
+        {LABELS: (cells & 1).astype(bool), WEIGHTS: weights[cells]}, slice_offsets=offsets
+    )
+    stand_ins = ModelRows(batch, histogram.scores[cells >> 1], scale, MetricOptions())
     ranking, placements = rank_exactly(stand_ins, options)
 
     totals = batch.once(SliceSizes.of).weights
-    negatives, positives = histogram.weights.T
-    mixed = np.flatnonzero(histogram.is_range & (negatives != 0) & (positives != 0))
+    mixed = np.flatnonzero(histogram.is_range & has_weight[::2] & has_weight[1::2])
     slices = np.searchsorted(histogram.offsets, mixed, "right") - 1
     # The pairs inside a bin count half, although they may all be won or all be lost.
-    half_widths = (histogram.weights[mixed] / totals[slices]).prod(axis=1) / 2
+    negative_shares, positive_shares = (histogram.weights[mixed] / totals[slices]).T
+    half_widths = negative_shares * positive_shares / 2
     width, variance = (
         np.bincount(slices, half_widths**power, len(totals)).astype(float) for power in (1, 2)
     )

@@ -7,6 +7,7 @@ click is a pivot, the AUC, the average precision and the placements are exact.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from ctrmetrics._engine.metrics.sizes import SliceSizes
 from ctrmetrics._engine.metrics.statistics.base import Ranking
 from ctrmetrics._engine.request import Request
 from ctrmetrics._engine.rows.batch import Batch, SliceKey
+from ctrmetrics._engine.rows.roles import COUNTS, LABELS, WEIGHTS
 from ctrmetrics._kernels import Array
 from ctrmetrics.results import Floats
 
@@ -73,9 +75,9 @@ class Pivots:
         sizes, sampled = self.sizes[slicing], self.sampled[slicing]
         slices = np.concatenate([part.slices for part in sampled])
         scores = np.concatenate([part.scores[run] for part in sampled])
-        order = np.argsort(scores)
-        sort_by_code = _kernels.active().sort_by_code
-        offsets, (scores,) = sort_by_code(slices[order], sizes.slices, [scores[order]])
+        offsets, (scores,) = _kernels.active().sort_by_code(slices, sizes.slices, [scores])
+        for start, end in pairwise(offsets.tolist()):
+            scores[start:end].sort()
         is_new = np.r_[True, scores[1:] != scores[:-1], True][: len(scores) + 1]
         is_new[offsets] = True
         kept = np.flatnonzero(is_new[:-1])
@@ -85,24 +87,29 @@ class Pivots:
 
 def _count(slicing: SliceKey, batch: Batch) -> SliceSizes:
     """The task that counts the rows of each slice."""
-    return SliceSizes.of(batch.without_scores().by_slices(slicing))
+    return SliceSizes.of(batch.only([LABELS, COUNTS, WEIGHTS, slicing]).by_slices(slicing))
 
 
 def _sample(
     slicing: SliceKey, runs: Sequence[str], sizes: SliceSizes, pivots: int, batch: Batch
 ) -> list[_Sampled]:
     """The task that samples about so many ``pivots`` in each slice, and any heavy row besides."""
-    kernels, batch = _kernels.active(), batch.by_slices(slicing)
-    slices = kernels.segment_codes(batch.offsets, len(batch))
-    cells, quotas = 2 * slices + batch.clicks, pivots * _CLASS_SHARES
+    kernels, quotas = _kernels.active(), pivots * _CLASS_SHARES
+    cells = batch.clicks.astype(np.uint32)
+    if slicing in batch.columns:
+        cells += np.left_shift(batch.columns[slicing], 1, dtype=np.uint32)
     chances = kernels.take((quotas / sizes.rows).astype(np.float32).ravel(), cells)
     if batch.weights is not None:
         shares = batch.weights / kernels.take(sizes.weights.ravel(), cells)
         # The quotas are halved, so that rows of even weights get no more than their quota.
         chances = np.maximum(chances, shares * np.where(batch.clicks, *quotas[::-1] / 2))
-    draws = np.random.default_rng(len(cells)).random(len(cells), np.float32)
-    rows = np.flatnonzero(draws < chances)
-    return [_Sampled(slices[rows], {run: batch.scores(run)[rows] for run in runs})]
+    rows = np.flatnonzero(batch.once(_draws) < chances)
+    return [_Sampled(cells[rows] >> 1, {run: batch.scores(run)[rows] for run in runs})]
+
+
+def _draws(batch: Batch) -> Array:
+    """A uniform random number for each row. All the slicings share them."""
+    return np.random.default_rng(len(batch)).random(len(batch), np.float32)
 
 
 class _CellWeights:
@@ -132,8 +139,7 @@ class _CellWeights:
         if self._rows is None:
             totals += self._totals
         else:
-            cells, weights = self._rows
-            np.add.at(totals, cells, 1.0 if weights is None else weights.astype(float, copy=False))
+            _kernels.active().add_to_cells(totals, *self._rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,18 +189,16 @@ class PivotRanker:
 
 def _scores_of_bins(pivots: Floats, offsets: Array) -> tuple[Floats, Array]:
     """A score for each bin, and whether it is a range. A range's score is inside it."""
-    positions = (
-        2 * np.arange(len(pivots)) + _kernels.active().segment_codes(offsets, len(pivots)) + 1
+    # A slice's first range has no low end, and its last has no high end.
+    lows, highs = np.insert(pivots, offsets[:-1], np.nan), np.insert(pivots, offsets[1:], np.nan)
+    middles = lows / 2 + highs / 2
+    others = np.flatnonzero(~((lows < middles) & (middles < highs)))
+    near_high = np.where(np.isnan(highs[others]), 0.5, np.nextafter(highs[others], -np.inf))
+    middles[others] = np.where(
+        lows[others] > -np.inf, np.nextafter(lows[others], np.inf), near_high
     )
-    scores = np.full(2 * len(pivots) + len(offsets) - 1, 0.5)
-    is_range = np.ones(len(scores), bool)
-    scores[positions], is_range[positions] = pivots, False
-    scores[positions + 1] = np.nextafter(pivots, np.inf)
-    scores[positions - 1] = np.nextafter(pivots, -np.inf)
-    inner = np.flatnonzero(np.diff(positions) == 2)
-    low, high = pivots[inner], pivots[inner + 1]
-    middles = np.nan_to_num(low / 2 + high / 2)
-    scores[positions[inner] + 1] = np.clip(
-        middles, np.nextafter(low, np.inf), np.nextafter(high, -np.inf)
-    )
+
+    is_range = np.insert(np.tile([False, True], len(pivots)), 2 * offsets[:-1], True)
+    scores = np.empty(len(is_range))
+    scores[is_range], scores[~is_range] = middles, pivots
     return scores, is_range

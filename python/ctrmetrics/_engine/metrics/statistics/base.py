@@ -185,7 +185,7 @@ class Statistic(ABC, Generic[Sums, Terms]):
 
 
 def mean_of_runs(columns: Sequence[Array]) -> Array:
-    """The mean of one array for each training run. A single run's array is not copied."""
-    if len(columns) == 1:
+    """The mean of one array for each training run. An array that all share is not copied."""
+    if all(column is columns[0] for column in columns):
         return columns[0]
     return sum(columns[1:], columns[0]) / len(columns)

@@ -19,11 +19,7 @@ from ctrmetrics._engine.metrics.statistics.base import (
     Totals,
     mean_of_runs,
 )
-from ctrmetrics._engine.metrics.statistics.row_parts import (
-    RankedLists,
-    contrast_of_lists,
-    row_parts,
-)
+from ctrmetrics._engine.metrics.statistics.row_parts import RankedLists, split_among_rows
 from ctrmetrics._kernels.interface import Array, Clustered, Values
 from ctrmetrics._kernels.sums import JackknifeSums, WeightedMeans
 from ctrmetrics._stats.intervals import Bounds, logit_interval
@@ -171,11 +167,9 @@ class GroupMean(Statistic[GroupSums, GroupTerms]):
 
     def row_values(self, rows: ContrastRows[GroupSums], means: Floats) -> Floats:
         """A value for each row, whose weighted mean is the deviation of its slice's ``means``."""
-        batch, totals = rows.model[0].batch, rows.totals
-        sides = (list(map(self.ranked_lists, runs)) for runs in (rows.model, rows.base))
-        parts = row_parts(contrast_of_lists(*sides), batch, means, totals.sums.weight)
-        slice_weights = totals.sizes.total_weight.repeat(np.diff(batch.offsets))
-        return parts * (slice_weights if batch.weights is None else slice_weights / batch.weights)
+        model, base = (list(map(self.ranked_lists, runs)) for runs in (rows.model, rows.base))
+        scales = rows.totals.sizes.total_weight / rows.totals.sums.weight
+        return split_among_rows(model, base, rows.model[0].batch, means, scales)
 
     def variance_terms(self, jackknife: JackknifeSums, rows: ContrastRows[GroupSums]) -> GroupTerms:
         groups = rows.model[0].once(self.groups)

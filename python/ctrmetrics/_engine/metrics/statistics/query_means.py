@@ -55,7 +55,8 @@ class _RankedQueries(NamedTuple):
     clicks: Floats
     weights: Floats
     values: dict[Measure, Floats]
-    #: For each row of the batch, what a click there would add to its query's value.
+    #: For each row of the batch, what a click there would add to its query's value. It is the
+    #: mean over the model's runs.
     effects: dict[Measure, Array]
     #: Where each group's entries start, if a group may have several queries.
     group_offsets: Array | None
@@ -83,7 +84,10 @@ def _rank_queries(rows: ModelRows) -> _RankedQueries:
         clicks[entering],
         np.ones(len(starts)) if batch.weights is None else batch.weights[starts].astype(np.float64),
         {measure: column[entering] for measure, column in zip(measures, values, strict=True)},
-        dict(zip(measures, effects, strict=False)),
+        {
+            key: rows.run_means.add(key, column)
+            for key, column in zip(measures, effects, strict=False)
+        },
         group_offsets,
     )
 

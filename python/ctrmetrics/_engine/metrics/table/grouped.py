@@ -32,12 +32,12 @@ def _find_mixed_groups(batch: Batch) -> MixedGroups:
 
 
 def _rank_groups(rows: ModelRows) -> RankedGroups:
-    """Rank the rows inside each group that has both classes."""
+    """Rank the rows inside each group that has both classes. The midranks are the runs' mean."""
     batch, mixed = rows.batch, rows.batch.once(_find_mixed_groups)
     columns = batch.clicks, rows.scores, batch.weights, mixed.starts, mixed.ends
-    return RankedGroups(
-        *_kernels.active().rank_groups(*columns, midranks=rows.options.with_effects)
-    )
+    kernel = _kernels.active().rank_groups
+    ranked = RankedGroups(*kernel(*columns, midranks=rows.options.with_effects))
+    return ranked._replace(midranks=rows.run_means.add("midranks", ranked.midranks))
 
 
 class _GroupAuc(GroupMean):
