@@ -82,7 +82,6 @@ fn find_cells(level: Level, block: &ProbabilityBlock, edges: &[f64], copies: u32
                 *cell = edges.partition_point(|&edge| edge <= score) as u32;
             }
         }
-        let copies = copies;
         for ((cell, &click), row) in cells[..len].iter_mut().zip(&block.clicks).zip(0_u32..) {
             *cell = (2 * *cell + u32::from(click)) * copies + (row & (copies - 1));
         }

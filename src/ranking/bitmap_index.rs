@@ -20,9 +20,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, i32x16, u32x16};
 
 use super::rank_index::compare;
-use super::scale::Scale;
+use super::scale::{LANES, Scale};
 use crate::buffer::{pieces, prefetch, scratch, zeroed};
-use crate::column::Column;
+use crate::column::{Column, Number};
 use crate::error::Result;
 use crate::key::Key;
 use crate::marks::list_bits;
@@ -37,11 +37,10 @@ const PART_CELLS: u32 = (PART_WORDS * CELLS_PER_WORD) as u32;
 /// A word with more pivots than this is crowded.
 const WINDOW: usize = 8;
 const CROWDED: u32 = 1 << 31;
-/// The rows in one vector, and the rows whose hits make one mask.
-const LANES: usize = 16;
+/// The rows whose hits make one mask.
 const MASK_ROWS: usize = u64::BITS as usize;
-/// The words of this many vectors of rows are loaded ahead of their use.
-const LOAD_AHEAD: usize = 4;
+/// Each stage of a look-up runs this many vectors of rows ahead of the next.
+const AHEAD: usize = 3;
 /// Few masks have more hits than this.
 const HITS_AT_ONCE: usize = 8;
 
@@ -242,19 +241,44 @@ pub struct Ranker<'a, K> {
 impl<K: Key> Ranker<'_, K> {
     /// The doubled ranks of a block of rows. The reader notes a missing score.
     pub fn rank_rows(&mut self, reader: &mut Reader, block: Range<usize>) -> &[u32] {
-        let (scores, len) = (self.scores.slice(block.clone()), block.len());
-        let any_nan = self.index.scale.cells_of_scores(self.level, scores, &mut self.cells);
+        let scores = self.scores.slice(block.clone());
+        let any_nan = match scores {
+            Column::F32(scores) => self.look_up_floats(scores),
+            Column::F64(scores) => self.look_up_floats(scores),
+            _ => {
+                let keys = &mut [K::FIRST; BLOCK][..block.len()];
+                reader.keys(block.start, keys);
+                return self.rank_keys(keys);
+            }
+        };
         reader.seen.note(Seen::BAD_SCORE, any_nan);
-        self.look_up(len, scores.bytes().as_ptr_range().end, scores.width());
         scores.keys_at(&self.hits[..self.hit_count], &mut self.hit_keys);
         self.rank_hits();
-        &self.ranks[..len]
+        &self.ranks[..block.len()]
+    }
+
+    /// Returns whether a score was NaN.
+    fn look_up_floats<T: Number>(&mut self, scores: &[T]) -> bool {
+        let (vectors, rest) = scores.as_chunks::<LANES>();
+        if !rest.is_empty() {
+            self.index.scale.cells_of_scores(
+                self.level,
+                rest,
+                &mut self.cells[LANES * vectors.len()..],
+            );
+        }
+        self.look_up(scores.len(), vectors);
+        dispatch!(self.level, _ => {
+            // A count of the keys' width vectorises best.
+            let count = |nans: K, &score: &T| K::truncate(nans.into() + i64::from(Number::is_nan(score)));
+            scores.iter().fold(K::default(), count) != K::default()
+        })
     }
 
     /// The doubled ranks of a block of keys.
     pub fn rank_keys(&mut self, keys: &[K]) -> &[u32] {
         self.index.scale.cells_of_keys(self.level, self.scores, keys, &mut self.cells);
-        self.look_up(keys.len(), std::ptr::null(), 0);
+        self.look_up::<f32>(keys.len(), &[]);
         for (key, &hit) in self.hit_keys.iter_mut().zip(&self.hits[..self.hit_count]) {
             *key = keys[hit];
         }
@@ -268,28 +292,31 @@ impl<K: Key> Ranker<'_, K> {
         hits.len() + hits.iter().filter(|&&hit| self.words[hit].start >= CROWDED).count()
     }
 
-    /// Ranks the first `len` cells' rows as if none were a hit, and lists the hits.
+    /// Ranks the first `len` rows as if none were a hit, and lists the hits.
     ///
-    /// Meanwhile it prefetches the next block of scores, which are `score_width` bytes each.
-    fn look_up(&mut self, len: usize, next_scores: *const u8, score_width: usize) {
+    /// It finds the cells of the first rows from their `scores`. Those of any others must be there.
+    fn look_up<T: Number>(&mut self, len: usize, scores: &[[T; LANES]]) {
         let Self { index, cells, words, ranks, hits, .. } = self;
         let mut masks = [0_u64; BLOCK / MASK_ROWS];
         let count = dispatch!(self.level, simd => {
-            let (bitmap, cells) = (&index.words[..], cells.as_chunks::<LANES>().0);
+            let (bitmap, cells) = (&index.words[..], cells.as_chunks_mut::<LANES>().0);
             let (words, ranks) = (words.as_chunks_mut::<LANES>().0, ranks.as_chunks_mut().0);
             let lane_masks: &mut [u16] = bytemuck::cast_slice_mut(&mut masks);
             // The cells after `len` are left from an earlier block, so they too are in range.
-            let (steps, bytes) = (len.div_ceil(LANES).min(BLOCK / LANES), LANES * score_width);
+            let (steps, scale) = (len.div_ceil(LANES).min(BLOCK / LANES), index.scale);
+            let scores = &scores[..scores.len().min(steps)];
             // One loop does all three, so that the arithmetic goes on while the loads wait.
-            for step in 0..steps + LOAD_AHEAD {
-                if step < steps {
-                    prefetch(next_scores.wrapping_add(step * bytes), 1);
-                    prefetch(next_scores.wrapping_add(step * bytes + bytes / 2), 1);
+            for step in 0..steps + 2 * AHEAD {
+                if let Some(scores) = scores.get(step) {
+                    prefetch(scores.as_ptr().wrapping_add(BLOCK), LANES);
+                    scale.cells(simd, scores).store_array(&mut cells[step]);
+                }
+                if let Some(step) = step.checked_sub(AHEAD).filter(|&step| step < steps) {
                     for (word, &cell) in words[step].iter_mut().zip(&cells[step]) {
                         *word = bitmap[cell as usize / CELLS_PER_WORD];
                     }
                 }
-                if let Some(step) = step.checked_sub(LOAD_AHEAD) {
+                if let Some(step) = step.checked_sub(2 * AHEAD) {
                     let hits = rank_by_bits(simd, &cells[step], &words[step], &mut ranks[step]);
                     lane_masks[step] = hits.to_le();
                 }

@@ -90,7 +90,9 @@ pub fn index_of_pivots<K: Key>(
     samples.rows.sort_unstable();
     let cached_words = CACHED_WORDS.min(rows.len() / RARE_SHARE);
     let words = cached_words.clamp(pivots, MAX_WORDS_PER_PIVOT * pivots).max(1);
-    let fit = Scale::fit(rows.scores, &samples, pivots, words * CELLS_PER_WORD);
+    let tune: usize = std::env::var("TUNE").map_or(100, |v| v.parse().unwrap());
+    let words = words * tune / 100;
+    let fit = Scale::fit(workers.level, rows.scores, &samples, pivots, words * CELLS_PER_WORD);
     let Some((scale, _)) = fit.filter(|&(_, share)| share <= MAX_COLLISION_SHARE) else {
         return Ok(None);
     };

@@ -11,12 +11,16 @@
 //!
 //! Every scale keeps the order of the scores. The samples that choose one decide only the speed.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, i32x16, u32x16};
 
 use crate::column::{Column, Number};
 use crate::key::Key;
+use crate::rows::BLOCK;
 use crate::with_values;
 
+/// The scores in one vector.
+pub const LANES: usize = 16;
 /// Shorter distances from a pole count as this one. A thread may be set to treat subnormal numbers
 /// as zero, and with this floor it still finds the same cells as the other threads.
 const MIN_DISTANCE: f32 = 1e-29;
@@ -24,6 +28,10 @@ const MIN_DISTANCE: f32 = 1e-29;
 const OUTLIER_SHARE: usize = 256;
 /// At each end, the cells reach beyond the sample by one part in this many.
 const MARGIN_SHARE: i64 = 6;
+/// So few bits keep the product with a density within 32 bits, where vectors multiply quickly.
+const DENSITY_BITS: u32 = 5;
+/// That product is then at most `u32::MAX` for so many cells.
+const MAX_CELLS: usize = 1 << (u32::BITS - DENSITY_BITS);
 
 #[derive(Clone, Copy)]
 struct Poles {
@@ -32,19 +40,21 @@ struct Poles {
 }
 
 impl Poles {
-    /// Rises as the score falls, like a key.
+    /// The positions rise as the scores fall, like keys.
     #[inline(always)]
-    fn position<T: Number>(self, score: T) -> i32 {
-        let score = score.to_f64();
-        let (to_high, to_low) = match size_of::<T>() {
-            // Single precision fits twice as many scores into a vector.
-            ..=4 => (self.high as f32 - score as f32, score as f32 - self.low as f32),
-            _ => ((self.high - score) as f32, (score - self.low) as f32),
-        };
-        let log = |distance: f32| {
-            (if distance > MIN_DISTANCE { distance } else { MIN_DISTANCE }).to_bits() as i32
-        };
-        log(to_high) - log(to_low)
+    fn positions<S: Simd, T: Number>(self, simd: S, scores: &[T; LANES]) -> i32x16<S> {
+        let mut distances = [[0.0; LANES]; 2];
+        for (lane, score) in scores.iter().enumerate() {
+            let score = score.to_f64();
+            [distances[0][lane], distances[1][lane]] = match size_of::<T>() {
+                // Single precision fits twice as many scores into a vector.
+                ..=4 => [self.high as f32 - score as f32, score as f32 - self.low as f32],
+                _ => [(self.high - score) as f32, (score - self.low) as f32],
+            };
+        }
+        let to_high: i32x16<S> = f32x16::load_array(simd, distances[0]).max(MIN_DISTANCE).bitcast();
+        let to_low: i32x16<S> = f32x16::load_array(simd, distances[1]).max(MIN_DISTANCE).bitcast();
+        to_high - to_low
     }
 }
 
@@ -55,7 +65,8 @@ pub struct Scale {
     /// The range of positions that the cells divide.
     first: i32,
     last: i32,
-    /// The cells for each position, in units of 2^-32.
+    /// A position's offset loses `shift` bits. Each step then makes `density` 32nds of a cell.
+    shift: u32,
     density: u32,
 }
 
@@ -69,6 +80,7 @@ impl Scale {
     /// The scale of at most `cells` cells on which the fewest rows share a cell with one of the
     /// `pivots`, and an estimate of that share of the rows. `scores` tells the type of the scores.
     pub fn fit<K: Key>(
+        level: Level,
         scores: Column,
         samples: &Samples<K>,
         pivots: usize,
@@ -83,73 +95,87 @@ impl Scale {
         let candidates = [(0.0, 1.0), (0.0, 0.0), (lowest - reach, highest + reach)];
         let scales = candidates
             .into_iter()
-            .filter_map(|(low, high)| Self::over(Poles { low, high }, scores, &keys, cells));
-        let shares = scales.map(|scale| (scale, scale.collision_share(scores, samples, pivots)));
+            .filter_map(|(low, high)| Self::over(level, Poles { low, high }, scores, &keys, cells));
+        let shares =
+            scales.map(|scale| (scale, scale.collision_share(level, scores, samples, pivots)));
         shares.min_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    fn over<K: Key>(poles: Poles, scores: Column, sorted: &[K], cells: usize) -> Option<Self> {
+    fn over<K: Key>(
+        level: Level,
+        poles: Poles,
+        scores: Column,
+        sorted: &[K],
+        cells: usize,
+    ) -> Option<Self> {
         // A score at a pole lies far from all the others. It belongs in the cell at that end.
         let is_inner =
             |key: &&K| ![poles.low, poles.high].contains(&scores.score_of((**key).into()));
         let (&first, &last) = without_outliers(sorted.iter().filter(is_inner))?;
-        let [first, last] = [first, last].map(|key| {
-            i64::from(with_values!(scores, values => poles.position(score(values, key))))
-        });
+        let ends = std::array::from_fn(|lane| scores.score_of([first, last][lane % 2].into()));
+        let positions: [i32; LANES] = dispatch!(level, simd => poles.positions(simd, &ends).into());
+        let (first, last) = (i64::from(positions[0]), i64::from(positions[1]));
         let margin = (last - first).max(0) / MARGIN_SHARE + 1;
         let [first, last] = [first - margin, last.max(first) + margin]
             .map(|position| position.clamp(i32::MIN.into(), i32::MAX.into()));
-        let density = ((cells as i64 - 1) << u32::BITS) / (last - first);
-        let density = u32::try_from(density).unwrap_or(u32::MAX);
-        Some(Self { poles, first: first as i32, last: last as i32, density })
+        let (span, room) = (last - first, (cells.min(MAX_CELLS) as i64 - 1) << DENSITY_BITS);
+        // The least shift that leaves a density of at least a half, which is then known to 6%.
+        let shift = (0..u32::BITS).find(|shift| (span >> shift) << (DENSITY_BITS - 1) <= room)?;
+        let density = (room / (span >> shift).max(1)).min(1 << DENSITY_BITS) as u32;
+        Some(Self { poles, first: first as i32, last: last as i32, shift, density })
     }
 
     /// Judges how dense the pivots are around each sampled row by the two sampled pivots beside it.
-    fn collision_share<K: Key>(self, scores: Column, samples: &Samples<K>, pivots: usize) -> f64 {
-        let cell = |key: K| with_values!(scores, values => self.cell(score(values, key)));
+    fn collision_share<K: Key>(
+        self,
+        level: Level,
+        scores: Column,
+        samples: &Samples<K>,
+        pivots: usize,
+    ) -> f64 {
+        let mut cells = vec![0; samples.pivots.len()];
+        self.cells_of_keys(level, scores, &samples.pivots, &mut cells);
         let pivots_per_gap = pivots as f64 / samples.pivots.len() as f64;
         let (mut rows, mut collisions) = (samples.rows.iter().peekable(), 0.0);
-        for gap in samples.pivots.windows(2) {
+        for (gap, cells) in samples.pivots.windows(2).zip(cells.windows(2)) {
             let mut within = 0;
             // A row that ties with a pivot shares its cell on every scale.
             while let Some(&row) = rows.next_if(|&&row| row < gap[1]) {
                 within += u32::from(row > gap[0]);
             }
-            let cells = f64::from(cell(gap[1]).abs_diff(cell(gap[0]))) + 1.0;
+            let cells = f64::from(cells[1].abs_diff(cells[0])) + 1.0;
             collisions += f64::from(within) * (pivots_per_gap / cells).min(1.0);
         }
         collisions / samples.rows.len() as f64
     }
 
     pub fn cell_count(self) -> usize {
-        self.cell_at(self.last) as usize + 1
+        (((self.last.abs_diff(self.first) >> self.shift) * self.density) >> DENSITY_BITS) as usize
+            + 1
     }
 
+    /// `T` is `f32` if the column of scores is, and otherwise `f64`. Even a NaN gets a cell.
     #[inline(always)]
-    fn cell_at(self, position: i32) -> u32 {
-        let offset = position.max(self.first).min(self.last).wrapping_sub(self.first) as u32;
-        ((u64::from(offset) * u64::from(self.density)) >> u32::BITS) as u32
+    pub fn cells<S: Simd, T: Number>(self, simd: S, scores: &[T; LANES]) -> u32x16<S> {
+        let positions = self.poles.positions(simd, scores).max(self.first).min(self.last);
+        let offsets: u32x16<S> = (positions - self.first).bitcast();
+        ((offsets >> self.shift) * self.density) >> DENSITY_BITS
     }
 
-    #[inline(always)]
-    fn cell<T: Number>(self, score: T) -> u32 {
-        self.cell_at(self.poles.position(score))
-    }
-
-    /// Writes the cell of each of a block of scores, and tells whether a score was NaN.
-    pub fn cells_of_scores(self, level: Level, scores: Column, cells: &mut [u32]) -> bool {
-        with_values!(scores, values => dispatch!(level, _ => {
-            // Copied here, or it would be read again after every write.
-            let (scale, mut nans) = (self, 0);
-            for (cell, &value) in cells.iter_mut().zip(values) {
-                *cell = scale.cell(value);
-                nans += u32::from(Number::is_nan(value));
+    /// Writes the cell of each score.
+    pub fn cells_of_scores<T: Number>(self, level: Level, scores: &[T], cells: &mut [u32]) {
+        dispatch!(level, simd => {
+            let ((vectors, rest), mut last) = (scores.as_chunks(), [T::zeroed(); LANES]);
+            let (whole, last_cells) = cells[..scores.len()].as_chunks_mut();
+            for (cells, scores) in whole.iter_mut().zip(vectors) {
+                self.cells(simd, scores).store_array(cells);
             }
-            nans != 0
-        }))
+            last[..rest.len()].copy_from_slice(rest);
+            last_cells.copy_from_slice(&self.cells(simd, &last).as_slice()[..rest.len()]);
+        });
     }
 
-    /// Writes the cell of each key. `scores` tells the type of the scores.
+    /// Writes the cell of each of up to a [`BLOCK`] of keys. `scores` tells the type of the scores.
     pub fn cells_of_keys<K: Key>(
         self,
         level: Level,
@@ -157,19 +183,27 @@ impl Scale {
         keys: &[K],
         cells: &mut [u32],
     ) {
-        with_values!(scores, values => dispatch!(level, _ => {
-            let scale = self;
-            for (cell, &key) in cells.iter_mut().zip(keys) {
-                *cell = scale.cell(score(values, key));
-            }
-        }));
+        fn decoded<T: Number, K: Key, F: Number>(
+            level: Level,
+            _: &[T],
+            keys: &[K],
+            convert: impl Fn(T) -> F,
+        ) -> [F; BLOCK] {
+            let mut scores = [F::zeroed(); BLOCK];
+            dispatch!(level, _ => for (score, &key) in scores.iter_mut().zip(keys) {
+                *score = convert(T::from_key(key.into()));
+            });
+            scores
+        }
+        if let Column::F32(values) = scores {
+            let scores = decoded(level, values, keys, |score| score);
+            self.cells_of_scores(level, &scores[..keys.len()], cells);
+        } else {
+            let scores =
+                with_values!(scores, values => decoded(level, values, keys, Number::to_f64));
+            self.cells_of_scores(level, &scores[..keys.len()], cells);
+        }
     }
-}
-
-/// The score that has this key, in the type of a column's values.
-#[inline(always)]
-fn score<T: Number, K: Key>(_: &[T], key: K) -> T {
-    T::from_key(key.into())
 }
 
 /// The first and the last of some sorted values, after the outliers at each end.

@@ -6,7 +6,8 @@ use fearless_simd::dispatch;
 
 use crate::buffer::{scratch, zeroed};
 use crate::error::{Error, Result};
-use crate::rows::{BLOCK, CHUNK, sum};
+use crate::ranking::Shares;
+use crate::rows::{BLOCK, CHUNK, dot, sum};
 use crate::segments::{Piece, PieceSums, Segments};
 use crate::workers::{Workers, ranges};
 
@@ -93,9 +94,9 @@ pub fn variance_of_means(
     let mut sums = PieceSums::even(slices, CHUNK, 1)?;
     workers.map(sums.tasks(), |task| {
         for (Piece { segment, rows }, out) in task {
-            let both = weights[rows.clone()].iter().zip(&variances[rows.clone()]);
-            out[0] =
-                both.map(|(weight, variance)| (weight / totals[*segment]).powi(2) * variance).sum();
+            let shares = Shares::of([totals[*segment]; 2]);
+            let term = |weight, variance| shares.of_class::<f64>(weight, 0).powi(2) * variance;
+            out[0] = dot(&weights[rows.clone()], &variances[rows.clone()], term);
         }
         Ok(())
     })?;
