@@ -24,6 +24,9 @@ const MIN_ROWS: usize = 1 << 15;
 /// words do, it has up to so many words for each pivot, and fewer rows are hits.
 const CACHED_WORDS: usize = 1 << 15;
 const MAX_WORDS_PER_PIVOT: usize = 4;
+/// With this many pivots, the bitmap has left that cache anyway. A larger one is then no slower to
+/// read, so each pivot gets two words.
+const LARGE_INDEX: usize = 1 << 16;
 /// The index is given up if, by the samples, a larger share of the rows would share a cell with a
 /// pivot, or the rows would take more comparisons each. Ties and tight clusters cause that.
 const MAX_COLLISION_SHARE: f64 = 0.5;
@@ -88,11 +91,14 @@ pub fn index_of_pivots<K: Key>(
     };
     samples.pivots.sort_unstable();
     samples.rows.sort_unstable();
-    let cached_words = CACHED_WORDS.min(rows.len() / RARE_SHARE);
-    let words = cached_words.clamp(pivots, MAX_WORDS_PER_PIVOT * pivots).max(1);
-    let tune: usize = std::env::var("TUNE").map_or(100, |v| v.parse().unwrap());
-    let words = words * tune / 100;
-    let fit = Scale::fit(workers.level, rows.scores, &samples, pivots, words * CELLS_PER_WORD);
+    let words = match pivots < LARGE_INDEX {
+        true => {
+            CACHED_WORDS.min(rows.len() / RARE_SHARE).clamp(pivots, MAX_WORDS_PER_PIVOT * pivots)
+        }
+        false => (2 * pivots).min(MAX_PIVOTS.max(pivots)),
+    };
+    let fit =
+        Scale::fit(workers.level, rows.scores, &samples, pivots, words.max(1) * CELLS_PER_WORD);
     let Some((scale, _)) = fit.filter(|&(_, share)| share <= MAX_COLLISION_SHARE) else {
         return Ok(None);
     };
