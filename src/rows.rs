@@ -347,19 +347,6 @@ pub fn sum(values: &[f64]) -> f64 {
     parts.iter().chain(rest).fold(0.0, |sum, value| sum + value)
 }
 
-/// The sum of a function of two columns, in four interleaved parts so that it vectorises.
-#[inline(always)]
-pub fn dot(first: &[f64], second: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let ((first, first_rest), (second, second_rest)) =
-        (first.as_chunks::<4>(), second.as_chunks::<4>());
-    let mut parts = [0.0; 4];
-    for (first, second) in first.iter().zip(second) {
-        (0..4).for_each(|lane| parts[lane] += term(first[lane], second[lane]));
-    }
-    let whole = (parts[0] + parts[2]) + (parts[1] + parts[3]);
-    first_rest.iter().zip(second_rest).fold(whole, |sum, (&a, &b)| sum + term(a, b))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -24,6 +24,7 @@ const ROWS_PER_CURSOR: usize = 8;
 const ROWS_PER_SLOT: usize = 32;
 /// The columns take turns, each with so many rows that its lines in the cache are used again.
 const POSITIONS_AT_ONCE: usize = 8 * BLOCK;
+const PAGE_BYTES: usize = 4096;
 
 /// Each row's code, and each code's first row. Codes count from 0, in the order of those rows.
 pub struct Numbering {
@@ -202,6 +203,9 @@ impl<'a, T: Scattered> Moving<'a, T> {
 pub trait Scatter: Sync {
     /// Moves the rows from `start` on to these positions, unless one is out of range.
     fn scatter(&self, start: usize, positions: &[u32]) -> Option<()>;
+
+    /// Makes the system provide the memory for these positions.
+    fn touch(&self, positions: Range<usize>);
 }
 
 impl<T: Scattered> Scatter for Moving<'_, T> {
@@ -212,6 +216,11 @@ impl<T: Scattered> Scatter for Moving<'_, T> {
             value.store(self.moved.get(position as usize)?);
         }
         Some(())
+    }
+
+    fn touch(&self, positions: Range<usize>) {
+        let on_each_page = self.moved[positions].iter().step_by(PAGE_BYTES / size_of::<T>());
+        on_each_page.for_each(|atomic| T::zeroed().store(atomic));
     }
 }
 
@@ -224,9 +233,11 @@ pub fn sort_by_code<C: Copy + Into<u32> + Sync>(
 ) -> Result<Vec<i64>> {
     u32::try_from(codes.len()).map_err(|_| Error::Misuse("too many rows to group"))?;
     let task_rows = (2 * CHUNK).max(ROWS_PER_CURSOR * count);
-    let mut cursors = workers.map(codes.chunks(task_rows), |codes| {
+    let mut cursors = workers.map(ranges(0..codes.len(), task_rows), |task| {
+        // The first tasks write all over the columns, and would otherwise take most page faults.
+        columns.iter().for_each(|column| column.touch(task.clone()));
         let mut sizes = zeroed::<u32>(count)?;
-        for &code in codes {
+        for &code in &codes[task] {
             let size = sizes.get_mut(code.into() as usize);
             *size.ok_or(Error::Misuse("a code is out of range"))? += 1;
         }

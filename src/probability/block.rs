@@ -147,14 +147,6 @@ impl ProbabilityBlock {
         })
     }
 
-    pub fn count_non_probabilities(&self) -> usize {
-        let scores = &self.scores[..self.len];
-        dispatch!(self.level, _ => scores
-            .iter()
-            .map(|&score| usize::from(!Domain::Probability.accepted().contains(&score)))
-            .sum())
-    }
-
     /// The predicted clicks, from probabilities.
     pub fn predicted(&self) -> f64 {
         dispatch!(self.level, simd => {

@@ -3,11 +3,13 @@
 mod bins;
 mod block;
 mod fields;
+mod survey;
 
 pub use bins::bin_sums;
 pub use block::{LANES, Loss, Needs, ProbabilityBlock, ROWS};
 use fearless_simd::dispatch;
 pub use fields::{FieldRows, GroupedField};
+pub use survey::{SURVEY_SUMS, survey};
 
 use crate::buffer::zeroed;
 use crate::column::Column;
@@ -40,16 +42,6 @@ fn sum_blocks(
         Ok(())
     })?;
     sums.by_segment(slices.count())
-}
-
-/// Checks every value. For each slice: its non-clicks, its clicks, and the number of its scores
-/// that are not probabilities.
-pub fn survey(workers: &Workers, rows: &Rows, slices: Segments) -> Result<Vec<f64>> {
-    let needs = Needs { classes: false, odds: false };
-    sum_blocks(workers, rows, slices, true, needs, 3, |block, _, sums| {
-        let (clicks, negatives) = block.totals();
-        add_to(sums, &[negatives, clicks, block.count_non_probabilities() as f64]);
-    })
 }
 
 /// Which sums to take.

@@ -32,7 +32,7 @@ fn survey<'py>(
     let sums = on_slices(offsets, rows.len(), |slices| {
         call(py, rows.len(), |workers| probability::survey(workers, &rows, slices))
     })?;
-    arrays::matrix(py, sums, 3)
+    arrays::matrix(py, sums, probability::SURVEY_SUMS)
 }
 
 #[pyfunction]

@@ -156,7 +156,7 @@ fn effect_variances<'py>(
     known: Vec<PredictionFields>,
     model: &Array,
     base: &Array,
-) -> PyResult<Bound<'py, PyAny>> {
+) -> PyResult<(Floats<'py>, Floats<'py>)> {
     let (groups, effects) =
         (arrays::segments(starts, ends, model.len())?, [slice(model)?, slice(base)?]);
     let (py, weights) = (starts.py(), weights.map(column).transpose()?);
@@ -165,7 +165,7 @@ fn effect_variances<'py>(
     let variances = call(py, model.len(), |workers| {
         variance::effect_variances(workers, groups, clicks, weights, &known, effects)
     })?;
-    matrix(py, variances.into_flattened(), 2)
+    Ok(variances.map(|column| column.into_pyarray(py)).into())
 }
 
 #[pyfunction]
@@ -204,17 +204,19 @@ fn group_means<'py>(
 
 #[pyfunction]
 fn variance_of_means<'py>(
-    variances: &Array<'py>,
-    weights: &Array,
+    terms: Vec<Vec<Array>>,
+    weights: &Array<'py>,
     offsets: &Array,
     totals: &Array,
-) -> PyResult<Floats<'py>> {
-    let (py, slices) = (variances.py(), arrays::between(offsets, variances.len())?);
-    let (variances, weights, totals) = (slice(variances)?, slice(weights)?, slice(totals)?);
-    let found = call(py, variances.len(), |workers| {
-        variance::variance_of_means(workers, variances, weights, slices, totals)
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, slices) = (weights.py(), arrays::between(offsets, weights.len())?);
+    let terms = terms.iter().map(|factors| factors.iter().map(slice).collect());
+    let (terms, weights, totals) =
+        (terms.collect::<PyResult<Vec<_>>>()?, slice(weights)?, slice(totals)?);
+    let variances = call(py, weights.len(), |workers| {
+        variance::variance_of_means(workers, &terms, weights, slices, totals)
     })?;
-    Ok(found.into_pyarray(py))
+    matrix(py, variances, terms.len())
 }
 
 #[pyfunction]

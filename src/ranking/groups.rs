@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x8, i32x8};
 
 use super::bucket_scratch::{Binning, BucketScratch};
 use super::few_clicks::{self, FEW_CLICKS, STRIDE};
 use super::pairs::{Outcome, Pairs};
-use super::rank_index::{RankIndex, ranks_among_few};
+use super::rank_index::{RankIndex, compare, ranks_among_few};
 use super::{Wanted, placement};
 use crate::buffer::{pieces, scratch, zeroed};
 use crate::error::Result;
@@ -22,6 +23,7 @@ pub const BATCH_ROWS: usize = 1 << 14;
 const LARGE_GROUP: usize = 1 << 16;
 /// Up to this many windows of rows, comparing all pairs beats building an index.
 const FEW_WINDOWS: usize = 8;
+const TINY: usize = 8;
 
 /// The most rows that are faster as one bucket on one thread.
 pub fn max_rows(rows: &Rows) -> usize {
@@ -106,6 +108,42 @@ impl<K: Key> Batch<K> {
         Ok(&ranks[..len])
     }
 
+    /// [`outcome_with_midranks`](Self::outcome_with_midranks) for up to [`TINY`] rows without
+    /// weights. Most groups in a slice are that short, and no branch here depends on their length.
+    /// The midranks after the run become 0.
+    #[inline(always)]
+    fn outcome_of_tiny<S: Simd>(
+        &self,
+        simd: S,
+        run: Range<usize>,
+        midranks: &mut [f32; TINY],
+    ) -> Outcome {
+        let (len, zero) = (run.len() as i32, i32x8::splat(simd, 0));
+        let (keys, flags) = (&self.keys[run.start..][..TINY], &self.clicks[run.start..][..TINY]);
+        let mut ranks = [0; TINY];
+        for (ranks, window) in ranks.chunks_mut(K::WINDOW).zip(keys.chunks(K::WINDOW)) {
+            let mut balance = K::Window::splat(simd, K::truncate(len.into()));
+            for (row, &key) in keys.iter().enumerate() {
+                let (before, after) = compare(simd, window, key);
+                balance += (before.to_vector() - after.to_vector())
+                    & K::truncate(-i64::from(row < run.len()));
+            }
+            ranks
+                .iter_mut()
+                .zip(balance.as_slice())
+                .for_each(|(rank, &sum)| *rank = sum.into() as i32);
+        }
+        let in_run = i32x8::from_fn(simd, |row| row as i32).simd_lt(len);
+        let ranks = in_run.select(i32x8::load_array(simd, ranks), zero);
+        let clicks = in_run.select(i32x8::from_fn(simd, |row| flags[row].into()), zero);
+        *midranks = (ranks.to_float::<f32x8<S>>() / (2 * len) as f32).into();
+        outcome_of_ranks(
+            (ranks * clicks).reduce_sum() as usize,
+            clicks.reduce_sum() as usize,
+            run.len(),
+        )
+    }
+
     /// Also writes each row's midrank: the share of the run's weight above it, ties counting half.
     #[inline(always)]
     fn outcome_with_midranks(
@@ -175,7 +213,11 @@ pub fn rank_groups<K: Key>(
         dispatch!(level, simd => {
             for (index, group) in members.clone().map(|group| groups.get(group)).enumerate() {
                 let run = group.start - span.start..group.end - span.start;
-                let outcome = if !midranks.is_empty() {
+                let is_tiny = (1..=TINY).contains(&run.len()) && batch.weights.is_none();
+                let room = midranks.get_mut(run.start..).and_then(<[f32]>::first_chunk_mut);
+                let outcome = if let Some(midranks) = room.filter(|_| is_tiny) {
+                    batch.outcome_of_tiny(simd, run, midranks)
+                } else if !midranks.is_empty() {
                     batch.outcome_with_midranks(level, run.clone(), &mut midranks[run])?
                 } else if let Some(outcome) = batch.outcome_of_few(simd, run.clone()) {
                     outcome

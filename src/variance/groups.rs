@@ -119,34 +119,38 @@ pub fn effect_variances(
     weights: Option<Column>,
     predictions: &[Predictions],
     [model, base]: [&[f32]; 2],
-) -> Result<Vec<[f64; 2]>> {
+) -> Result<[Vec<f64>; 2]> {
     let lengths = predictions.iter().map(|run| run.scores).chain(weights).map(Column::len);
     if lengths.chain([base.len(), clicks.len()]).any(|len| len != model.len()) {
         return Err(Error::Misuse("the columns differ in length"));
     }
     let (level, batches) = (workers.level, groups.batches(CHUNK));
-    let mut variances = zeroed(groups.count())?;
-    let outputs = pieces(&mut variances, batches.iter().map(Range::len));
+    let mut variances = [zeroed(groups.count())?, zeroed(groups.count())?];
+    let [expected, observed] =
+        variances.each_mut().map(|column| pieces(column, batches.iter().map(Range::len)));
     let columns = EffectColumns { level, clicks, weights, predictions, model, base };
-    let tasks = batches.iter().zip(outputs);
-    workers.map_with(tasks, |block: &mut Scratch<EffectBlock>, (members, variances)| {
-        let (block, mut loaded) = (block.get(), 0..0);
-        dispatch!(level, simd => for (group, variance) in members.clone().zip(variances) {
-            let mut sums = [0.0; 5];
-            for rows in ranges(groups.get(group), BLOCK) {
-                if rows.end > loaded.end {
-                    loaded = rows_to_load(groups, group + 1..members.end, rows.clone());
-                    block.read(&columns, loaded.clone());
+    let tasks = batches.iter().zip(expected.zip(observed));
+    workers.map_with(
+        tasks,
+        |block: &mut Scratch<EffectBlock>, (members, (expected, observed))| {
+            let (block, mut loaded) = (block.get(), 0..0);
+            dispatch!(level, simd => for (at, group) in members.clone().enumerate() {
+                let mut sums = [0.0; 5];
+                for rows in ranges(groups.get(group), BLOCK) {
+                    if rows.end > loaded.end {
+                        loaded = rows_to_load(groups, group + 1..members.end, rows.clone());
+                        block.read(&columns, loaded.clone());
+                    }
+                    add_to(&mut sums, &block.sums(simd, rows.start - loaded.start, rows.len()));
                 }
-                add_to(&mut sums, &block.sums(simd, rows.start - loaded.start, rows.len()));
-            }
-            let [total, sum, squares, click_weight, click_squares] = sums;
-            // `max` also turns the NaN of a group that expects no click into 0.
-            let expected = (squares / total - (sum / total) * (sum / total)).max(0.0);
-            *variance = [expected, (click_squares / click_weight).max(0.0)];
-        });
-        Ok(())
-    })?;
+                let [total, sum, squares, click_weight, click_squares] = sums;
+                // `max` also turns the NaN of a group that expects no click into 0.
+                expected[at] = (squares / total - (sum / total) * (sum / total)).max(0.0);
+                observed[at] = (click_squares / click_weight).max(0.0);
+            });
+            Ok(())
+        },
+    )?;
     Ok(variances)
 }
 

@@ -9,7 +9,7 @@ use fearless_simd::{Level, dispatch};
 use crate::buffer::{scratch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
-use crate::rows::{BLOCK, dot, sum};
+use crate::rows::{BLOCK, sum};
 use crate::segments::Segments;
 use crate::workers::Workers;
 
@@ -121,4 +121,17 @@ impl Decoded {
             *out = factor * (slope * position * (gain - mean_gain) + remainder);
         }
     }
+}
+
+/// The sum of a function of two columns, in four interleaved parts so that it vectorises.
+#[inline(always)]
+fn dot(first: &[f64], second: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let ((first, first_rest), (second, second_rest)) =
+        (first.as_chunks::<4>(), second.as_chunks::<4>());
+    let mut parts = [0.0; 4];
+    for (first, second) in first.iter().zip(second) {
+        (0..4).for_each(|lane| parts[lane] += term(first[lane], second[lane]));
+    }
+    let whole = (parts[0] + parts[2]) + (parts[1] + parts[3]);
+    first_rest.iter().zip(second_rest).fold(whole, |sum, (&a, &b)| sum + term(a, b))
 }

@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use crate::buffer::{scratch, zeroed};
 use crate::error::{Error, Result};
 use crate::ranking::Shares;
-use crate::rows::{BLOCK, CHUNK, dot, sum};
+use crate::rows::{BLOCK, CHUNK, sum};
 use crate::segments::{Piece, PieceSums, Segments};
 use crate::workers::{Workers, ranges};
 
@@ -80,24 +80,38 @@ pub fn group_means(
     Ok(means)
 }
 
-/// For each slice, the variance of a mean of independent values, whose weight is in `totals`.
+/// For each slice and term, the variance of a mean of independent values, whose weight is in
+/// `totals`. A term gives each value's variance as a product of columns.
 pub fn variance_of_means(
     workers: &Workers,
-    variances: &[f64],
+    terms: &[Vec<&[f64]>],
     weights: &[f64],
     slices: Segments,
     totals: &[f64],
 ) -> Result<Vec<f64>> {
-    if variances.len() != weights.len() || totals.len() != slices.count() {
+    let fits = terms.iter().flatten().all(|column| column.len() == weights.len());
+    if !fits || terms.is_empty() || totals.len() != slices.count() {
         return Err(Error::Misuse("the columns differ in length"));
     }
-    let mut sums = PieceSums::even(slices, CHUNK, 1)?;
+    let (level, mut sums) = (workers.level, PieceSums::even(slices, 8 * BLOCK, terms.len())?);
     workers.map(sums.tasks(), |task| {
-        for (Piece { segment, rows }, out) in task {
+        let (mut squared_shares, mut products) = ([0.0; BLOCK], [0.0; BLOCK]);
+        dispatch!(level, _ => for (Piece { segment, rows }, sums) in task {
             let shares = Shares::of([totals[*segment]; 2]);
-            let term = |weight, variance| shares.of_class::<f64>(weight, 0).powi(2) * variance;
-            out[0] = dot(&weights[rows.clone()], &variances[rows.clone()], term);
-        }
+            for block in ranges(rows.clone(), BLOCK) {
+                let products = &mut products[..block.len()];
+                for (square, &weight) in squared_shares.iter_mut().zip(&weights[block.clone()]) {
+                    *square = shares.of_class::<f64>(weight, 0).powi(2);
+                }
+                for (total, factors) in sums.iter_mut().zip(terms) {
+                    products.copy_from_slice(&squared_shares[..block.len()]);
+                    for factors in factors {
+                        products.iter_mut().zip(&factors[block.clone()]).for_each(|(product, factor)| *product *= factor);
+                    }
+                    *total += sum(products);
+                }
+            }
+        });
         Ok(())
     })?;
     sums.by_segment(slices.count())

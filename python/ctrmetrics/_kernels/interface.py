@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Steps = tuple[Array, Array, Array]
+#: Float64 columns whose product is meant. Without any, it is 1.
+Product = Sequence[Array]
 Design = tuple[Sequence[Array], Array, Array, Array]
 #: Any finite number; a grade of 0 or more; or a grade from 0 to 100, for exponential gain.
 NumericLabelKind = Literal["real", "grade", "exponent"]
@@ -397,7 +399,7 @@ class Kernels(Protocol):
     def group_means(self, values: Array, weights: Array | None, offsets: Array) -> Array: ...
 
     def variance_of_means(
-        self, variances: Array, weights: Array, offsets: Array, totals: Array
+        self, terms: Sequence[Product], weights: Array, offsets: Array, totals: Array
     ) -> Array: ...
 
     def mixed_groups(self, rows: Clustered) -> tuple[Array, Array, Array]: ...
@@ -411,7 +413,7 @@ class Kernels(Protocol):
         predictions: Sequence[Predictions],
         model: Array,
         base: Array,
-    ) -> Array: ...
+    ) -> tuple[Array, Array]: ...
 
     def query_variances(
         self,

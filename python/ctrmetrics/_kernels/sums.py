@@ -19,13 +19,14 @@ class ClassTotals(NamedTuple):
 
     #: The weight of each class.
     weights: Array
-    #: The number of scores outside [0, 1].
+    #: The number of scores outside [0, 1], and the number that are not strictly inside it.
     non_probabilities: Array
+    not_inside: Array
 
     @classmethod
     def of(cls, matrix: Array) -> "ClassTotals":
         """Name the kernel's columns."""
-        return cls(np.ascontiguousarray(matrix[:, :2]), matrix[:, 2])
+        return cls(np.ascontiguousarray(matrix[:, :2]), matrix[:, 2], matrix[:, 3])
 
 
 class RankSummaries(NamedTuple):

@@ -119,12 +119,6 @@ class BatchSummary:
             runs=list(scores),
             non_probabilities=non_probabilities,
             soft_runs=[run for run in scores if _any(scores[run], lambda s: (s != 0) & (s != 1))],
-            certain_runs=[
-                run
-                for run, column in scores.items()
-                if run not in non_probability_runs and len(column)
-                if column.min() <= 0 or column.max() >= 1
-            ],
             has_fractional_weights=_any(weights, lambda values: ~are_counts(values)),
             has_weights_above_one=_any(weights, lambda values: values > 1),
         )

@@ -201,7 +201,7 @@ def _labels_and_scores(
         _check_clicks(labels, columns[IMPRESSIONS])
         by_key[COUNTS], labels = labels.astype(np.float64, copy=False), labels > 0
 
-    clicks, non_probability_runs, weight = labels, [], 0.0
+    clicks, non_probability_runs, certain_runs, weight = labels, [], [], 0.0
     has_numeric_labels = layout.label_kind != "binary" and not are_binary(labels)
     if layout.label_kind != "binary":
         run, key = next(iter(layout.scores.items()))
@@ -213,11 +213,17 @@ def _labels_and_scores(
         weight = float(totals.weights.sum())
         if totals.non_probabilities.any():
             non_probability_runs.append(run)
+        elif totals.not_inside.any():
+            certain_runs.append(run)
         # The labels are now known to be good, and booleans are quicker to read.
         clicks = clicks if clicks.dtype == bool else clicks > 0
     summary = BatchSummary.of(labels, scores, non_probability_runs, weights, origins)
     return Batch({LABELS: clicks, **by_key}), replace(
-        summary, weight=weight, label_kind=layout.label_kind, has_numeric_labels=has_numeric_labels
+        summary,
+        weight=weight,
+        certain_runs=certain_runs,
+        label_kind=layout.label_kind,
+        has_numeric_labels=has_numeric_labels,
     )
 
 

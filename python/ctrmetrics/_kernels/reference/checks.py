@@ -105,10 +105,12 @@ def slice_sums(columns: list[Array], offsets: Array | None) -> Array:
 def survey(
     labels: Array, scores: Array, weights: Array | None, offsets: Array | None = None
 ) -> Array:
-    """Check every value of rows with binary labels, and return three sums for each slice.
+    """Check every value of rows with binary labels, and return four sums for each slice.
 
-    The sums are the weight of the non-clicks, the weight of the clicks, and the number of scores
-    that are not probabilities.
+    The sums are the weight of the non-clicks, the weight of the clicks, the number of scores that
+    are not probabilities, and the number that are not strictly between 0 and 1.
     """
     scores, positive, negative = checked(labels, scores, weights)
-    return slice_sums([negative, positive, ~is_probability(scores)], offsets)
+    return slice_sums(
+        [negative, positive, ~is_probability(scores), (scores <= 0) | (scores >= 1)], offsets
+    )

@@ -14,13 +14,14 @@ from ctrmetrics._kernels.interface import (
     Clustered,
     Models,
     Predictions,
+    Product,
     RunChances,
     Side,
     Term,
     Values,
 )
 from ctrmetrics._kernels.placements import pack_placements, unpack_placements
-from ctrmetrics._kernels.reference.checks import segment_codes, slices_of
+from ctrmetrics._kernels.reference.checks import segment_codes, slice_sums, slices_of
 from ctrmetrics._kernels.reference.grouping import code_runs
 from ctrmetrics._kernels.reference.probability import probabilities, row_losses
 
@@ -242,10 +243,15 @@ def mixed_groups(rows: Clustered) -> tuple[Array, Array, Array]:
     return starts[mixed], ends[mixed], (sizes - clicks) / ((sizes - 1) * clicks) * (1 + odds) ** 2
 
 
-def variance_of_means(variances: Array, weights: Array, offsets: Array, totals: Array) -> Array:
-    """For each run of independent values, whose weight is among the ``totals``."""
-    runs = zip(slices_of(offsets), totals, strict=True)
-    return np.array([(weights[run] / total) ** 2 @ variances[run] for run, total in runs])
+def variance_of_means(
+    terms: Sequence[Product], weights: Array, offsets: Array, totals: Array
+) -> Array:
+    """For each slice and term, the variance of a weighted mean of independent values.
+
+    A term gives each value's variance. The ``weights`` are a part of their slice's ``totals``.
+    """
+    squared_shares = (weights / totals.repeat(np.diff(offsets))) ** 2
+    return slice_sums([math.prod(factors, start=squared_shares) for factors in terms], offsets)
 
 
 def group_means(values: Array, weights: Array | None, offsets: Array) -> Array:
@@ -278,7 +284,7 @@ def effect_variances(
     predictions: Sequence[Predictions],
     model: Array,
     base: Array,
-) -> Array:
+) -> tuple[Array, Array]:
     """For each group, the columns of `EffectVariances` for the float32 ``model - base``.
 
     A click is expected by a row's weight, times the mean of the ``predictions``, if there are any.
@@ -287,14 +293,14 @@ def effect_variances(
     chances = row_weights * _chances(predictions) if predictions else row_weights
     click_weights = row_weights * (clicks != 0)
     effects = (model - base).astype(np.float64)
-    variances = np.zeros((len(starts), 2))
+    expected, observed = np.zeros((2, len(starts)))
     for group, rows in enumerate(map(slice, starts, ends)):
         if chances[rows].any():
             mean = np.average(effects[rows], weights=chances[rows])
-            variances[group, 0] = np.average((effects[rows] - mean) ** 2, weights=chances[rows])
+            expected[group] = np.average((effects[rows] - mean) ** 2, weights=chances[rows])
         if click_weights[rows].any():
-            variances[group, 1] = np.average(effects[rows] ** 2, weights=click_weights[rows])
-    return variances
+            observed[group] = np.average(effects[rows] ** 2, weights=click_weights[rows])
+    return expected, observed
 
 
 def query_variances(

@@ -20,7 +20,7 @@ from ctrmetrics._engine.metrics.statistics.base import (
     mean_of_runs,
 )
 from ctrmetrics._engine.metrics.statistics.row_parts import RankedLists, split_among_rows
-from ctrmetrics._kernels.interface import Array, Clustered, Values
+from ctrmetrics._kernels.interface import Array, Clustered, Product, Values
 from ctrmetrics._kernels.sums import JackknifeSums, WeightedMeans
 from ctrmetrics._stats.intervals import Bounds, logit_interval
 from ctrmetrics._stats.score_test import Score
@@ -93,11 +93,11 @@ class WithinGroups(NamedTuple):
     """
 
     #: The variance if clicks fell where the models expect them.
-    lower_bounds: Floats
+    lower_bounds: Product
     #: The sum of the units' squared parts in the value.
-    squares: Floats
+    squares: Product
     #: One over the effective number of units.
-    squared_shares: Floats
+    squared_shares: Product
 
 
 class GroupTerms(NamedTuple):
@@ -185,9 +185,10 @@ class GroupMean(Statistic[GroupSums, GroupTerms]):
     ) -> GroupTerms:
         """Add up the variation inside some of the ``total``'s groups."""
         kernel, weights = _kernels.active().variance_of_means, np.ascontiguousarray(total.weight)
-        by_group = np.ones(len(groups.values)), *within, groups.values * within.squared_shares
-        sums = (kernel(column, groups.weights, groups.offsets, weights) for column in by_group)
-        return GroupTerms(jackknife.variance, *sums)
+        terms = [], *within, [groups.values, *within.squared_shares]
+        return GroupTerms(
+            jackknife.variance, *kernel(terms, groups.weights, groups.offsets, weights).T
+        )
 
     def variance(self, terms: GroupTerms, contrast: Contrast) -> Variance:
         shares = terms.squared_group_shares

@@ -142,12 +142,13 @@ class QueryMean(GroupMean):
         if rows.base:
             base = [run.once(_rank_queries).values[self.measure] for run in rows.base]
             by_query, lower_bounds = by_query - mean_of_runs(base), self._lower_bounds(rows)
-        within = WithinGroups(lower_bounds, by_query**2, np.ones(len(by_query)))
+        within = WithinGroups([lower_bounds], [by_query, by_query], [])
         if ranked.group_offsets is None:
             return within
         kernel, offsets = _kernels.active().variance_of_means, ranked.group_offsets
         totals = sum_runs(ranked.weights, offsets)
-        return WithinGroups(*(kernel(column, ranked.weights, offsets, totals) for column in within))
+        by_group = kernel(within, ranked.weights, offsets, totals).T.copy()
+        return WithinGroups(*([column] for column in by_group))
 
     def _lower_bounds(self, rows: ContrastRows[GroupSums]) -> Floats:
         """A query's value is nearly a sum over its gains, which are dealt out to its rows."""
@@ -166,7 +167,7 @@ class QueryMean(GroupMean):
             offsets = np.append(ranked.starts, len(by_row))
             gains, squared_gains = sum_runs(by_row, offsets), sum_runs(by_row**2, offsets)
         draws = (lengths * squared_gains - gains**2) / np.maximum(lengths - 1, 1)
-        bounds = np.asarray(EffectVariances(*variances.T).expected * draws)
+        bounds = np.asarray(EffectVariances(*variances).expected * draws)
         if rows.predictions:
             # A likely row takes only one of several clicks, so those are not independent draws.
             several = np.flatnonzero(ranked.clicks > 1)

@@ -18,7 +18,7 @@ from ctrmetrics._engine.metrics.statistics.ranks import UNIFORM_VARIANCE
 from ctrmetrics._engine.metrics.statistics.row_parts import RankedLists
 from ctrmetrics._engine.rows.batch import Batch
 from ctrmetrics._kernels.interface import Array
-from ctrmetrics._kernels.sums import EffectVariances, MixedGroups, RankedGroups
+from ctrmetrics._kernels.sums import MixedGroups, RankedGroups
 from ctrmetrics._metrics.grouped import weights_by
 from ctrmetrics.results import Floats
 
@@ -29,6 +29,17 @@ _LARGEST_VARIANCE = 1 / 4
 def _find_mixed_groups(batch: Batch) -> MixedGroups:
     """The groups that have both classes, which are the same for every model."""
     return MixedGroups(*_kernels.active().mixed_groups(batch.clustered))
+
+
+def _squared_click_shares(batch: Batch) -> Floats:
+    """For each mixed group, one over its effective number of clicks."""
+    return np.minimum(batch.once(_find_mixed_groups).sampling_factors, 1)
+
+
+def _uniform_variances(batch: Batch) -> Floats:
+    """For each mixed group, the variance of its AUC if the scores were random."""
+    variances = UNIFORM_VARIANCE * batch.once(_find_mixed_groups).sampling_factors
+    return np.minimum(variances, _LARGEST_VARIANCE, out=variances)
 
 
 def _rank_groups(rows: ModelRows) -> RankedGroups:
@@ -64,20 +75,19 @@ class _GroupAuc(GroupMean):
         """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
         batch = rows.model[0].batch
         starts, ends, factors = batch.once(_find_mixed_groups)
-        squared_shares = np.minimum(factors, 1)
+        squared_shares = batch.once(_squared_click_shares)
         if not rows.base:
-            lower_bounds = np.minimum(UNIFORM_VARIANCE * factors, _LARGEST_VARIANCE)
-            return WithinGroups(lower_bounds, values**2 * squared_shares, squared_shares)
+            lower_bounds = batch.once(_uniform_variances)
+            return WithinGroups([lower_bounds], [values, values, squared_shares], [squared_shares])
         midranks = (
             mean_of_runs([run.once(_rank_groups).midranks for run in runs])
             for runs in (rows.model, rows.base)
         )
         kernel = _kernels.active().effect_variances
-        matrix = kernel(starts, ends, batch.clicks, batch.weights, rows.predictions, *midranks)
-        variances = EffectVariances(*matrix.T)
-        return WithinGroups(
-            variances.expected * factors, variances.observed * factors, squared_shares
+        expected, observed = kernel(
+            starts, ends, batch.clicks, batch.weights, rows.predictions, *midranks
         )
+        return WithinGroups([expected, factors], [observed, factors], [squared_shares])
 
     def weigh_slices(
         self, sizes: SliceSizes, sums: GroupSums | None, weighting: str
