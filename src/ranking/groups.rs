@@ -1,5 +1,6 @@
 //! The AUC of short runs of rows, each of which is one bucket: small inputs, and groups.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
@@ -23,7 +24,9 @@ pub const BATCH_ROWS: usize = 1 << 14;
 const LARGE_GROUP: usize = 1 << 16;
 /// Up to this many windows of rows, comparing all pairs beats building an index.
 const FEW_WINDOWS: usize = 8;
-const TINY: usize = 8;
+/// The same for a run whose midranks are wanted, which is compared in steps of so many rows.
+const SHORT_WINDOWS: usize = 16;
+const STEP: usize = 8;
 
 /// The most rows that are faster as one bucket on one thread.
 pub fn max_rows(rows: &Rows) -> usize {
@@ -39,6 +42,7 @@ pub struct Batch<K> {
     weights: Option<Vec<f64>>,
     pub bucket: BucketScratch<K>,
     rank_index: RankIndex<K>,
+    short_keys: [[K; STEP]; SHORT_WINDOWS],
     ranks: Vec<u32>,
     weight_by_rank: Vec<f64>,
 }
@@ -108,40 +112,59 @@ impl<K: Key> Batch<K> {
         Ok(&ranks[..len])
     }
 
-    /// [`outcome_with_midranks`](Self::outcome_with_midranks) for up to [`TINY`] rows without
-    /// weights. Most groups in a slice are that short, and no branch here depends on their length.
-    /// The midranks after the run become 0.
+    /// [`outcome_with_midranks`](Self::outcome_with_midranks) for a short run without weights, by
+    /// comparing all its pairs. `midranks` starts with the run, and some after the run become 0.
+    ///
+    /// Every loop takes whole steps of rows, since a mispredicted end costs more than the padding.
     #[inline(always)]
-    fn outcome_of_tiny<S: Simd>(
-        &self,
+    fn outcome_of_short<S: Simd>(
+        &mut self,
         simd: S,
         run: Range<usize>,
-        midranks: &mut [f32; TINY],
+        midranks: &mut [f32],
     ) -> Outcome {
-        let (len, zero) = (run.len() as i32, i32x8::splat(simd, 0));
-        let (keys, flags) = (&self.keys[run.start..][..TINY], &self.clicks[run.start..][..TINY]);
-        let mut ranks = [0; TINY];
-        for (ranks, window) in ranks.chunks_mut(K::WINDOW).zip(keys.chunks(K::WINDOW)) {
-            let mut balance = K::Window::splat(simd, K::truncate(len.into()));
-            for (row, &key) in keys.iter().enumerate() {
-                let (before, after) = compare(simd, window, key);
-                balance += (before.to_vector() - after.to_vector())
-                    & K::truncate(-i64::from(row < run.len()));
-            }
-            ranks
-                .iter_mut()
-                .zip(balance.as_slice())
-                .for_each(|(rank, &sum)| *rank = sum.into() as i32);
+        let (len, steps, zero) = (run.len(), run.len().div_ceil(STEP), i32x8::splat(simd, 0));
+        let keys = &mut self.short_keys[..steps];
+        let given = self.keys[run.start..][..steps * STEP].as_chunks::<STEP>().0;
+        for ((keys, given), first) in keys.iter_mut().zip(given).zip((0..).step_by(STEP)) {
+            *keys = std::array::from_fn(
+                #[inline(always)]
+                |row| select_unpredictable(first + row < len, given[row], K::LAST),
+            );
         }
-        let in_run = i32x8::from_fn(simd, |row| row as i32).simd_lt(len);
-        let ranks = in_run.select(i32x8::load_array(simd, ranks), zero);
-        let clicks = in_run.select(i32x8::from_fn(simd, |row| flags[row].into()), zero);
-        *midranks = (ranks.to_float::<f32x8<S>>() / (2 * len) as f32).into();
-        outcome_of_ranks(
-            (ranks * clicks).reduce_sum() as usize,
-            clicks.reduce_sum() as usize,
-            run.len(),
-        )
+        let flags = self.clicks[run.start..][..steps * STEP].as_chunks::<STEP>().0;
+        let (mut rows, mut clicks, mut rank_sum) =
+            (i32x8::from_fn(simd, |row| row as i32), zero, zero);
+        for ((ranked, flags), out) in keys.iter().zip(flags).zip(midranks.chunks_mut(STEP)) {
+            let (mut before, mut after) = ([0; STEP], [0; STEP]);
+            for first in (0..STEP).step_by(K::WINDOW) {
+                let mut counts = [K::Window::splat(simd, K::truncate(0)); 2];
+                for others in &*keys {
+                    for &other in others {
+                        let (is_after, is_before) = compare(simd, &ranked[first..], other);
+                        counts =
+                            [counts[0] - is_before.to_vector(), counts[1] - is_after.to_vector()];
+                    }
+                }
+                for lane in 0..K::WINDOW {
+                    before[first + lane] = counts[0].as_slice()[lane].into() as i32;
+                    after[first + lane] = counts[1].as_slice()[lane].into() as i32;
+                }
+            }
+            // The last key of all ties with the padding.
+            let through = ((steps * STEP) as i32 - i32x8::load_array(simd, after)).min(len as i32);
+            let in_run = rows.simd_lt(len as i32);
+            let ranks = in_run.select(i32x8::load_array(simd, before) + through, zero);
+            let is_click = in_run.select(i32x8::from_fn(simd, |row| flags[row].into()), zero);
+            let shares = ranks.to_float::<f32x8<S>>() / (2 * len) as f32;
+            match <&mut [f32; STEP]>::try_from(&mut *out) {
+                Ok(out) => shares.store_array(out),
+                Err(_) => out.copy_from_slice(&shares.as_slice()[..out.len()]),
+            }
+            (rows, clicks, rank_sum) =
+                (rows + STEP as i32, clicks + is_click, rank_sum + ranks * is_click);
+        }
+        outcome_of_ranks(rank_sum.reduce_sum() as usize, clicks.reduce_sum() as usize, len)
     }
 
     /// Also writes each row's midrank: the share of the run's weight above it, ties counting half.
@@ -213,10 +236,9 @@ pub fn rank_groups<K: Key>(
         dispatch!(level, simd => {
             for (index, group) in members.clone().map(|group| groups.get(group)).enumerate() {
                 let run = group.start - span.start..group.end - span.start;
-                let is_tiny = (1..=TINY).contains(&run.len()) && batch.weights.is_none();
-                let room = midranks.get_mut(run.start..).and_then(<[f32]>::first_chunk_mut);
-                let outcome = if let Some(midranks) = room.filter(|_| is_tiny) {
-                    batch.outcome_of_tiny(simd, run, midranks)
+                let is_short = run.len() <= SHORT_WINDOWS * K::WINDOW && batch.weights.is_none();
+                let outcome = if is_short && !midranks.is_empty() {
+                    batch.outcome_of_short(simd, run.clone(), &mut midranks[run.start..])
                 } else if !midranks.is_empty() {
                     batch.outcome_with_midranks(level, run.clone(), &mut midranks[run])?
                 } else if let Some(outcome) = batch.outcome_of_few(simd, run.clone()) {

@@ -2,7 +2,7 @@
 
 use super::bucket_scratch::ScoreHistogram;
 use super::pairs::ByClass;
-use crate::buffer::collect;
+use crate::buffer::zeroed;
 use crate::column::Column;
 use crate::error::Result;
 use crate::key::Key;
@@ -108,9 +108,12 @@ impl QuantileBins {
         if !self.may_start_in(bucket) {
             return Ok(starts);
         }
-        let mut below_if_near = collect(histogram.weights.iter().map(|_| f64::NAN))?;
+        let (mut is_near, mut weights_below) =
+            (zeroed::<bool>(histogram.weights.len())?, Vec::new());
         self.for_each_near_edge(bucket, histogram.weights, |score_bin, below| {
-            below_if_near[score_bin] = below;
+            is_near[score_bin] = true;
+            weights_below.try_reserve(1)?;
+            weights_below.push(below);
             Ok(())
         })?;
 
@@ -118,19 +121,18 @@ impl QuantileBins {
         for (first, row_bins) in
             [0, histogram.row_bins[0].len()].into_iter().zip(histogram.row_bins)
         {
-            for (row, &score_bin) in (first..).zip(row_bins) {
-                if !below_if_near[score_bin as usize].is_nan() {
-                    near.try_reserve(1)?;
-                    near.push((keys[row], row, score_bin));
-                }
-            }
+            for_each_in_bins(row_bins, &is_near, |row| {
+                near.try_reserve(1)?;
+                near.push((keys[first + row], first + row, row_bins[row]));
+                Ok(())
+            })?;
         }
         near.sort_unstable();
-        for same_bin in near.chunk_by(|a, b| a.2 == b.2).rev() {
+        for (same_bin, below) in near.chunk_by(|a, b| a.2 == b.2).rev().zip(weights_below) {
             let weight_of = |&(_, row, _): &(K, usize, u32)| weights.get(row).unwrap_or(&1.0);
             let ties = same_bin.chunk_by(|a, b| a.0 == b.0);
             let ties = ties.map(|tied| (tied[0].0, tied.iter().map(weight_of).sum()));
-            self.add_starts(below_if_near[same_bin[0].2 as usize], ties, scores, &mut starts)?;
+            self.add_starts(below, ties, scores, &mut starts)?;
         }
         Ok(starts)
     }
@@ -158,6 +160,26 @@ impl QuantileBins {
         }
         Ok(())
     }
+}
+
+/// Visits the position of each row whose bin `is_wanted`, which few are.
+pub fn for_each_in_bins(
+    row_bins: &[u32],
+    is_wanted: &[bool],
+    mut visit: impl FnMut(usize) -> Result<()>,
+) -> Result<()> {
+    let mut start = 0;
+    while let Some(skipped) = first_in_bins(&row_bins[start..], is_wanted) {
+        visit(start + skipped)?;
+        start += skipped + 1;
+    }
+    Ok(())
+}
+
+/// On its own, this loop keeps all that it needs in registers.
+#[inline(never)]
+fn first_in_bins(row_bins: &[u32], is_wanted: &[bool]) -> Option<usize> {
+    row_bins.iter().position(|&bin| is_wanted[bin as usize])
 }
 
 /// Each bin's lowest score, from the starts of all buckets, the lowest first.

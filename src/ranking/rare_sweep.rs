@@ -29,10 +29,6 @@ use crate::workers::{Workers, ranges};
 /// One thread sorts the rows near the edges of the quantile bins. If those are more than one row in
 /// this many, a radix pass finds the edges sooner.
 const NEAR_EDGE_SHARE: usize = 64;
-/// Those rows are looked for with a table of this size, which fits the first-level cache, and for so
-/// many rows at a time.
-const FILTER_BINS: usize = 1 << 14;
-const FILTER_ROWS: usize = 16;
 
 /// `None` if the rows or the `wanted` results need a radix pass. Unless `placements` is empty, each
 /// row's placement goes there.
@@ -337,26 +333,14 @@ fn find_edges<K: Key>(
     bin_count: usize,
 ) -> Result<Vec<f64>> {
     let mut is_wanted = zeroed::<bool>(bin_count)?;
-    let mut may_be_wanted = [false; FILTER_BINS];
-    for near in near.iter().filter(|near| near.key.is_none()) {
-        is_wanted[near.bin as usize] = true;
-        may_be_wanted[near.bin as usize % FILTER_BINS] = true;
-    }
+    near.iter().for_each(|near| is_wanted[near.bin as usize] = near.key.is_none());
     let by_chunk = workers.map(ranges(0..rows.len(), CHUNK), |chunk| {
-        let mut near_rows = Vec::new();
-        for (step, bins) in row_bins[chunk.clone()].chunks(FILTER_ROWS).enumerate() {
-            let may_hold_one = <&[u32; FILTER_ROWS]>::try_from(bins).ok().is_none_or(|bins| {
-                bins.iter().fold(false, |any, &bin| any | may_be_wanted[bin as usize % FILTER_BINS])
-            });
-            if may_hold_one {
-                for (row, &bin) in (chunk.start + step * FILTER_ROWS..).zip(bins) {
-                    if is_wanted[bin as usize] {
-                        near_rows.try_reserve(1)?;
-                        near_rows.push((bin, rows.scores.key::<K>(row)));
-                    }
-                }
-            }
-        }
+        let (bins, mut near_rows) = (&row_bins[chunk.clone()], Vec::new());
+        quantile_bins::for_each_in_bins(bins, &is_wanted, |row| {
+            near_rows.try_reserve(1)?;
+            near_rows.push((bins[row], rows.scores.key::<K>(chunk.start + row)));
+            Ok(())
+        })?;
         Ok(near_rows)
     })?;
     let mut near_rows = Vec::new();

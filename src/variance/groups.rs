@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch, f64x4};
 
 use super::Predictions;
 use super::clusters::{ClusterBlock, Clustered, ROWS, Scratch, Stretch};
-use crate::buffer::{pieces, prefetch, zeroed};
+use crate::buffer::{collect, pieces, prefetch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::probability::read_probabilities;
@@ -19,6 +19,8 @@ use crate::workers::{Workers, ranges};
 /// The rows that [`effect_variances`] decodes at a time, and the rows in one vector.
 const BLOCK: usize = 512;
 const QUAD: usize = 4;
+/// A step takes two vectors. Most groups in a slice take one step, which is then predicted.
+const STEP: usize = 2 * QUAD;
 /// A longer gap between two groups takes longer to decode than a new block takes to start.
 const LONGEST_GAP: usize = 96;
 
@@ -49,9 +51,8 @@ pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
         }
     }
     let level = workers.level;
-    let parts = workers.map_with(tasks.iter(), |block: &mut Scratch<_>, stretch| {
-        find_mixed(level, &rows, stretch, block.get())
-    })?;
+    let parts = workers
+        .map_with(tasks.iter(), |scratch, stretch| find_mixed(level, &rows, stretch, scratch))?;
 
     let total = parts.iter().map(Vec::len).sum();
     let mut mixed =
@@ -85,9 +86,9 @@ fn find_mixed(
     level: Level,
     rows: &Clustered,
     stretch: &Stretch,
-    block: &mut ClusterBlock,
+    (block, mixed): &mut (Scratch<ClusterBlock>, Vec<[usize; 3]>),
 ) -> Result<Vec<[usize; 3]>> {
-    let (mut mixed, mut kept) = (Vec::new(), 0);
+    let (block, mut kept) = (block.get(), 0);
     let (mut start, mut clicks_before_group, mut clicks_before_block) = (stretch.rows.start, 0, 0);
     for range in ranges(stretch.rows.clone(), ROWS) {
         block.read(level, rows, stretch, range);
@@ -104,8 +105,7 @@ fn find_mixed(
         }
         clicks_before_block += block.click_count();
     }
-    mixed.truncate(kept);
-    Ok(mixed)
+    collect(mixed[..kept].iter().copied())
 }
 
 /// Two figures for each group, of the difference between two models' effects.
@@ -174,13 +174,13 @@ struct EffectColumns<'a> {
     base: &'a [f32],
 }
 
-/// Decoded rows. A vector may start at any of them, so the columns run on for one vector.
+/// Decoded rows. A vector may start at any of them, so the columns run on for one step.
 #[derive(Zeroable)]
 struct EffectBlock {
-    effects: [f64; BLOCK + QUAD],
+    effects: [f64; BLOCK + STEP],
     /// A row's weight times its chance of a click, and times its label.
-    chances: [f64; BLOCK + QUAD],
-    click_weights: [f64; BLOCK + QUAD],
+    chances: [f64; BLOCK + STEP],
+    click_weights: [f64; BLOCK + STEP],
 }
 
 impl EffectBlock {
@@ -226,26 +226,29 @@ impl EffectBlock {
         let zero = f64x4::splat(simd, 0.0);
         let (mut sums, mut rows_left) =
             ([zero; 5], len as f64 - f64x4::load_array(simd, [0.0, 1.0, 2.0, 3.0]));
-        for start in (first..first + len).step_by(QUAD) {
-            let is_row = rows_left.simd_gt(0.0);
-            let mut columns = [zero; 3];
-            for (vector, column) in
-                columns.iter_mut().zip([&self.effects, &self.chances, &self.click_weights])
-            {
-                *vector = is_row.select(f64x4::from_slice(simd, &column[start..][..QUAD]), zero);
+        for step in (first..first + len).step_by(STEP) {
+            for start in [step, step + QUAD] {
+                let is_row = rows_left.simd_gt(0.0);
+                let mut columns = [zero; 3];
+                for (vector, column) in
+                    columns.iter_mut().zip([&self.effects, &self.chances, &self.click_weights])
+                {
+                    *vector =
+                        is_row.select(f64x4::from_slice(simd, &column[start..][..QUAD]), zero);
+                }
+                let [effect, chance, click_weight] = columns;
+                let terms = [
+                    chance,
+                    chance * effect,
+                    chance * effect * effect,
+                    click_weight,
+                    click_weight * effect * effect,
+                ];
+                for (sum, term) in sums.iter_mut().zip(terms) {
+                    *sum += term;
+                }
+                rows_left -= QUAD as f64;
             }
-            let [effect, chance, click_weight] = columns;
-            let terms = [
-                chance,
-                chance * effect,
-                chance * effect * effect,
-                click_weight,
-                click_weight * effect * effect,
-            ];
-            for (sum, term) in sums.iter_mut().zip(terms) {
-                *sum += term;
-            }
-            rows_left -= QUAD as f64;
         }
         let mut totals = [0.0; 5];
         for (total, sum) in totals.iter_mut().zip(sums) {
