@@ -151,6 +151,10 @@ class Batch(Memoized):
         kept = {key: column for key, column in self.columns.items() if key not in dropped}
         return replace(self, columns=kept)
 
+    def without_scores(self) -> "Batch":
+        """Leave out the scores of all runs."""
+        return self.without(key for key in self.columns if isinstance(key, ScoreKey))
+
     def only(self, keys: Iterable[ColumnKey]) -> "Batch":
         """Keep those of some columns that the batch has."""
         return self.without(self.columns.keys() - keys)

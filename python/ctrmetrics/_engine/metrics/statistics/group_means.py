@@ -185,7 +185,7 @@ class GroupMean(Statistic[GroupSums, GroupTerms]):
     ) -> GroupTerms:
         """Add up the variation inside some of the ``total``'s groups."""
         kernel, weights = _kernels.active().variance_of_means, np.ascontiguousarray(total.weight)
-        terms = [], *within, [groups.values, *within.squared_shares]
+        terms: list[Product] = [[], *within, [groups.values, *within.squared_shares]]
         return GroupTerms(
             jackknife.variance, *kernel(terms, groups.weights, groups.offsets, weights).T
         )

@@ -31,17 +31,6 @@ def _find_mixed_groups(batch: Batch) -> MixedGroups:
     return MixedGroups(*_kernels.active().mixed_groups(batch.clustered))
 
 
-def _squared_click_shares(batch: Batch) -> Floats:
-    """For each mixed group, one over its effective number of clicks."""
-    return np.minimum(batch.once(_find_mixed_groups).sampling_factors, 1)
-
-
-def _uniform_variances(batch: Batch) -> Floats:
-    """For each mixed group, the variance of its AUC if the scores were random."""
-    variances = UNIFORM_VARIANCE * batch.once(_find_mixed_groups).sampling_factors
-    return np.minimum(variances, _LARGEST_VARIANCE, out=variances)
-
-
 def _rank_groups(rows: ModelRows) -> RankedGroups:
     """Rank the rows inside each group that has both classes. The midranks are the runs' mean."""
     batch, mixed = rows.batch, rows.batch.once(_find_mixed_groups)
@@ -75,9 +64,9 @@ class _GroupAuc(GroupMean):
         """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
         batch = rows.model[0].batch
         starts, ends, factors = batch.once(_find_mixed_groups)
-        squared_shares = batch.once(_squared_click_shares)
+        squared_shares = np.minimum(factors, 1)
         if not rows.base:
-            lower_bounds = batch.once(_uniform_variances)
+            lower_bounds = np.minimum(UNIFORM_VARIANCE * factors, _LARGEST_VARIANCE)
             return WithinGroups([lower_bounds], [values, values, squared_shares], [squared_shares])
         midranks = (
             mean_of_runs([run.once(_rank_groups).midranks for run in runs])
