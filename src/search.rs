@@ -83,7 +83,9 @@ pub fn fenced_rates<T: Copy + Into<f64> + Zeroable + Send + Sync>(
                 for (fitted, &cell) in fitted_odds.iter_mut().zip(&cells[block]) {
                     *fitted = odds[last.min(cell as usize)].into();
                 }
-                for ((rate, &fitted), &given) in rates.iter_mut().zip(&fitted_odds).zip(&*given_odds) {
+                for ((rate, &fitted), &given) in
+                    rates.iter_mut().zip(&fitted_odds).zip(&*given_odds)
+                {
                     let fenced = within(fitted, given * least, given * most);
                     *rate = convert(fenced / (1.0 + fenced));
                 }

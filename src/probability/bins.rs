@@ -44,7 +44,9 @@ pub fn bin_sums(
         dispatch!(level, simd => {
             let (sums, len) = (sums, block.padded());
             // The padding has no weight.
-            for ((&cell, &weight), &score) in cells[..len].iter().zip(&block.weights).zip(&block.scores) {
+            for ((&cell, &weight), &score) in
+                cells[..len].iter().zip(&block.weights).zip(&block.scores)
+            {
                 let sum = &mut sums[cell as usize];
                 let part = f64x2::load_array(simd, [weight, weight * score]);
                 *sum = (f64x2::load_array_ref(simd, sum) + part).into();
@@ -67,14 +69,23 @@ fn find_cells(level: Level, block: &ProbabilityBlock, edges: &[f64], copies: u32
         if edges.len() < FEW_EDGES {
             // Two vectors share the load of each edge.
             let steps = cells.as_chunks_mut::<{ 2 * LANES }>().0.iter_mut();
-            for (cells, scores) in steps.zip(block.scores.chunks_exact(2 * LANES)).take(len.div_ceil(2 * LANES)) {
-                let (low, high) = (f64x8::from_slice(simd, &scores[..LANES]), f64x8::from_slice(simd, &scores[LANES..]));
+            for (cells, scores) in
+                steps.zip(block.scores.chunks_exact(2 * LANES)).take(len.div_ceil(2 * LANES))
+            {
+                let (low, high) = (
+                    f64x8::from_slice(simd, &scores[..LANES]),
+                    f64x8::from_slice(simd, &scores[LANES..]),
+                );
                 let mut bins = [i64x8::splat(simd, 0); 2];
                 for &edge in edges {
-                    bins = [bins[0] - low.simd_ge(edge).to_vector(), bins[1] - high.simd_ge(edge).to_vector()];
+                    bins = [
+                        bins[0] - low.simd_ge(edge).to_vector(),
+                        bins[1] - high.simd_ge(edge).to_vector(),
+                    ];
                 }
                 // One half of each count is 0, whatever the order of its bytes.
-                let halves = bins[0].bitcast::<u32x16<_>>().deinterleave(bins[1].bitcast::<u32x16<_>>());
+                let halves =
+                    bins[0].bitcast::<u32x16<_>>().deinterleave(bins[1].bitcast::<u32x16<_>>());
                 (halves.0 | halves.1).store_array(cells);
             }
         } else {

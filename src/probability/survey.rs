@@ -47,7 +47,9 @@ fn plain_probabilities(level: Level, scores: Column) -> Option<usize> {
     let bytes = scores.bytes();
     prefetch(bytes.as_ptr_range().end.wrapping_add(bytes.len()), bytes.len());
     let inside = dispatch!(level, _ => match scores {
-        Column::F32(scores) => scores.iter().map(|&p| u32::from((p > 0.0) & (p < 1.0))).sum::<u32>() as usize,
+        Column::F32(scores) => {
+            scores.iter().map(|&p| u32::from((p > 0.0) & (p < 1.0))).sum::<u32>() as usize
+        }
         Column::F64(scores) => scores.iter().map(|&p| usize::from((p > 0.0) & (p < 1.0))).sum(),
         _ => 0,
     });

@@ -270,7 +270,8 @@ impl<K: Key> Ranker<'_, K> {
         self.look_up(scores.len(), vectors);
         dispatch!(self.level, _ => {
             // A count of the keys' width vectorises best.
-            let count = |nans: K, &score: &T| K::truncate(nans.into() + i64::from(Number::is_nan(score)));
+            let count =
+                |nans: K, &score: &T| K::truncate(nans.into() + i64::from(Number::is_nan(score)));
             scores.iter().fold(K::default(), count) != K::default()
         })
     }
@@ -330,12 +331,14 @@ impl<K: Key> Ranker<'_, K> {
         let Self { index, cells, words, ranks, hits, hit_keys, hit_count, .. } = self;
         let index = *index;
         let hits = hits[..*hit_count].iter().zip(&*hit_keys);
-        dispatch!(self.level, simd => for (&hit, &key) in hits {
-            let (hit, word) = (hit % BLOCK, words[hit % BLOCK]);
-            ranks[hit] = match word.start < CROWDED {
-                true => index.rank_in_window(simd, word, key),
-                false => index.rank_in_crowd(cells[hit], word, key),
-            };
+        dispatch!(self.level, simd => {
+            for (&hit, &key) in hits {
+                let (hit, word) = (hit % BLOCK, words[hit % BLOCK]);
+                ranks[hit] = match word.start < CROWDED {
+                    true => index.rank_in_window(simd, word, key),
+                    false => index.rank_in_crowd(cells[hit], word, key),
+                };
+            }
         });
     }
 }

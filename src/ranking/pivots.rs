@@ -102,8 +102,10 @@ fn write_cells<K: Key>(
                     reader.keys(block.start, &mut keys[..block.len()]);
                     rank_index.ranks(level, &keys[..block.len()], cells);
                 }
-                dispatch!(level, _ => for (cell, &click) in cells.iter_mut().zip(&clicks) {
-                    *cell = 2 * (top - *cell) + u32::from(click);
+                dispatch!(level, _ => {
+                    for (cell, &click) in cells.iter_mut().zip(&clicks) {
+                        *cell = 2 * (top - *cell) + u32::from(click);
+                    }
                 });
             }
             Ok(())

@@ -190,8 +190,10 @@ impl Scale {
             convert: impl Fn(T) -> F,
         ) -> [F; BLOCK] {
             let mut scores = [F::zeroed(); BLOCK];
-            dispatch!(level, _ => for (score, &key) in scores.iter_mut().zip(keys) {
-                *score = convert(T::from_key(key.into()));
+            dispatch!(level, _ => {
+                for (score, &key) in scores.iter_mut().zip(keys) {
+                    *score = convert(T::from_key(key.into()));
+                }
             });
             scores
         }

@@ -115,11 +115,12 @@ fn assert_bitmap_ranks<K: Key>(scores: Column, cells: usize) {
     let rank = |key| sorted.partition_point(|p| p < key) + sorted.partition_point(|p| p <= key);
     let expected: Vec<u32> = keys.iter().map(|key| rank(key) as u32).collect();
     let samples = Samples { pivots: sorted.clone(), rows: sorted.clone() };
-    let (scale, _) = Scale::fit(scores, &samples, pivots.len(), cells).unwrap_or_else(|| {
-        // Equal scores give no scale of their own, but any scale has to rank them.
-        let other = Samples { pivots: vec![K::default()], rows: vec![K::truncate(9); 2] };
-        Scale::fit(scores, &other, 1, cells).unwrap()
-    });
+    let (scale, _) = Scale::fit(Level::new(), scores, &samples, pivots.len(), cells)
+        .unwrap_or_else(|| {
+            // Equal scores give no scale of their own, but any scale has to rank them.
+            let other = Samples { pivots: vec![K::default()], rows: vec![K::truncate(9); 2] };
+            Scale::fit(Level::new(), scores, &other, 1, cells).unwrap()
+        });
     let rows = Rows::new(scores, scores, None).unwrap();
     on_all_workers(|workers| {
         let index = BitmapIndex::new(workers, scale, scores, &pivots).unwrap();

@@ -134,19 +134,21 @@ pub fn effect_variances(
         tasks,
         |block: &mut Scratch<EffectBlock>, (members, (expected, observed))| {
             let (block, mut loaded) = (block.get(), 0..0);
-            dispatch!(level, simd => for (at, group) in members.clone().enumerate() {
-                let mut sums = [0.0; 5];
-                for rows in ranges(groups.get(group), BLOCK) {
-                    if rows.end > loaded.end {
-                        loaded = rows_to_load(groups, group + 1..members.end, rows.clone());
-                        block.read(&columns, loaded.clone());
+            dispatch!(level, simd => {
+                for (at, group) in members.clone().enumerate() {
+                    let mut sums = [0.0; 5];
+                    for rows in ranges(groups.get(group), BLOCK) {
+                        if rows.end > loaded.end {
+                            loaded = rows_to_load(groups, group + 1..members.end, rows.clone());
+                            block.read(&columns, loaded.clone());
+                        }
+                        add_to(&mut sums, &block.sums(simd, rows.start - loaded.start, rows.len()));
                     }
-                    add_to(&mut sums, &block.sums(simd, rows.start - loaded.start, rows.len()));
+                    let [total, sum, squares, click_weight, click_squares] = sums;
+                    // `max` also turns the NaN of a group that expects no click into 0.
+                    expected[at] = (squares / total - (sum / total) * (sum / total)).max(0.0);
+                    observed[at] = (click_squares / click_weight).max(0.0);
                 }
-                let [total, sum, squares, click_weight, click_squares] = sums;
-                // `max` also turns the NaN of a group that expects no click into 0.
-                expected[at] = (squares / total - (sum / total) * (sum / total)).max(0.0);
-                observed[at] = (click_squares / click_weight).max(0.0);
             });
             Ok(())
         },
@@ -205,7 +207,9 @@ impl EffectBlock {
             None => spare.fill(1.0),
         }
         dispatch!(level, _ => {
-            for ((chance, weight), &click) in chances.iter_mut().zip(spare).zip(&clicks[rows.clone()]) {
+            for ((chance, weight), &click) in
+                chances.iter_mut().zip(spare).zip(&clicks[rows.clone()])
+            {
                 *chance *= *weight;
                 *weight *= f64::from(i32::from(click.min(1)));
             }

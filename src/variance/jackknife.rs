@@ -191,12 +191,14 @@ impl Jackknife<'_> {
                     }
                     let values = [[plus, minus], [&*spare, &ZEROS]][class];
                     let leverage = (!has_groups).then_some(factors.leverages[class][class][lane]);
-                    let added = rows.influences(simd, lane, values, term.centres[slice][class], leverage);
+                    let added =
+                        rows.influences(simd, lane, values, term.centres[slice][class], leverage);
                     sums[CLASS_MEANS + class] += added.influences;
                     sums[SQUARED_INFLUENCES + class] += added.squares;
                     sums[INFLUENCE_SHARES + class] += added.products;
                     if !has_groups {
-                        sums[VARIANCE] += factors.scales[class][lane].powi(2) * added.inflated_squares;
+                        sums[VARIANCE] +=
+                            factors.scales[class][lane].powi(2) * added.inflated_squares;
                     }
                 }
             }

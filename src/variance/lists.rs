@@ -51,10 +51,17 @@ pub fn split_lists(
     workers.map_with(tasks, |decoded: &mut Decoded, (members, values)| {
         let span = lists.span(members);
         decoded.read(level, &rows, span.clone())?;
-        dispatch!(level, _ => for list in members.clone() {
-            let run = lists.get(list).start - span.start..lists.get(list).end - span.start;
-            if !run.is_empty() {
-                decoded.split(run.clone(), terms[list], rows.counts.is_some(), &mut values[run]);
+        dispatch!(level, _ => {
+            for list in members.clone() {
+                let run = lists.get(list).start - span.start..lists.get(list).end - span.start;
+                if !run.is_empty() {
+                    decoded.split(
+                        run.clone(),
+                        terms[list],
+                        rows.counts.is_some(),
+                        &mut values[run],
+                    );
+                }
             }
         });
         Ok(())
@@ -77,7 +84,9 @@ impl Decoded {
         let positions =
             scratch(positions, span.len())?.iter_mut().zip(&rows.positions[span.clone()]);
         dispatch!(level, _ => match rows.base_positions {
-            Some(base) => positions.zip(&base[span]).for_each(|((out, new), old)| *out = f64::from(new - old)),
+            Some(base) => {
+                positions.zip(&base[span]).for_each(|((out, new), old)| *out = f64::from(new - old))
+            }
             None => positions.for_each(|(out, &position)| *out = f64::from(position)),
         });
         Ok(())

@@ -33,13 +33,15 @@ pub fn group_means(
     let (mut pieces, mut largest) = (PieceSums::even(slices, CHUNK, 5)?, zeroed(slices.count())?);
     workers.map(pieces.tasks(), |task| {
         // Weights are not negative, so their bits are in their order.
-        dispatch!(level, _ => for (piece, out) in task {
-            let mut bits = if weights.is_none() { 1.0_f64.to_bits() as i64 } else { 0 };
-            for groups in ranges(piece.rows.clone(), BLOCK).filter(|_| weights.is_some()) {
-                bits =
-                    counted(&groups).fold(bits, |most, (_, each)| most.max(each.to_bits() as i64));
+        dispatch!(level, _ => {
+            for (piece, out) in task {
+                let mut bits = if weights.is_none() { 1.0_f64.to_bits() as i64 } else { 0 };
+                for groups in ranges(piece.rows.clone(), BLOCK).filter(|_| weights.is_some()) {
+                    bits = counted(&groups)
+                        .fold(bits, |most, (_, each)| most.max(each.to_bits() as i64));
+                }
+                out[0] = f64::from_bits(bits as u64);
             }
-            out[0] = f64::from_bits(bits as u64);
         });
         Ok(())
     })?;
@@ -48,23 +50,28 @@ pub fn group_means(
     }
     workers.map_with(pieces.tasks(), |terms: &mut Vec<f64>, task| {
         let terms = scratch(terms, 5 * BLOCK)?;
-        dispatch!(level, _ => for (piece, sums) in task {
-            // The leading digits of each term lie on a grid so coarse that they add up exactly.
-            let pivot = (slices.get(piece.segment).len() + 1).next_power_of_two() as f64;
-            let split = |term: f64| [(term + pivot) - pivot, term - ((term + pivot) - pivot)];
-            let largest: f64 = largest[piece.segment];
-            sums.fill(0.0);
-            for groups in ranges(piece.rows.clone(), BLOCK) {
-                let [sums_high, sums_low, weights_high, weights_low, squares] =
-                    terms.as_chunks_mut::<BLOCK>().0 else { unreachable!() };
-                for (at, (value, weight)) in (0..BLOCK).zip(counted(&groups)) {
-                    let weight = weight / largest;
-                    [sums_high[at], sums_low[at]] = split(value * weight);
-                    [weights_high[at], weights_low[at]] = split(weight);
-                    squares[at] = weight * weight;
-                }
-                for (total, terms) in sums.iter_mut().zip(terms.chunks(BLOCK)) {
-                    *total += sum(&terms[..groups.len()]);
+        dispatch!(level, _ => {
+            for (piece, sums) in task {
+                // The leading digits of each term lie on a grid so coarse that they add up exactly.
+                let pivot = (slices.get(piece.segment).len() + 1).next_power_of_two() as f64;
+                let split = |term: f64| [(term + pivot) - pivot, term - ((term + pivot) - pivot)];
+                let largest: f64 = largest[piece.segment];
+                sums.fill(0.0);
+                for groups in ranges(piece.rows.clone(), BLOCK) {
+                    let [sums_high, sums_low, weights_high, weights_low, squares] =
+                        terms.as_chunks_mut::<BLOCK>().0
+                    else {
+                        unreachable!()
+                    };
+                    for (at, (value, weight)) in (0..BLOCK).zip(counted(&groups)) {
+                        let weight = weight / largest;
+                        [sums_high[at], sums_low[at]] = split(value * weight);
+                        [weights_high[at], weights_low[at]] = split(weight);
+                        squares[at] = weight * weight;
+                    }
+                    for (total, terms) in sums.iter_mut().zip(terms.chunks(BLOCK)) {
+                        *total += sum(&terms[..groups.len()]);
+                    }
                 }
             }
         });
@@ -96,19 +103,25 @@ pub fn variance_of_means(
     let (level, mut sums) = (workers.level, PieceSums::even(slices, 8 * BLOCK, terms.len())?);
     workers.map(sums.tasks(), |task| {
         let (mut squared_shares, mut products) = ([0.0; BLOCK], [0.0; BLOCK]);
-        dispatch!(level, _ => for (Piece { segment, rows }, sums) in task {
-            let shares = Shares::of([totals[*segment]; 2]);
-            for block in ranges(rows.clone(), BLOCK) {
-                let products = &mut products[..block.len()];
-                for (square, &weight) in squared_shares.iter_mut().zip(&weights[block.clone()]) {
-                    *square = shares.of_class::<f64>(weight, 0).powi(2);
-                }
-                for (total, factors) in sums.iter_mut().zip(terms) {
-                    products.copy_from_slice(&squared_shares[..block.len()]);
-                    for factors in factors {
-                        products.iter_mut().zip(&factors[block.clone()]).for_each(|(product, factor)| *product *= factor);
+        dispatch!(level, _ => {
+            for (Piece { segment, rows }, sums) in task {
+                let shares = Shares::of([totals[*segment]; 2]);
+                for block in ranges(rows.clone(), BLOCK) {
+                    let products = &mut products[..block.len()];
+                    for (square, &weight) in squared_shares.iter_mut().zip(&weights[block.clone()])
+                    {
+                        *square = shares.of_class::<f64>(weight, 0).powi(2);
                     }
-                    *total += sum(products);
+                    for (total, factors) in sums.iter_mut().zip(terms) {
+                        products.copy_from_slice(&squared_shares[..block.len()]);
+                        for factors in factors {
+                            products
+                                .iter_mut()
+                                .zip(&factors[block.clone()])
+                                .for_each(|(product, factor)| *product *= factor);
+                        }
+                        *total += sum(products);
+                    }
                 }
             }
         });

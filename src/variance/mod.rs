@@ -1,4 +1,4 @@
-//! The sums behind every standard error: the cluster jackknife, and the lower bound on its variance.
+//! The sums behind every standard error: the cluster jackknife, and its variance lower bound.
 //!
 //! A cluster is a run of one group's rows within a slice or, without groups, one impression. The
 //! values were checked before, and every row has weight.

@@ -44,7 +44,9 @@ impl PooledRows<'_> {
     ) {
         // Each arm is compiled without the work that it does not need.
         let totals = dispatch!(level, simd => match (chances.losses, effects) {
-            (Some(losses), Some(effects)) => self.sums(simd, chances.sides, Some(losses), Some(effects)),
+            (Some(losses), Some(effects)) => {
+                self.sums(simd, chances.sides, Some(losses), Some(effects))
+            }
             (None, Some(effects)) => self.sums(simd, chances.sides, None, Some(effects)),
             (_, None) => self.sums(simd, chances.sides, None, None),
         });

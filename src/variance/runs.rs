@@ -42,7 +42,10 @@ pub fn update_means<T: RunValue>(
     workers.map(means.chunks_mut(CHUNK).zip(values.chunks(CHUNK)), |(means, values)| {
         dispatch!(level, _ => {
             let share = 1.0 / runs as f64;
-            means.iter_mut().zip(values).for_each(|(mean, &value)| *mean = mean.toward(value, share));
+            means
+                .iter_mut()
+                .zip(values)
+                .for_each(|(mean, &value)| *mean = mean.toward(value, share));
         });
         Ok(())
     })?;

@@ -103,7 +103,8 @@ impl SizesScratch {
         let Self { block, row_weights, sizes, .. } = self;
         sizes.count = block.clusters;
         dispatch!(level, _ => {
-            let ([negatives, clicks], [open_negatives, open_clicks]) = (&mut sizes.rows, &mut *open);
+            let ([negatives, clicks], [open_negatives, open_clicks]) =
+                (&mut sizes.rows, &mut *open);
             let mut open_rows = open_negatives[ROW_COUNT] + open_clicks[ROW_COUNT];
             block.count_rows(&mut open_rows, negatives);
             block.count_clicks(&mut open_clicks[ROW_COUNT], clicks);
@@ -130,13 +131,18 @@ impl SizesScratch {
         (sizes.count, sizes.is_repeated) = (block.len, true);
         // The padding gets no repeats, and so it does not count.
         sizes.repeats.read(level, rows.counts, block.rows());
-        dispatch!(level, simd => for at in vectors(block.len) {
-            let (label, repeats) = (labels.vector(simd, at), sizes.repeats.vector(simd, at));
-            sizes.rows[0].set_vector(at, 1.0 - label);
-            sizes.rows[1].set_vector(at, label);
-            for (weights, row_weights) in sizes.weights.iter_mut().zip(&*row_weights) {
-                let weight = row_weights.vector(simd, at);
-                weights.set_vector(at, if rows.counts.is_some() { weight / repeats.max(1.0) } else { weight });
+        dispatch!(level, simd => {
+            for at in vectors(block.len) {
+                let (label, repeats) = (labels.vector(simd, at), sizes.repeats.vector(simd, at));
+                sizes.rows[0].set_vector(at, 1.0 - label);
+                sizes.rows[1].set_vector(at, label);
+                for (weights, row_weights) in sizes.weights.iter_mut().zip(&*row_weights) {
+                    let weight = row_weights.vector(simd, at);
+                    weights.set_vector(
+                        at,
+                        if rows.counts.is_some() { weight / repeats.max(1.0) } else { weight },
+                    );
+                }
             }
         });
     }

@@ -13,8 +13,8 @@ pub struct Predictions<'a> {
     pub logits: bool,
     /// The clip of the log loss.
     pub eps: f64,
-    /// The chances of a click that the lower bound of a difference takes, if not those probabilities.
-    /// All the runs of a model have the same ones.
+    /// The chances of a click that the lower bound of a difference takes, if not those
+    /// probabilities. All the runs of a model have the same ones.
     pub chances: Option<Column<'a>>,
 }
 

@@ -75,7 +75,8 @@ impl Cells {
         dispatch!(level, simd => {
             let mut totals = [f64x8::splat(simd, 0.0); 4];
             for at in vectors(block.len) {
-                let (mut weight, predicted) = (f64x8::splat(simd, scale), predicted.vector(simd, at) * scale);
+                let (mut weight, predicted) =
+                    (f64x8::splat(simd, scale), predicted.vector(simd, at) * scale);
                 if given_weights.is_some() {
                     weight *= weights.vector(simd, at);
                     totals[0] += weight;
@@ -135,7 +136,8 @@ impl Cells {
         dispatch!(level, _ => {
             let (value, mean, scale, whole) = (*value, mean, scale, value.whole(mean));
             for cell in 0..block.clusters.next_multiple_of(8).min(ROWS) {
-                let without = value.without(residual_and_predicted([clicks[cell], predicted[cell]], scale), mean);
+                let without = value
+                    .without(residual_and_predicted([clicks[cell], predicted[cell]], scale), mean);
                 [weights[cell], sums[cell]] = difference(without, whole);
             }
         });

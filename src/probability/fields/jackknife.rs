@@ -102,7 +102,8 @@ impl FieldRows<'_> {
                     }
                     for (row, value) in values.iter().enumerate() {
                         let ([_, click, predicted], share) = (block.row(row), block.shares[row]);
-                        let without = value.without([(click - predicted) * share, predicted * share], mean);
+                        let without =
+                            value.without([(click - predicted) * share, predicted * share], mean);
                         let square = moves.square(difference(without, value.whole(mean)));
                         squares[row] = square * block.counts[row];
                         fourths[row] = squares[row] * square;

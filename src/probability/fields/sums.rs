@@ -62,7 +62,8 @@ fn weighted_sums(
             for (row, part) in parts.iter_mut().enumerate() {
                 let ([weight, click, predicted], share) = (block.row(row), block.shares[row]);
                 let variance = predicted * (weight - predicted) * share;
-                let [residuals, squares] = [click - predicted, predicted].map(|sum| sum * sum * share);
+                let [residuals, squares] =
+                    [click - predicted, predicted].map(|sum| sum * sum * share);
                 *part = [weight, click, predicted, variance, residuals, squares];
             }
             for (&code, part) in block.codes[..len].iter().zip(&parts) {
