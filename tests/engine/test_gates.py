@@ -140,14 +140,16 @@ def test_each_gate_counts_the_slices_that_its_own_metric_could_test():
 
 
 @pytest.mark.parametrize("metric", ["auc", "log_loss"])
-def test_one_heavy_click_leaves_its_slice_untested(metric):
+@pytest.mark.parametrize("label", [False, True])
+def test_one_heavy_row_leaves_its_slice_untested(metric, label):
     y, old, _, by = month()
-    weights = np.where(np.arange(len(y)) == y.argmax(), 1e4, 1)
+    weights = np.ones(len(y))
+    weights[np.argmax((y == label) & (by["day"] == 1))] = 1e4
     outcome = check(y, old, old, f"slices:{metric}:not-worse", by=by, sample_weight=weights)
     assert outcome.reason == (
         "it fails in none of 29 tested slices; this check could not test 1 more; "
-        "a few positives have so "
-        "much weight that day=1 could not be tested, so run this gate without the weights too"
+        "a few rows have so much weight that day=1 could not be tested, "
+        "so run this gate without the weights too"
     )
 
 

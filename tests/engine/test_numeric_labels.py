@@ -312,6 +312,19 @@ def test_one_extreme_prediction_does_not_hide_a_broken_slice(condition, outlier,
     assert report.checks[0].reason.startswith("it fails in 1 of 6 tested slices: slice=3")
 
 
+@pytest.mark.parametrize("metric", ["mae", "rmse"])
+@pytest.mark.parametrize("outlier", [3e3, 1e5])
+def test_larger_labels_in_another_slice_do_not_hide_a_broken_slice(metric, outlier):
+    rng = np.random.default_rng(0)
+    segment = rng.integers(6, size=24_000)
+    means = rng.lognormal(2, 0.6, 24_000) * np.where(segment == 0, 100, 1)
+    broken = np.where(segment == 3, 3 * means, means)
+    broken[np.flatnonzero(segment == 3)[0]] = outlier
+    models, condition = {"old": means, "new": broken}, f"slices:{metric}:not-worse"
+    report = evaluate(rng.exponential(means), models, by=segment, metrics="mae", require=condition)
+    assert report.checks[0].reason.startswith("it fails in 1 of 6 tested slices: slice=3")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("slice_count", [3, 24])
 def test_equal_models_with_extreme_predictions_seldom_fail_a_slice_gate(slice_count):

@@ -118,6 +118,17 @@ def test_a_noisy_slice_of_twenty_clicks_is_found_with_users():
     assert found >= allowed_failures(runs, 0.75)[0]
 
 
+@pytest.mark.parametrize("broken_slices", [1, 2, 6])
+def test_slices_with_the_same_fault_do_not_excuse_one_another(broken_slices):
+    rng = np.random.default_rng(0)
+    user, truth = rng.integers(240, size=24_000), rng.normal(-2, 1, 24_000)
+    by, old = user // 40, sigmoid(truth)
+    new = np.where((by < broken_slices) & (user % 10 == 0), 0.99, old)
+    clicks, models = rng.random(24_000) < old, {"old": old, "new": new}
+    report = ctrmetrics.evaluate(clicks, models, groups=user, by=by, require=slice_cases.LOG_LOSS)
+    assert report.checks[0].reason.startswith(f"it fails in {broken_slices} of 6 tested slices")
+
+
 @pytest.mark.usefixtures("_needs_the_extension")
 def test_users_who_never_click_share_their_errors_too():
     def simulate(rng):

@@ -29,6 +29,9 @@ _LEAST_DF = 1 - 1e-9
 # A difference of two equally variable quantities has at most twice the standard error of either.
 # This is twice as much again, because a sample from a heavy tail understates its variance.
 _BENCHMARK_STDERRS = 4
+# Another slice's labels may have a heavier tail, but they may also be of another size altogether.
+# So a slice borrows a benchmark of at most this many times its own squares.
+_MOST_BORROWED_SQUARES = 10
 
 
 class Score(NamedTuple):
@@ -67,7 +70,7 @@ class SharedVariance(NamedTuple):
     #: How many other informative units each one shares the source with.
     size: Floats
     #: The informative units in each group, for a source whose variance counts on top of the cap.
-    units_beside_cap: Floats | float = 0.0
+    units_beside_cap: Floats | None = None
     #: How many times larger ``extra`` is at the null value. Other slices do not borrow this factor.
     null_factor: Floats | float = 1.0
 
@@ -166,13 +169,17 @@ def slice_test(
     ``cap`` is in the unit of the metric. Slices borrow from the others of their column.
     """
     row_variance = np.maximum(score.sum_of_squares, score.lower_bound)
+    cap = np.where(score.scale == 0, 0, cap * score.scale) if score.cap is None else score.cap
     design_effect, borrowed_effect = np.ones((2, len(row_variance)))
     df = np.full(len(row_variance), NORMAL_DF)
     for source in sources:
-        inflation, source_df, per_unit = _moderated(source, row_variance, column_of_slice)
+        inflations = _Inflations.of(source, row_variance)
+        inflation, source_df = _moderated(inflations, source.null_factor, column_of_slice)
         design_effect += inflation
-        borrowed_effect += per_unit * np.nan_to_num(source.units_beside_cap)
         df = np.minimum(df, source_df)
+        if source.units_beside_cap is not None:
+            per_unit = _inflation_per_unit(inflations, score.excess / cap, column_of_slice)
+            borrowed_effect += per_unit * np.nan_to_num(source.units_beside_cap)
     row_variance = np.fmin(row_variance, _largest_row_variance(score, column_of_slice))
     shared_variance = row_variance * (design_effect - 1)
     return SliceTest(
@@ -182,7 +189,7 @@ def slice_test(
         np.sqrt(np.clip(score.sum_of_squares, 0, row_variance) + shared_variance),
         np.sqrt(row_variance * borrowed_effect),
         df,
-        np.where(score.scale == 0, 0, cap * score.scale) if score.cap is None else score.cap,
+        cap,
         score.independent_units,
         np.broadcast_to(score.scale, df.shape),
     )
@@ -198,36 +205,68 @@ def _largest_row_variance(score: Score, column_of_slice: Array) -> Floats | floa
     # The benchmark's own extreme values could have fallen in any slice of the column.
     largest = np.full(column_of_slice.max() + 1, np.nan)
     np.fmax.at(largest, column_of_slice, score.benchmark_squares * score.independent_units)
-    return np.asarray(_BENCHMARK_STDERRS**2 * largest[column_of_slice] / score.independent_units)
+    borrowed = largest[column_of_slice] / score.independent_units
+    # A slice whose labels are all 0 has no benchmark of its own.
+    most = np.where(score.benchmark_squares > 0, score.benchmark_squares, np.inf)
+    return np.asarray(_BENCHMARK_STDERRS**2 * np.minimum(borrowed, _MOST_BORROWED_SQUARES * most))
+
+
+class _Inflations(NamedTuple):
+    """By how much one source raises each slice's row variance, by that slice's own estimate."""
+
+    ratio: Floats
+    #: Both the ratio and its degrees of freedom are 0 where it cannot be estimated.
+    df: Floats
+    size: Floats
+
+    @classmethod
+    def of(cls, source: SharedVariance, row_variance: Floats) -> "_Inflations":
+        """Measure a source against the variance of independent rows."""
+        # Where the models agree on every row, both variances are 0 and there is nothing to inflate.
+        ratio = np.where((row_variance == 0) & (source.extra == 0), 0, source.extra / row_variance)
+        ratio, df = np.where((source.df > 0) & np.isfinite(ratio), [ratio, source.df], 0)
+        return cls(ratio, df, np.fmax(source.size, 0))
+
+
+def _sum_of_others(values: Floats, column_of_slice: Array) -> Floats:
+    """For each slice, the sum over the other slices of its column."""
+    return np.bincount(column_of_slice, values)[column_of_slice] - values
 
 
 def _moderated(
-    source: SharedVariance, row_variance: Floats, column_of_slice: Array
-) -> tuple[Floats, Floats, Floats]:
-    """One source's part in each slice's design effect, and its degrees of freedom.
-
-    The third result is the other slices' inflation for each informative unit in a group. Unlike
-    the intraclass correlation, it is stable when most groups have only one such unit.
-    """
-    # Where the models agree on every row, both variances are 0 and there is nothing to inflate.
-    inflation = np.where((row_variance == 0) & (source.extra == 0), 0, source.extra / row_variance)
-    is_estimated = (source.df > 0) & np.isfinite(inflation)
-    df, inflation = np.where(is_estimated, [source.df, inflation], 0)
-    size = np.fmax(source.size, 0)
-
-    def sum_of_others(values: Floats) -> Floats:
-        return np.bincount(column_of_slice, values)[column_of_slice] - values
-
-    others = sum_of_others(df), sum_of_others(df * size), sum_of_others(df * inflation)
+    inflations: _Inflations, null_factor: Floats | float, column_of_slice: Array
+) -> tuple[Floats, Floats]:
+    """One source's part in each slice's design effect, and its degrees of freedom."""
+    ratio, df, size = inflations
+    terms = df, df * size, df * ratio
+    others = [_sum_of_others(term, column_of_slice) for term in terms]
     # In a column of days that are also the clusters, no slice can estimate the source. Such a
     # column borrows from the first entry, which is all rows together.
-    of_all_rows = np.array([[df[0]], [df[0] * size[0]], [df[0] * inflation[0]]])
+    of_all_rows = np.array([term[:1] for term in terms])
     others_df, others_size, others_inflation = np.where(df + others[0] > 0, others, of_all_rows)
     correlation = np.where(others_size > 0, np.maximum(others_inflation, 0) / others_size, 0)
-    borrowed_df = np.clip(others_df, 0, _BORROWED_DF)
     # A slice that happens to lack the few largest users shows too little variance. So its own
     # estimate can only raise the inflation that is typical of its column. It then counts in full,
     # because the inflation can be far larger in a slice whose rows vary little.
-    moderated = np.fmax(correlation * size, inflation * source.null_factor)
-    per_unit = np.where(others[0] > 0, np.maximum(others[2], 0) / (others[0] + others[1]), 0)
-    return moderated, df + borrowed_df, per_unit
+    moderated = np.fmax(correlation * size, ratio * null_factor)
+    return moderated, df + np.clip(others_df, 0, _BORROWED_DF)
+
+
+def _inflation_per_unit(
+    inflations: _Inflations, excess_in_caps: Floats, column_of_slice: Array
+) -> Floats:
+    """The other slices' inflation for each informative unit in a group.
+
+    Unlike the intraclass correlation, it is stable when most groups have only one such unit.
+    Slices that lie beyond their caps on this slice's side are left out, because they may have the
+    same fault, and would then excuse it.
+    """
+    ratio, df, size = inflations
+
+    def apart_from(side: int) -> Floats:
+        counted_df = np.where(side * excess_in_caps > 1, 0, df)
+        units = _sum_of_others(counted_df * (1 + size), column_of_slice)
+        inflation = _sum_of_others(counted_df * ratio, column_of_slice)
+        return np.where(units > 0, np.maximum(inflation, 0) / units, 0)
+
+    return np.where(excess_in_caps > 0, apart_from(1), apart_from(-1))

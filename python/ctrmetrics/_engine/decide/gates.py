@@ -28,14 +28,14 @@ from ctrmetrics._engine.estimate.uncertainty import Uncertainty, click_weights
 from ctrmetrics._engine.request import Gate
 from ctrmetrics._engine.request.conditions import BETTER, NOT_WORSE, OPERATORS, Condition
 from ctrmetrics._kernels import Array
-from ctrmetrics._kernels.sums import POSITIVES
+from ctrmetrics._kernels.sums import BOTH, POSITIVES
 from ctrmetrics._stats.intervals import Bounds
 from ctrmetrics._stats.score_test import SliceTest
 from ctrmetrics.results import Floats, Note
 
-# A slice that does not fail counts as untested if it has fewer effective positives than this, and
+# A slice that does not fail counts as untested if one class has fewer effective rows than this, and
 # each of them weighs as much as so many average rows.
-_FEW_POSITIVES, _HEAVY_WEIGHT = 10, 10
+_FEW_ROWS, _HEAVY_WEIGHT = 10, 10
 
 
 class SearchedSlices(NamedTuple):
@@ -310,14 +310,16 @@ def _bound_slices(gate: Gate, scores: _SliceScores, tests_by_column: Array) -> E
     # An infinite loss has no variance, and needs none.
     bound = np.where(np.isinf(values), values, bound)
     evidence = _compare(gate, estimates, values, threshold, bound)
-    is_untested = _has_heavy_positives(estimates) & ~evidence.fails
+    is_untested = _has_heavy_rows(estimates) & ~evidence.fails
     caveats = SliceCaveats(is_capped & evidence.fails, estimates.effective.groups, is_untested)
     return replace(evidence, bound=np.where(is_untested, np.nan, bound), caveats=caveats)
 
 
-def _has_heavy_positives(estimates: Estimates) -> Array:
-    """Where a few positives weigh so much that their variance could hide any harm."""
-    sizes, effective = estimates.sizes, estimates.effective
+def _has_heavy_rows(estimates: Estimates) -> Array:
+    """Where a few rows of either class weigh so much that their variance could hide any harm."""
+    sizes, effective_rows = estimates.sizes, estimates.effective.impressions[:, :BOTH]
     mean_weights = sizes.total_weight / sizes.impressions.sum(axis=1)
-    is_heavy = click_weights(sizes, effective) > _HEAVY_WEIGHT * mean_weights
-    return np.asarray(is_heavy & ~(effective.impressions[:, POSITIVES] >= _FEW_POSITIVES))
+    row_weights = sizes.weights / effective_rows
+    row_weights[:, POSITIVES] = click_weights(sizes, estimates.effective)
+    is_heavy = row_weights > _HEAVY_WEIGHT * mean_weights[:, None]
+    return np.asarray((is_heavy & ~(effective_rows >= _FEW_ROWS)).any(axis=1))

@@ -61,7 +61,7 @@ def varying_gains(
             if uncertainty and _p_value(uncertainty, column) * tests < 1 - request.level
         ]
         if titles:
-            effect = f"the difference in {', '.join(titles)} varies between the periods of "
+            effect = f"the difference in {' and '.join(titles)} varies between the periods of "
             cause = (
                 "the confidence intervals ignore this, unless you give the period as the cluster "
                 "(cluster=, clusters= or --cluster)"

@@ -124,8 +124,8 @@ class SliceCaveats(NamedTuple):
     fails_by_cap: Array
     #: The effective number of groups, or NaN if the rows were not grouped.
     effective_groups: Floats
-    #: Where a few heavily weighted positives leave the slice untested.
-    has_heavy_positives: Array
+    #: Where a few heavily weighted rows leave the slice untested.
+    has_heavy_rows: Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,7 +100,8 @@ def _about_better(
         needed = _more_data(difference, gain - least_gain, units)
         return f"it is inconclusive, with too little data: {change}; that needs {needed}"
     if least_gain:
-        return f"its gain is less than {digits.number(least_gain, significant=2)}: {change}"
+        required = digits.number(least_gain, significant=2)
+        return f"its estimated gain is less than {required}: {change}"
     reason = f"it is inconclusive, and the estimate is not a gain: {change}"
     if not difference.detectable:
         return reason
@@ -228,10 +229,10 @@ def _about_caveats(gate: GateResult) -> Iterator[str]:
             f"in {_named(capped)}, the harm is not significant given the variance between "
             "groups, clusters or runs, but it exceeds the cap on what that variance may excuse"
         )
-    heavy = _worst_first(gate, lambda table: table.caveats.has_heavy_positives)
+    heavy = _worst_first(gate, lambda table: table.caveats.has_heavy_rows)
     if heavy:
         yield (
-            f"a few positives have so much weight that {_named(heavy)} could not be tested, "
+            f"a few rows have so much weight that {_named(heavy)} could not be tested, "
             "so run this gate without the weights too"
         )
 
