@@ -128,3 +128,12 @@ def test_a_polars_column_of_nulls_is_the_missing_slice():
     table = pl.DataFrame({"y": [1, 0], "p": [0.9, 0.1]}).with_columns(site=None)
     report = evaluate_table(table, label="y", scores="p", by="site", require=None)
     assert list(report.slices["site"]) == [None]
+
+
+@pytest.mark.parametrize("keyword", ["by", "search"])
+@pytest.mark.parametrize("source", ["pyarrow", "path"])
+def test_none_names_no_column_as_it_does_in_evaluate(tmp_path, source, keyword):
+    parquet.write_table(TABLE, tmp_path / "log.parquet")
+    table = SOURCES[source](tmp_path / "log.parquet")
+    report = evaluate_table(table, label="y", scores="old", **{keyword: None})
+    assert report == evaluate_table(table, label="y", scores="old")

@@ -22,7 +22,7 @@ def evaluate_table(
     query: Name | None = None,
     cluster: Name | None = None,
     by: By = (),
-    search: Name | Sequence[Name] = (),
+    search: Name | Sequence[Name] | None = (),
     time: Name | None = None,
     every: str | None = None,
     time_zone: str | None = None,

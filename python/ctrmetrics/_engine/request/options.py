@@ -20,7 +20,9 @@ from ctrmetrics._stats.variance import check_level
 
 
 def as_list(names: Any) -> list[Any]:
-    """Accept one name or position, or several."""
+    """Accept one name or position, several, or ``None`` for none."""
+    if names is None:
+        return []
     return [names] if isinstance(names, str | int) else list(names)
 
 

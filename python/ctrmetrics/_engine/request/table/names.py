@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 Name = str | int
 Scores = Name | Sequence[Name] | Mapping[str, Name]
-By = Name | Sequence[Name | tuple[Name, ...]]
+By = Name | Sequence[Name | tuple[Name, ...]] | None
 #: ``"boolean"`` also stands for a column whose first rows are empty.
 CellType = Literal["boolean", "integer", "float", "text"]
 #: ``"value"`` is for a column that is parsed or compared after reading. It keeps its type, as

@@ -38,7 +38,7 @@ def plan_request(
     label: Name,
     scores: Scores,
     by: By,
-    search: Name | Sequence[Name],
+    search: Name | Sequence[Name] | None,
     time: Name | None,
     every: str | None,
     time_zone: str | None,
