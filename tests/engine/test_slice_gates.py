@@ -189,3 +189,35 @@ def test_worse_damage_never_fails_less_often(name):
     rates = [slice_cases.failure_rate(simulate, 6) for simulate in slice_cases.DAMAGE_LEVELS[name]]
     assert rates == sorted(rates)
     assert rates[0] < rates[-1]
+
+
+@pytest.mark.parametrize("users", range(30, 40))
+def test_slices_whose_users_click_once_lend_no_correlation(users):
+    """Their clicks share nothing, although rounding can put a hair over one click in each user."""
+    rng, rows = np.random.default_rng(users), np.arange(4 * 10 * users)
+    groups, by = rows // 10, rows // (10 * users)
+    y = (rows % 10 == 0) | ((rows % 50 == 1) & (by == 0))
+    old = y + rng.normal(size=len(y))
+    # A user's rows move together, so the variance by user exceeds that of independent rows.
+    new = old + rng.normal(0, 0.5, 4 * users)[groups] * np.where(y, 1, -1)
+    report = ctrmetrics.evaluate(y, {"old": old, "new": new}, groups=groups, by=by, metrics="auc")
+
+    (slices,) = report.slices.values()
+    difference = slices[0].comparisons["new"].auc
+    by_jackknife = stats.t.ppf((1 + difference.level) / 2, users - 1) * difference.stderr
+    assert difference.delta - difference.low == pytest.approx(by_jackknife, rel=0.5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_unit_of_the_weights_changes_no_interval_if_each_user_has_one_row(seed):
+    log, rng = textbook.make_log(rows=600), np.random.default_rng(seed)
+    by, weights = rng.integers(6, size=600), rng.random(600) + 0.1
+    options = {"groups": np.arange(600), "by": by, "metrics": ["auc", "mae"]}
+    first, second = (
+        ctrmetrics.evaluate(
+            log.y, {"old": log.old, "new": log.new}, sample_weight=unit * weights, **options
+        ).to_columns()
+        for unit in (1, 3)
+    )
+    for name in ("auc_delta_low", "mae_delta_low"):
+        np.testing.assert_allclose(*(np.array(part[name], float) for part in (first, second)))

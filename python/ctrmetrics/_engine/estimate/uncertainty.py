@@ -33,6 +33,8 @@ from ctrmetrics.results import Floats
 # Groups differ, so some variance between them counts on top of the cap. For that purpose a slice
 # has at least this many groups, or one placeholder id for unknown users could excuse any harm.
 _FEWEST_GROUPS = 5
+# Two effective sizes whose ratio is this close to 1 differ only by rounding.
+_ROUNDING = 1e-6
 
 
 def click_weights(sizes: SliceSizes, effective: EffectiveSizes) -> Floats:
@@ -232,7 +234,7 @@ def _units_and_clusters(
 ) -> tuple[Floats, Floats]:
     """Of the score's two counts of units, the one with more in each cluster, and those clusters."""
     per_cluster = np.fmax(score.informative_units / informative_clusters, 1)
-    is_spread = score.spread_units / all_clusters > per_cluster
+    is_spread = score.spread_units / all_clusters > per_cluster * (1 + _ROUNDING)
     return (
         np.where(is_spread, score.spread_units, score.informative_units),
         np.where(is_spread, all_clusters, informative_clusters),
@@ -241,8 +243,10 @@ def _units_and_clusters(
 
 def _clustering(score: Score, jackknife: Floats, units: Floats, clusters: Floats) -> SharedVariance:
     """What a one-way jackknife over so many effective clusters adds to the variance of rows."""
+    # The slice test divides by this number, so a cluster of one unit must get exactly 0.
+    other_units = units / clusters - 1
     return SharedVariance(
         jackknife * score.scale**2 * score.null_factor - score.sum_of_squares,
         np.where(clusters >= MIN_EFFECTIVE_N, clusters - 1, 0),
-        units / clusters - 1,
+        np.where(other_units < _ROUNDING, 0, other_units),
     )
