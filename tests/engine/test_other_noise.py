@@ -142,6 +142,26 @@ def test_a_recipes_variance_adds_that_of_its_runs_to_the_test_sets(log, metric, 
     assert found.high - found.delta >= 0.99 * stats.t.ppf(0.975, df) * found.stderr
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+def test_the_auc_of_three_runs_has_delongs_variance_of_their_mean(backend, log, streaming):
+    clicks, others = (log.loc[log["y"] == label, RUNS["b"]].to_numpy() for label in (True, False))
+    wins = clicks[:, None] > others
+    placements = wins.mean(axis=(1, 2)), wins.mean(axis=(0, 2))
+    variance = sum(means.var(ddof=1) / len(means) for means in (*placements, wins.mean((0, 1))))
+    report = cm.evaluate_table(log, label="y", runs={"b": RUNS["b"]}, streaming=streaming)
+    assert report["b"].auc_interval.stderr ** 2 == pytest.approx(variance)
+
+
+def test_the_order_of_the_runs_changes_no_standard_error_of_ranked_lists(backend, log):
+    options = {"label": "y", "group": "user", "cluster": "day", "metrics": ["gauc", "ndcg@5"]}
+    first, second = (
+        cm.evaluate_table(log, runs=RUNS | {"b": runs}, **options).comparisons["b"]
+        for runs in (RUNS["b"], RUNS["b"][::-1])
+    )
+    for metric in options["metrics"]:
+        assert first[metric].stderr == pytest.approx(second[metric].stderr, rel=1e-5)
+
+
 def test_runs_that_are_all_alike_are_their_one_model(backend, log):
     models = {"old": log["a0"], "first": log["b0"], "second": log["b0"]}
     options = {"groups": log["user"], "require": "new.auc:better"}

@@ -343,6 +343,7 @@ def test_a_single_pass_does_not_misread_labels_that_begin_as_signs(monkeypatch):
 
 @pytest.mark.parametrize("weights", [{}, {"weight": "n"}, {"count": "n"}])
 def test_a_single_pass_ranks_small_and_growing_slices_exactly(monkeypatch, weights):
+    monkeypatch.setattr("ctrmetrics._engine.rows.packing.BATCH_ROWS", 3000)
     monkeypatch.setattr("ctrmetrics._api.tables.frames.BATCH_ROWS", 3000)
     rng, rows = np.random.default_rng(0), 15_000
     columns = log(rows) | {"site": rng.zipf(1.3, rows) % 400, "n": rng.integers(4, size=rows)}
