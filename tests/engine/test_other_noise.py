@@ -155,11 +155,11 @@ def test_the_auc_of_three_runs_has_delongs_variance_of_their_mean(backend, log, 
 def test_the_order_of_the_runs_changes_no_standard_error_of_ranked_lists(backend, log):
     options = {"label": "y", "group": "user", "cluster": "day", "metrics": ["gauc", "ndcg@5"]}
     first, second = (
-        cm.evaluate_table(log, runs=RUNS | {"b": runs}, **options).comparisons["b"]
+        cm.evaluate_table(log, runs={"b": runs}, **options)["b"]
         for runs in (RUNS["b"], RUNS["b"][::-1])
     )
-    for metric in options["metrics"]:
-        assert first[metric].stderr == pytest.approx(second[metric].stderr, rel=1e-5)
+    for key in ("gauc_interval", "ndcg@5_interval"):
+        assert first[key].stderr == pytest.approx(second[key].stderr, rel=1e-5)
 
 
 def test_runs_that_are_all_alike_are_their_one_model(backend, log):
