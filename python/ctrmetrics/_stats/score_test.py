@@ -32,6 +32,9 @@ _BENCHMARK_STDERRS = 4
 # Another slice's labels may have a heavier tail, but they may also be of another size altogether.
 # So a slice borrows a benchmark of at most this many times its own squares.
 _MOST_BORROWED_SQUARES = 10
+# A slice is clearly beyond its cap if it exceeds the cap by this many standard errors of its rows.
+# A cap can be smaller than the sampling error, and then many sound slices exceed it by chance.
+_CLEAR_STDERRS = 3
 
 
 class Score(NamedTuple):
@@ -178,7 +181,8 @@ def slice_test(
         design_effect += inflation
         df = np.minimum(df, source_df)
         if source.units_beside_cap is not None:
-            per_unit = _inflation_per_unit(inflations, score.excess / cap, column_of_slice)
+            clear_excess = cap + _CLEAR_STDERRS * np.sqrt(row_variance)
+            per_unit = _inflation_per_unit(inflations, score.excess / clear_excess, column_of_slice)
             borrowed_effect += per_unit * np.nan_to_num(source.units_beside_cap)
     row_variance = np.fmin(row_variance, _largest_row_variance(score, column_of_slice))
     shared_variance = row_variance * (design_effect - 1)
@@ -258,8 +262,8 @@ def _inflation_per_unit(
     """The other slices' inflation for each informative unit in a group.
 
     Unlike the intraclass correlation, it is stable when most groups have only one such unit.
-    Slices that lie beyond their caps on this slice's side are left out, because they may have the
-    same fault, and would then excuse it.
+    Slices that lie clearly beyond their caps on this slice's side are left out, because they may
+    have the same fault, and would then excuse it. An ``excess_in_caps`` above 1 means clearly.
     """
     ratio, df, size = inflations
 
