@@ -16,6 +16,7 @@ use crate::workers::Workers;
 /// The rows of short lists that make one task. Their columns fit the second-level cache.
 const BATCH_ROWS: usize = 8 * BLOCK;
 const DISPLACEMENT_FACTOR: f64 = 1.25;
+const LEAST_MOVEMENT: f64 = 1e-6;
 
 /// The reference's `ListRows`.
 #[derive(Clone, Copy)]
@@ -124,7 +125,8 @@ impl Decoded {
             false => dot(moves, moves, |moved, _| (moved * to_move_share).powi(2)),
         };
         let is_crossed = clusters.iter().any(|&cluster| cluster != clusters[0]);
-        let displaced = if is_crossed { (DISPLACEMENT_FACTOR * squares).min(0.5) } else { 0.0 };
+        let displaces = is_crossed && total_moves > LEAST_MOVEMENT;
+        let displaced = if displaces { (DISPLACEMENT_FACTOR * squares).min(0.5) } else { 0.0 };
         let factor = scale * to_share / (1.0 - displaced);
         for ((out, position), gain) in out.iter_mut().zip(&*positions).zip(gains) {
             *out = factor * (slope * position * (gain - mean_gain) + remainder);

@@ -10,6 +10,8 @@ Bounds = tuple[Floats, Floats]
 
 # DeLong's placements are stored with about 12 digits, so a smaller standard error is rounding.
 _ROUNDING = 1e-11
+# Exactly one mistake must count as one, however it was rounded.
+_ONE_MISTAKE = 1 - 1e-6
 
 
 def linear_interval(values: Floats, variance: Variance, level: float) -> Bounds:
@@ -33,7 +35,7 @@ def logit_interval(shares: Floats, variance: Variance, level: float) -> Bounds:
     high = shares / (shares + (1 - shares) / odds_ratio)
     # With less than one click's worth of mistakes, or no spread at all, the variance says little.
     # The clicks that were not drawn may all lose, or all win.
-    has_few_mistakes = variance.effective_n * np.minimum(shares, 1 - shares) < 1
+    has_few_mistakes = variance.effective_n * np.minimum(shares, 1 - shares) < _ONE_MISTAKE
     is_degenerate = has_few_mistakes | (variance.jackknife < _ROUNDING**2)
     unseen = np.where(is_degenerate, variance.unseen_share(level), 0)
     return np.minimum(low, shares * (1 - unseen)), np.maximum(high, shares + (1 - shares) * unseen)

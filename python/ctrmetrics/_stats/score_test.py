@@ -35,6 +35,8 @@ _MOST_BORROWED_SQUARES = 10
 # A slice is clearly beyond its cap if it exceeds the cap by this many standard errors of its rows.
 # A cap can be smaller than the sampling error, and then many sound slices exceed it by chance.
 _CLEAR_STDERRS = 3
+# A larger inflation means that the row variance is 0, apart from rounding.
+_LARGEST_INFLATION = 1e12
 
 
 class Score(NamedTuple):
@@ -228,7 +230,8 @@ class _Inflations(NamedTuple):
         """Measure a source against the variance of independent rows."""
         # Where the models agree on every row, both variances are 0 and there is nothing to inflate.
         ratio = np.where((row_variance == 0) & (source.extra == 0), 0, source.extra / row_variance)
-        ratio, df = np.where((source.df > 0) & np.isfinite(ratio), [ratio, source.df], 0)
+        is_estimated = (source.df > 0) & (np.abs(ratio) < _LARGEST_INFLATION)
+        ratio, df = np.where(is_estimated, [ratio, source.df], 0)
         return cls(ratio, df, np.fmax(source.size, 0))
 
 

@@ -12,6 +12,8 @@ from ctrmetrics._kernels.interface import Array, ListRows
 # The split is right to first order only. Without this factor on the correction for displaced rows,
 # equal models got slightly too many verdicts on short real lists.
 _DISPLACEMENT_FACTOR = 1.25
+# Positions are float32, so the rows of a list that moves less than this differ only by rounding.
+_LEAST_MOVEMENT = 1e-6
 
 
 def split_lists(starts: Array, ends: Array, terms: Array, by_row: ListRows) -> Array:
@@ -53,7 +55,8 @@ def split_lists(starts: Array, ends: Array, terms: Array, by_row: ListRows) -> A
     # they are in other clusters, that would hide a part of the variance between clusters.
     is_crossed = np.minimum.reduceat(clusters, firsts) < np.maximum.reduceat(clusters, firsts)
     squares = by_list(move_shares**2 / column(by_row.counts))
-    displaced = is_crossed * np.minimum(_DISPLACEMENT_FACTOR * squares, 1 / 2)
+    displaces = is_crossed & (total_moves > _LEAST_MOVEMENT)
+    displaced = displaces * np.minimum(_DISPLACEMENT_FACTOR * squares, 1 / 2)
 
     values = np.zeros(len(by_row.positions))
     factors = scales / by_list(weights) / (1 - displaced)
