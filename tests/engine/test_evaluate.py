@@ -94,16 +94,27 @@ def test_the_models_are_a_family_for_each_metric_and_all_slices_are_one_more():
     models = {**MODELS, "blend": (LOG.old + LOG.new) / 2}
     by = {"device": DEVICE, "half": LOG.users % 2}
     report = evaluate(LOG.y, models, by=by)
-    families = [(report, slice(None), 2)]
-    for name, parts in report.slices.items():
-        families += [(part, by[name] == value, 5 * 2 * 2) for value, part in parts.items()]
-    for part, rows, tests in families:
-        for name, pair in part.comparisons.items():
-            alone = compare(LOG.y[rows], models[name][rows], LOG.old[rows], level=1 - 0.05 / tests)
-            for found, plain in ((pair.auc, alone.auc), (pair.log_loss, alone.log_loss)):
-                assert found.p_value == pytest.approx(min(tests * plain.p_value, 1), abs=0)
-                assert (found.low, found.level) == pytest.approx((plain.low, plain.level))
-                assert found.verdict == ("better" if found.p_value < 0.05 else "inconclusive")
+
+    def assert_adjusted(pair, alone, factor):
+        for found, plain in ((pair.auc, alone.auc), (pair.log_loss, alone.log_loss)):
+            assert found.p_value == pytest.approx(min(factor * plain.p_value, 1), abs=0)
+            assert (found.low, found.level) == pytest.approx((plain.low, plain.level))
+            assert found.verdict == ("better" if found.p_value < 0.05 else "inconclusive")
+
+    for name, pair in report.comparisons.items():
+        assert_adjusted(pair, compare(LOG.y, models[name], LOG.old, level=1 - 0.05 / 2), 2)
+    # A slice has another variance lower bound than `compare`, so it is set beside a report of that
+    # one slice and one challenger. The whole family has five slices and two challengers.
+    for column, parts in report.slices.items():
+        for value, part in parts.items():
+            rows = by[column] == value
+            for name, pair in part.comparisons.items():
+                scores = {"old": LOG.old[rows], name: models[name][rows]}
+                alone = evaluate(LOG.y[rows], scores, by=by[column][rows], level=1 - 0.05 / 10)
+                assert_adjusted(pair, alone.slices["slice"][value].comparisons[name], 10)
+                assert pair.auc.level == pytest.approx(1 - 0.05 / (5 * 2 * 2))
+                plain = compare(LOG.y[rows], models[name][rows], LOG.old[rows])
+                assert pair.auc.p_value == pytest.approx(min(20 * plain.auc.p_value, 1), abs=0)
 
 
 @pytest.mark.parametrize("users", [None, LOG.users])
