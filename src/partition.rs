@@ -28,6 +28,8 @@ const MIN_CHUNK_ROWS: usize = 1 << 14;
 const MIN_PAGE: usize = 32;
 /// The rows whose positions are found before any of them is written.
 const UNROLL: usize = 4;
+/// The rows whose positions are found, and asked for, before any of them is read back.
+const RESTORED_AT_ONCE: usize = 128;
 
 /// The rows in a chunk, and the rows in a page, which are a power of two.
 ///
@@ -341,19 +343,22 @@ impl Layout {
             by_row.chunks_mut(self.chunk_rows).zip(chunks),
             |(out, (partitions, scattered))| {
                 let (page, ahead) = (self.page, lookahead(self.page) * self.page);
-                let mut cursors: Vec<usize> =
-                    (0..self.sizes.len()).map(|partition| partition * page).collect();
-                let mut free = cursors.len() * page;
+                let mut cursors: Vec<u32> =
+                    (0..self.sizes.len()).map(|partition| (partition * page) as u32).collect();
+                let (mut free, mut positions) = (cursors.len() * page, [0; RESTORED_AT_ONCE]);
                 prefetch(scattered.as_ptr(), free + ahead);
-                for (out, &partition) in out.iter_mut().zip(partitions) {
-                    let cursor = &mut cursors[usize::from(partition)];
-                    *out = scattered[*cursor];
-                    prefetch(scattered.as_ptr().wrapping_add(*cursor + 8), 1);
-                    *cursor += 1;
-                    if *cursor & (page - 1) == 0 {
-                        (*cursor, free) = (free, free + page);
-                        prefetch(scattered.as_ptr().wrapping_add(*cursor + ahead), page);
+                let blocks = out.chunks_mut(RESTORED_AT_ONCE);
+                for (out, partitions) in blocks.zip(partitions.chunks(RESTORED_AT_ONCE)) {
+                    for (position, &partition) in positions.iter_mut().zip(partitions) {
+                        let cursor = &mut cursors[usize::from(partition)];
+                        (*position, *cursor) = (*cursor as usize, *cursor + 1);
+                        prefetch(scattered.as_ptr().wrapping_add(*position), 1);
+                        if *cursor & (page as u32 - 1) == 0 {
+                            prefetch(scattered.as_ptr().wrapping_add(free + ahead), page);
+                            (*cursor, free) = (free as u32, free + page);
+                        }
                     }
+                    out.iter_mut().zip(&positions).for_each(|(out, &at)| *out = scattered[at]);
                 }
                 Ok(())
             },

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use foldhash::fast::FixedState;
 
 use super::Text;
-use crate::buffer::{collect, zeroed};
+use crate::buffer::{collect, prefetch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::rows::{BLOCK, CHUNK, sample_rows};
@@ -24,6 +24,8 @@ const ROWS_PER_CURSOR: usize = 8;
 const ROWS_PER_SLOT: usize = 32;
 /// The columns take turns, each with so many rows that its lines in the cache are used again.
 const POSITIONS_AT_ONCE: usize = 8 * BLOCK;
+/// How far beyond a write the memory is asked for.
+const BYTES_AHEAD: usize = 128;
 const PAGE_BYTES: usize = 4096;
 
 /// Each row's code, and each code's first row. Codes count from 0, in the order of those rows.
@@ -213,7 +215,10 @@ impl<T: Scattered> Scatter for Moving<'_, T> {
         for (&position, value) in
             positions.iter().zip(self.values.get(start..start + positions.len())?)
         {
-            value.store(self.moved.get(position as usize)?);
+            // A write that misses the cache holds up all the writes behind it.
+            let target = self.moved.get(position as usize)?;
+            prefetch(std::ptr::from_ref(target).wrapping_byte_add(BYTES_AHEAD), 1);
+            value.store(target);
         }
         Some(())
     }

@@ -12,10 +12,10 @@ pub fn precision(histogram: &[ByClass<f64>], above: ByClass<f64>, shares: Shares
     let (mut within, mut sums) = ([0.0; 2], [0.0; 2]);
     for &weights in histogram {
         within = add(within, weights);
-        let ([negatives, clicks], [_, share]) = (add(above, within), shares.scale(weights));
-        // Before the first row there is neither a precision nor a click to give it weight.
-        let rows = if clicks > 0.0 { clicks + negatives } else { 1.0 };
-        sums = add(sums, [share * (clicks / rows), share]);
+        if weights[1] > 0.0 {
+            let ([negatives, clicks], [_, share]) = (add(above, within), shares.scale(weights));
+            sums = add(sums, [share * (clicks / (clicks + negatives)), share]);
+        }
     }
     sums
 }

@@ -206,12 +206,7 @@ impl<K: Key> Batch<K> {
 /// From the sum of the clicks' doubled ranks among all the `rows`.
 #[inline(always)]
 fn outcome_of_ranks(sum: usize, clicks: usize, rows: usize) -> Outcome {
-    // The doubled ranks of the clicks among themselves add up to their number squared.
-    Outcome::Counted(Pairs::from_rank_sum(
-        (sum - clicks * clicks) as u128,
-        0,
-        [rows - clicks, clicks],
-    ))
+    Outcome::Counted(Pairs::from_ranks_among_all(sum, [rows - clicks, clicks]))
 }
 
 /// Each group's AUC, clicks and rows. Unless `midranks` is empty, each row's goes there.

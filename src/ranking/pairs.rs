@@ -48,6 +48,13 @@ impl Pairs<u128> {
         Self::from_rank_sum(sum as u128, 1, sizes)
     }
 
+    /// From the sum of the clicks' doubled ranks among the rows of both classes.
+    #[inline]
+    pub fn from_ranks_among_all(sum: usize, sizes: ByClass<usize>) -> Self {
+        // The doubled ranks of the clicks among themselves add up to their number squared.
+        Self::from_rank_sum((sum - sizes[1] * sizes[1]) as u128, 0, sizes)
+    }
+
     /// From the doubled ranks of one class's rows among those of the class `pivots`.
     #[inline]
     pub fn from_rank_sum(sum: u128, pivots: usize, sizes: ByClass<usize>) -> Self {

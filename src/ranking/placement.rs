@@ -21,6 +21,8 @@ pub fn pack(placement: f64, below: f64) -> u64 {
 
 #[inline(always)]
 pub fn unpack(word: u64) -> (f64, f64) {
-    let share = |fixed: u64, one: f64| (f64::from_bits(fixed | ROUNDER.to_bits()) - ROUNDER) / one;
+    // The last place of `ROUNDER / one` is one step of the fixed point.
+    let share =
+        |fixed: u64, one: f64| f64::from_bits(fixed | (ROUNDER / one).to_bits()) - ROUNDER / one;
     (share(word >> BELOW_BITS, PLACEMENT_ONE), share(word & ((1 << BELOW_BITS) - 1), BELOW_ONE))
 }

@@ -146,20 +146,37 @@ impl QuantileBins {
         starts: &mut Vec<Start>,
     ) -> Result<()> {
         let mut near_end = f64::NEG_INFINITY;
-        for (key, weight) in distinct.rev() {
-            let middle = below + weight / 2.0;
-            if middle >= near_end && weight > 0.0 {
-                let bin = self.bin_at(middle);
-                if starts.last().is_none_or(|&(last, _)| last < bin) {
-                    starts.try_reserve(1)?;
-                    starts.push((bin, scores.score_of(key.into())));
-                    near_end = self.near_end_of(bin);
-                }
+        let mut rising = distinct.rev();
+        while let Some((key, middle)) = next_beyond(&mut rising, &mut below, near_end) {
+            let bin = self.bin_at(middle);
+            if starts.last().is_none_or(|&(last, _)| last < bin) {
+                starts.try_reserve(1)?;
+                starts.push((bin, scores.score_of(key.into())));
+                near_end = self.near_end_of(bin);
             }
-            below += weight;
         }
         Ok(())
     }
+}
+
+/// The next score with weight whose middle reaches the `limit`, and that middle. `below` takes in
+/// the weight of the scores up to and including that one.
+///
+/// On its own, this loop keeps its running sum in a register.
+#[inline(never)]
+fn next_beyond<K>(
+    rising: &mut impl Iterator<Item = (K, f64)>,
+    below: &mut f64,
+    limit: f64,
+) -> Option<(K, f64)> {
+    let mut sum = *below;
+    let found = rising.find_map(|(key, weight)| {
+        let middle = sum + weight / 2.0;
+        sum += weight;
+        (middle >= limit && weight > 0.0).then_some((key, middle))
+    });
+    *below = sum;
+    found
 }
 
 /// Visits the position of each row whose bin `is_wanted`, which few are.
@@ -179,7 +196,11 @@ pub fn for_each_in_bins(
 /// On its own, this loop keeps all that it needs in registers.
 #[inline(never)]
 fn first_in_bins(row_bins: &[u32], is_wanted: &[bool]) -> Option<usize> {
-    row_bins.iter().position(|&bin| is_wanted[bin as usize])
+    const STEP: usize = 16;
+    let has_none =
+        |bins: &&[u32; STEP]| !bins.iter().fold(false, |any, &bin| any | is_wanted[bin as usize]);
+    let skipped = STEP * row_bins.as_chunks().0.iter().take_while(has_none).count();
+    row_bins[skipped..].iter().position(|&bin| is_wanted[bin as usize]).map(|row| skipped + row)
 }
 
 /// Each bin's lowest score, from the starts of all buckets, the lowest first.

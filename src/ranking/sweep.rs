@@ -172,6 +172,13 @@ fn count_pairs<K>(
             1,
             sizes,
         ),
-        Binning::EveryScore => Pairs::of_counts(histogram.weights),
+        // These bins are half the doubled ranks among all the rows, rounded down.
+        Binning::EveryScore => {
+            let doubled_rank = |&bin: &u32| {
+                let [negatives, clicks] = histogram.weights[bin as usize];
+                2 * bin as usize + (negatives + clicks) as usize % 2
+            };
+            Pairs::from_ranks_among_all(histogram.row_bins[1].iter().map(doubled_rank).sum(), sizes)
+        }
     }
 }

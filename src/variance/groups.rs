@@ -7,7 +7,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x4};
 
 use super::Predictions;
-use super::clusters::{ClusterBlock, Clustered, ROWS, Scratch, Stretch};
+use super::cluster_block::{ClickedCluster, ClusterBlock};
+use super::clusters::{Clustered, ROWS, Scratch, Stretch};
 use crate::buffer::{collect, pieces, prefetch, zeroed};
 use crate::column::Column;
 use crate::error::{Error, Result};
@@ -89,19 +90,25 @@ fn find_mixed(
     (block, mixed): &mut (Scratch<ClusterBlock>, Vec<[usize; 3]>),
 ) -> Result<Vec<[usize; 3]>> {
     let (block, mut kept) = (block.get(), 0);
-    let (mut start, mut clicks_before_group, mut clicks_before_block) = (stretch.rows.start, 0, 0);
+    let (mut open_start, mut clicks_before_group, mut clicks_before_block) =
+        (stretch.rows.start, 0, 0);
     for range in ranges(stretch.rows.clone(), ROWS) {
         block.read(level, rows, stretch, range);
-        mixed.try_reserve((kept + block.clusters).saturating_sub(mixed.len()))?;
-        mixed.resize(mixed.len().max(kept + block.clusters), [0; 3]);
-        for (&row_end, &click_end) in block.row_ends().iter().zip(block.click_ends()) {
-            let end = block.start + usize::from(row_end);
-            let through = clicks_before_block + usize::from(click_end);
+        let (bounds, room) = (block.bounds(), kept + block.clicked().len());
+        mixed.try_reserve(room.saturating_sub(mixed.len()))?;
+        mixed.resize(mixed.len().max(room), [0; 3]);
+        for &ClickedCluster { number, clicks_through } in block.clicked() {
+            let [start, end] =
+                [number, number + 1].map(|at| block.start + usize::from(bounds[usize::from(at)]));
+            let start = if number == 0 { open_start } else { start };
+            let through = clicks_before_block + usize::from(clicks_through);
             let clicks = through - std::mem::replace(&mut clicks_before_group, through);
             // Every group is written, and only a mixed one is kept, which takes no branch.
             mixed[kept] = [start, end, clicks];
             kept += usize::from((clicks > 0) & (clicks < end - start));
-            start = end;
+        }
+        if let [_, .., end] = bounds {
+            open_start = block.start + usize::from(*end);
         }
         clicks_before_block += block.click_count();
     }

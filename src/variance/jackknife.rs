@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x8};
+use fearless_simd::{Level, dispatch, f64x4, f64x8};
 
-use super::classes::ClassRows;
-use super::cluster_sums::{Factors, RunningSums};
-use super::clusters::{
-    ClusterBlock, Clustered, Floats, OpenCluster, ROWS, Stretch, ZEROS, vectors,
-};
-use super::null::{Chances, PooledRows};
+use super::cluster_block::ClusterBlock;
+use super::cluster_sums::Factors;
+use super::clusters::{Clustered, Floats, ONES, OpenCluster, ROWS, Stretch, ZEROS, vectors};
+use super::influences::{ByLane, ClassRows, ClassSums, RunningSums, Terms};
+use super::null::{Chances, PooledRows, RowShares};
 use super::terms::{Divisor, Models, Term};
 use super::values::{Decoder, Sources};
 use crate::error::{Error, Result};
@@ -96,19 +95,34 @@ struct Jackknife<'a> {
 struct Columns {
     block: ClusterBlock,
     labels: Floats,
-    /// Of the weight of both classes.
+    /// Each row's share of the non-clicks and of the clicks. A click's share of the former is 0.
+    class_shares: ByClass<Floats>,
+    /// If the rows have weights: their shares of both classes, and one over their impressions.
     shares: Floats,
-    /// Where the clicks are in the block.
-    click_rows: [u8; ROWS],
-    classes: ByClass<ClassRows>,
-    running_sums: RunningSums,
+    fractions: Floats,
+    /// For each term that has two sides.
+    differences: [Floats; MAX_TERMS],
+    running_sums: ByClass<RunningSums>,
     spare: Floats,
+}
+
+/// What the rows of a stretch are measured by, and their sums so far.
+struct Progress {
+    factors: Factors,
+    centres: ByClass<ByLane>,
+    classes: ByClass<ClassSums>,
+    variances: ByLane,
+    open: OpenCluster,
 }
 
 impl Jackknife<'_> {
     fn factors(&self, slice: usize) -> Factors {
         let divisors = self.terms.iter().map(|term| term.divisor);
         Factors::new(divisors, self.totals.weights[slice], self.totals.clusters[slice])
+    }
+
+    fn is_weighted(&self) -> bool {
+        self.rows.weights.or(self.rows.counts).is_some()
     }
 
     fn scan(
@@ -118,91 +132,139 @@ impl Jackknife<'_> {
         stretch: &Stretch,
         sums: &mut [f64],
     ) -> OpenCluster {
-        let (factors, mut open) = (self.factors(stretch.slice), OpenCluster::default());
+        let mut progress = Progress {
+            factors: self.factors(stretch.slice),
+            centres: Default::default(),
+            classes: Default::default(),
+            variances: ByLane::default(),
+            open: OpenCluster::default(),
+        };
+        for (lane, term) in (1..).zip(self.terms) {
+            let [of_negatives, of_clicks] = &mut progress.centres;
+            [of_negatives.0[lane], of_clicks.0[lane]] = term.centres[stretch.slice];
+        }
         for rows in ranges(stretch.rows.clone(), ROWS) {
             self.read_rows(columns, stretch, rows.clone());
             decoder.read(&self.sources, rows, &columns.labels);
-            self.add_influences(decoder, columns, stretch.slice, &factors, sums);
             self.add_null_sums(decoder, columns, stretch.slice, sums);
-            if self.rows.groups.is_some() {
-                let Columns { block, classes, running_sums, .. } = columns;
-                let variances = dispatch!(self.level, simd => {
-                    running_sums.variances(simd, block, classes, &factors, &mut open)
+            if self.terms.len() < LANES / 2 {
+                dispatch!(self.level, simd => {
+                    self.add_influences::<_, f64x4<_>>(simd, decoder, columns, &mut progress);
                 });
-                add_variances(variances, sums);
+            } else {
+                dispatch!(self.level, simd => {
+                    self.add_influences::<_, f64x8<_>>(simd, decoder, columns, &mut progress);
+                });
             }
         }
-        open
+        self.finish(&progress, stretch.slice, sums);
+        progress.open
     }
 
     /// Reads the labels, and turns the weights into shares.
     fn read_rows(&self, columns: &mut Columns, stretch: &Stretch, rows: Range<usize>) {
-        let Columns { block, labels, shares, click_rows, classes, .. } = columns;
+        let Columns { block, labels, class_shares, shares, fractions, .. } = columns;
         let (Clustered { weights, counts, .. }, level) = (self.rows, self.level);
         block.read(level, &self.rows, stretch, rows.clone());
-        shares.read(level, weights, rows.clone());
-        for class in &mut *classes {
-            (class.has_counts, class.is_weighted) =
-                (counts.is_some(), weights.or(counts).is_some());
-        }
-        let [negatives, clicks] = classes;
-        if counts.is_some() {
-            negatives.fractions.read(level, counts, rows);
+        if self.is_weighted() {
+            shares.read(level, weights, rows.clone());
+            fractions.read(level, counts, rows);
         }
         let totals = self.totals.weights[stretch.slice];
         let (by_class, pooled) = (Shares::of(totals), Shares::of([totals[0] + totals[1]; 2]));
         dispatch!(level, simd => {
-            block.write_labels(labels);
-            (negatives.len, clicks.len) = (block.len, block.list_clicks(click_rows));
-            let click_rows = &click_rows[..clicks.len];
-            gather(click_rows, &mut clicks.columns[0], |row| by_class.of_class(shares[row], 1));
+            let [of_negatives, of_clicks] = class_shares;
             if counts.is_some() {
-                negatives.fractions[..block.len].iter_mut().for_each(|count| *count = 1.0 / *count);
-                gather(click_rows, &mut clicks.fractions, |row| negatives.fractions[row]);
+                fractions[..block.len].iter_mut().for_each(|count| *count = 1.0 / *count);
             }
+            let weights = if self.is_weighted() { &*shares } else { &ONES };
             for at in vectors(block.len) {
-                let weight = shares.vector(simd, at);
-                let of_negative = weight * (1.0 - labels.vector(simd, at));
-                negatives.columns[0].set_vector(at, by_class.of_class(of_negative, 0));
-                shares.set_vector(at, pooled.of_class(weight, 0));
+                of_negatives.set_vector(at, by_class.of_class(weights.vector(simd, at), 0));
+            }
+            of_negatives.pad(block.len);
+            labels.fill_vectors(block.len, 0.0);
+            for row in block.click_rows() {
+                (labels[row], of_negatives[row]) = (1.0, 0.0);
+                of_clicks[row] = by_class.of_class(weights[row], 1);
+            }
+            if self.is_weighted() {
+                for at in vectors(block.len) {
+                    shares.set_vector(at, pooled.of_class(shares.vector(simd, at), 0));
+                }
             }
         });
     }
 
-    fn add_influences(
+    #[inline(always)]
+    fn add_influences<S: Simd, V: Terms<S>>(
         &self,
+        simd: S,
         decoder: &Decoder,
-        Columns { click_rows, classes, spare, .. }: &mut Columns,
-        slice: usize,
-        factors: &Factors,
-        sums: &mut [f64],
+        Columns { block, class_shares, fractions, differences, running_sums, .. }: &mut Columns,
+        Progress { factors, centres, classes, variances, open }: &mut Progress,
     ) {
-        let (click_rows, has_groups) = (&click_rows[..classes[1].len], self.rows.groups.is_some());
-        let has_rows = [classes[0].len > click_rows.len(), !click_rows.is_empty()];
-        dispatch!(self.level, simd => {
-            for ((number, term), sums) in self.terms.iter().enumerate().zip(sums.chunks_mut(SUMS)) {
-                let (lane, [plus, minus]) = (number + 1, decoder.values(&self.sources, number));
-                gather(click_rows, spare, |row| plus[row] - minus[row]);
-                for (class, rows) in classes.iter_mut().enumerate() {
-                    // The centre and the scale of a class that the slice lacks may be NaN.
-                    if !has_rows[class] {
-                        rows.columns[lane][..rows.len].fill(0.0);
-                        continue;
-                    }
-                    let values = [[plus, minus], [&*spare, &ZEROS]][class];
-                    let leverage = (!has_groups).then_some(factors.leverages[class][class][lane]);
-                    let added =
-                        rows.influences(simd, lane, values, term.centres[slice][class], leverage);
-                    sums[CLASS_MEANS + class] += added.influences;
-                    sums[SQUARED_INFLUENCES + class] += added.squares;
-                    sums[INFLUENCE_SHARES + class] += added.products;
-                    if !has_groups {
-                        sums[VARIANCE] +=
-                            factors.scales[class][lane].powi(2) * added.inflated_squares;
-                    }
+        let mut columns = [&ONES; LANES];
+        for (number, out) in differences[..self.terms.len()].iter_mut().enumerate() {
+            // The sides are subtracted row by row, since var + var - 2 cov would lose every digit
+            // on close models.
+            let [plus, minus] = decoder.values(&self.sources, number);
+            columns[number + 1] = if std::ptr::eq(minus, &ZEROS) {
+                plus
+            } else {
+                for at in vectors(block.len) {
+                    out.set_vector(at, plus.vector(simd, at) - minus.vector(simd, at));
+                }
+                out
+            };
+        }
+        let (fractions, has_groups) = (&*fractions, self.rows.groups.is_some());
+        let [negatives, clicks] = [0, 1].map(|class| ClassRows {
+            columns,
+            centres: centres[class],
+            shares: &class_shares[class],
+            fractions: self.is_weighted().then_some(fractions),
+            leverages: (!has_groups).then_some(&factors.leverages[class][class]),
+        });
+        let ([of_negatives, of_clicks], len) = (&mut *running_sums, block.len);
+        // The centre of a class that the slice lacks may be NaN.
+        if block.click_count() == len {
+            of_negatives[..=len].fill(ByLane::default());
+        } else if self.is_weighted() {
+            negatives.add_all::<S, V>(simd, len, of_negatives, &mut classes[0]);
+        } else {
+            // This copy of the loop is compiled without the work on weights.
+            let negatives = ClassRows { fractions: None, ..negatives };
+            negatives.add_all::<S, V>(simd, len, of_negatives, &mut classes[0]);
+        }
+        clicks.add_some::<S, V>(simd, block.click_rows(), of_clicks, &mut classes[1]);
+        if has_groups {
+            factors.variances::<S, V>(simd, block, running_sums, open).add_to(simd, variances);
+        }
+    }
+
+    /// Adds a stretch's sums to those of each term.
+    fn finish(&self, progress: &Progress, slice: usize, sums: &mut [f64]) {
+        let Progress { factors, classes, variances, .. } = progress;
+        let even_shares = Shares::of(self.totals.weights[slice]).scale([1.0; 2]);
+        add_variances(variances.0, sums);
+        // The scale of a class that the slice lacks may be NaN.
+        for (class, added) in classes.iter().enumerate().filter(|(_, c)| c.influences.0[0] > 0.0) {
+            for (lane, sums) in (1..).zip(sums.chunks_mut(SUMS)) {
+                let (influences, squares) = (added.influences.0[lane], added.squares.0[lane]);
+                let (share, leverage) =
+                    (even_shares[class], factors.leverages[class][class].0[lane]);
+                let (products, inflated_squares) = match self.is_weighted() {
+                    true => (added.products.0[lane], added.inflated_squares.0[lane]),
+                    false => (influences * share, squares / (1.0 - leverage * share).powi(2)),
+                };
+                sums[CLASS_MEANS + class] += influences;
+                sums[SQUARED_INFLUENCES + class] += squares;
+                sums[INFLUENCE_SHARES + class] += products;
+                if self.rows.groups.is_none() {
+                    sums[VARIANCE] += factors.scales[class].0[lane].powi(2) * inflated_squares;
                 }
             }
-        });
+        }
     }
 
     fn add_null_sums(
@@ -212,12 +274,16 @@ impl Jackknife<'_> {
         slice: usize,
         sums: &mut [f64],
     ) {
-        let Columns { block, labels, shares, classes, spare, .. } = columns;
-        let fractions = self.rows.counts.map(|_| &classes[0].fractions);
-        let rows = PooledRows { len: block.len, labels, shares, fractions };
+        let Columns { block, labels, shares, fractions, spare, .. } = columns;
+        let [negatives, clicks] = self.totals.weights[slice];
+        let shares = match self.is_weighted() {
+            true => RowShares::Given { shares, fractions },
+            false => RowShares::Even(1.0 / (negatives + clicks)),
+        };
+        let rows = PooledRows { len: block.len, labels, shares };
         if self.models.iter().any(|runs| runs.is_empty()) {
-            let [negatives, clicks] = self.totals.weights[slice];
-            spare[..block.padded()].fill(clicks / (negatives + clicks));
+            spare[..block.len].fill(clicks / (negatives + clicks));
+            spare.pad(block.len);
         }
         for ((number, term), sums) in self.terms.iter().enumerate().zip(sums.chunks_mut(SUMS)) {
             // One model's own term by class has no lower bound.
@@ -250,11 +316,4 @@ impl Jackknife<'_> {
             losses: breaks_even.then(|| decoder.values(&self.sources, number)),
         }
     }
-}
-
-/// Writes the values of some of a block's rows, and pads them.
-#[inline(always)]
-fn gather(rows: &[u8], out: &mut Floats, value_of: impl Fn(usize) -> f64) {
-    out.iter_mut().zip(rows).for_each(|(out, &row)| *out = value_of(row.into()));
-    out.pad(rows.len());
 }

@@ -4,11 +4,12 @@
 //! values were checked before, and every row has weight.
 
 mod chances;
-mod classes;
+pub mod cluster_block;
 mod cluster_sums;
 pub mod clusters;
 mod groups;
 mod harms;
+mod influences;
 mod jackknife;
 mod lists;
 mod means;

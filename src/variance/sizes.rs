@@ -4,9 +4,8 @@ use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
 
-use super::clusters::{
-    ClusterBlock, Clustered, Floats, OpenCluster, ROWS, Scratch, Stretch, add_lanes, vectors,
-};
+use super::cluster_block::ClusterBlock;
+use super::clusters::{Clustered, Floats, OpenCluster, ROWS, Scratch, Stretch, add_lanes, vectors};
 use crate::error::{Error, Result};
 use crate::ranking::{ByClass, Shares};
 use crate::workers::{Workers, ranges};
@@ -101,7 +100,7 @@ impl SizesScratch {
             self.read_weights(level, rows);
         }
         let Self { block, row_weights, sizes, .. } = self;
-        sizes.count = block.clusters;
+        sizes.count = block.clusters();
         dispatch!(level, _ => {
             let ([negatives, clicks], [open_negatives, open_clicks]) =
                 (&mut sizes.rows, &mut *open);
@@ -109,7 +108,7 @@ impl SizesScratch {
             block.count_rows(&mut open_rows, negatives);
             block.count_clicks(&mut open_clicks[ROW_COUNT], clicks);
             open_negatives[ROW_COUNT] = open_rows - open_clicks[ROW_COUNT];
-            for (rows, clicks) in negatives[..block.clusters].iter_mut().zip(clicks.iter()) {
+            for (rows, clicks) in negatives[..block.clusters()].iter_mut().zip(clicks.iter()) {
                 *rows -= clicks;
             }
             for (class, open) in open.iter_mut().enumerate() {
@@ -117,7 +116,7 @@ impl SizesScratch {
                 if rows.weights.is_some() {
                     block.sum_by_cluster(&mut row_weights[class], &mut open[WEIGHT], weights);
                 } else {
-                    let padded = block.clusters.next_multiple_of(8);
+                    let padded = block.clusters().next_multiple_of(8);
                     weights[..padded].copy_from_slice(&sizes.rows[class][..padded]);
                     open[WEIGHT] = open[ROW_COUNT];
                 }

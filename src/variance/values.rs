@@ -197,16 +197,15 @@ impl Decoder {
                 }
                 Values::Placements(words) => {
                     prefetch(words.as_ptr().wrapping_add(rows.end), ROWS);
-                    let words = &words[rows.clone()];
-                    run.add(values, words.iter().map(|&word| placement::unpack(word).0));
-                    run.add(effects, words.iter().map(|&word| placement::unpack(word).1));
+                    let words = words[rows.clone()].iter();
+                    run.add_pairs(values, effects, words.map(|&word| placement::unpack(word)));
                 }
                 Values::Probability => {}
                 Values::SquaredError => {
                     read_run(*level, &sources.models[side.model][run.number], rows.clone(), spare);
                     let inputs = spare[..len].iter().zip(labels.iter());
-                    run.add(values, inputs.map(|(p, label)| (p - label) * (p - label)));
-                    run.add(effects, spare[..len].iter().map(|p| 1.0 - 2.0 * p));
+                    let outcomes = inputs.map(|(p, y)| ((p - y) * (p - y), 1.0 - 2.0 * p));
+                    run.add_pairs(values, effects, outcomes);
                 }
                 Values::LogLoss => {
                     let Predictions { scores, logits, eps, .. } =
@@ -280,11 +279,9 @@ impl Run {
     }
 
     /// Adds this run's `values` to the `means`. The first run replaces what they held.
-    #[inline(always)]
-    fn add(self, means: &mut Floats, values: impl Iterator<Item = f64>) {
-        let rows = means.iter_mut().zip(values);
+    fn add_slice(self, means: &mut Floats, values: &[f64]) {
         dispatch!(self.level, _ => {
-            let share = self.share;
+            let (rows, share) = (means.iter_mut().zip(values), self.share);
             match self.number {
                 0 => rows.for_each(|(mean, value)| *mean = share * value),
                 _ => rows.for_each(|(mean, value)| *mean += share * value),
@@ -292,7 +289,20 @@ impl Run {
         });
     }
 
-    fn add_slice(self, means: &mut Floats, values: &[f64]) {
-        self.add(means, values.iter().copied());
+    /// The same for two columns, in one pass.
+    #[inline(always)]
+    fn add_pairs(
+        self,
+        firsts: &mut Floats,
+        seconds: &mut Floats,
+        pairs: impl Iterator<Item = (f64, f64)>,
+    ) {
+        dispatch!(self.level, _ => {
+            let (rows, share) = (firsts.iter_mut().zip(seconds.iter_mut()).zip(pairs), self.share);
+            match self.number {
+                0 => rows.for_each(|((a, b), (x, y))| (*a, *b) = (share * x, share * y)),
+                _ => rows.for_each(|((a, b), (x, y))| (*a, *b) = (*a + share * x, *b + share * y)),
+            }
+        });
     }
 }

@@ -15,8 +15,9 @@ use crate::probability::read_probabilities;
 use crate::ranking::add;
 use crate::rows::{CHUNK, Rows};
 use crate::segments::add_to;
+use crate::variance::cluster_block::ClusterBlock;
 use crate::variance::clusters::{
-    ClusterBlock, Clustered, Floats, OpenCluster, ROWS, Scratch, Stretch, add_lanes, vectors,
+    Clustered, Floats, OpenCluster, ROWS, Scratch, Stretch, add_lanes, vectors,
 };
 use crate::workers::{Workers, ranges};
 
@@ -113,7 +114,7 @@ impl Cells {
     fn add_cells(&self, level: Level, scale: f64, squares: &mut [f64]) {
         dispatch!(level, simd => {
             let mut totals = [f64x8::splat(simd, 0.0); 2];
-            for at in vectors(self.block.clusters) {
+            for at in vectors(self.block.clusters()) {
                 let cell = [self.by_cell[0].vector(simd, at), self.by_cell[1].vector(simd, at)];
                 let [residual, predicted] = residual_and_predicted(cell, scale);
                 totals = [totals[0] + residual * residual, totals[1] + predicted * predicted];
@@ -135,15 +136,14 @@ impl Cells {
         let groups = &groups[block.rows()];
         dispatch!(level, _ => {
             let (value, mean, scale, whole) = (*value, mean, scale, value.whole(mean));
-            for cell in 0..block.clusters.next_multiple_of(8).min(ROWS) {
+            for cell in 0..block.clusters().next_multiple_of(8).min(ROWS) {
                 let without = value
                     .without(residual_and_predicted([clicks[cell], predicted[cell]], scale), mean);
                 [weights[cell], sums[cell]] = difference(without, whole);
             }
         });
-        for (cell, &end) in block.row_ends().iter().enumerate() {
-            let group = groups[usize::from(end) - 1];
-            let change = changes.get_mut(group.wrapping_sub(first) as usize)?;
+        for (cell, row) in block.last_rows().enumerate() {
+            let change = changes.get_mut(groups[row].wrapping_sub(first) as usize)?;
             *change = add(*change, [weights[cell % ROWS], sums[cell % ROWS]]);
         }
         Some(())
