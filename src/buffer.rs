@@ -1,13 +1,41 @@
 //! Allocation that fails with an error instead of ending the process.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
 use bytemuck::Zeroable;
 
 use crate::error::{Error, Result};
+use crate::workers::Workers;
 
 /// A vector of zeros. A large one costs nothing until it is written.
 pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     let mut values = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory)?;
     advise(&mut values, Advice::HugePages);
+    Ok(values)
+}
+
+/// Like [`zeroed`], for a column that a pass is about to fill.
+///
+/// An allocator takes a very large block from the system, whose pages are zeroed by the threads that
+/// first write to them. It reuses a smaller block, and would then zero all of it on one thread.
+#[allow(unsafe_code)]
+pub fn zeroed_column<T: Zeroable + Send>(workers: &Workers, len: usize) -> Result<Vec<T>> {
+    const TASK_BYTES: usize = 1 << 18;
+    const REUSED_BYTES: Range<usize> = 2 * TASK_BYTES..32 << 20;
+    if workers.threads() == 1 || !REUSED_BYTES.contains(&len.saturating_mul(size_of::<T>())) {
+        return zeroed(len);
+    }
+    let mut values = Vec::new();
+    values.try_reserve_exact(len)?;
+    let room = &mut values.spare_capacity_mut()[..len];
+    advise(room, Advice::HugePages);
+    workers.map(room.chunks_mut(TASK_BYTES / size_of::<T>()), |room| {
+        room.fill_with(MaybeUninit::zeroed);
+        Ok(())
+    })?;
+    // SAFETY: every task has run, so the first `len` values are all zeros, which `T` allows.
+    unsafe { values.set_len(len) };
     Ok(values)
 }
 

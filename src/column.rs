@@ -211,6 +211,22 @@ impl<'a> Column<'a> {
         }));
     }
 
+    /// Fills `out` with the codes from row `start` on. Any type but an unsigned one of up to 32 bits
+    /// gives a code that is out of every range.
+    pub fn read_codes(self, level: Level, start: usize, out: &mut [u32]) {
+        #[inline(always)]
+        fn widen<T: Copy + Into<u32>>(codes: &[T], out: &mut [u32]) {
+            out.iter_mut().zip(codes).for_each(|(out, &code)| *out = code.into());
+            prefetch(codes.as_ptr().wrapping_add(2 * out.len()), out.len());
+        }
+        dispatch!(level, _ => match self {
+            Self::U8(codes) => widen(&codes[start..], out),
+            Self::U16(codes) => widen(&codes[start..], out),
+            Self::U32(codes) => widen(&codes[start..], out),
+            _ => out.fill(u32::MAX),
+        });
+    }
+
     /// Fills `out` with the keys from row `start` on, and tells whether one was NaN.
     pub fn read_keys<K: Key>(self, level: Level, start: usize, out: &mut [K]) -> bool {
         with_values!(self, values => dispatch!(level, _ => {

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use crate::buffer::{pieces, zeroed};
+use crate::buffer::{pieces, zeroed_column};
 use crate::error::{Error, Result};
 use crate::rows::CHUNK;
 use crate::workers::Workers;
@@ -19,7 +19,7 @@ pub fn filter<T: Pod + Send + Sync>(
     let counts = workers.map(kept.chunks(CHUNK), |flags| {
         Ok(flags.iter().map(|&flag| u32::from(flag != 0)).sum::<u32>() as usize)
     })?;
-    let mut filtered = zeroed(counts.iter().sum())?;
+    let mut filtered = zeroed_column(workers, counts.iter().sum())?;
     let inputs = values.chunks(CHUNK).zip(kept.chunks(CHUNK));
     let outputs = pieces(&mut filtered, counts.into_iter());
     workers.map(inputs.zip(outputs), |((values, flags), out)| {

@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use crate::buffer::{prefetch, zeroed};
+use crate::buffer::{prefetch, zeroed, zeroed_column};
 use crate::error::Result;
 use crate::recycled::Recycled;
 use crate::rows::{BLOCK, Seen};
@@ -257,8 +257,9 @@ impl<K: Pod + Send, P: Pod + Send> Partitioned<K, P> {
         let chunk_capacity = chunk_rows + partitions * page;
         let capacity = rows.div_ceil(chunk_rows) * chunk_capacity;
         let mut keys = Recycled::new(capacity)?;
-        let mut payload = zeroed(if with_payload || restorable { capacity } else { 0 })?;
-        let mut row_partitions = zeroed(if restorable { rows } else { 0 })?;
+        let mut payload =
+            zeroed_column(workers, if with_payload || restorable { capacity } else { 0 })?;
+        let mut row_partitions = zeroed_column(workers, if restorable { rows } else { 0 })?;
 
         let (mut payloads, mut remembered) =
             (payload.chunks_mut(chunk_capacity), row_partitions.chunks_mut(chunk_rows));

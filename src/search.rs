@@ -5,7 +5,7 @@ use bytemuck::Zeroable;
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x4};
 
-use crate::buffer::{scratch, zeroed};
+use crate::buffer::{scratch, zeroed, zeroed_column};
 use crate::cells::{Cell, grow, whole_groups};
 use crate::elementary::exp_of_negative;
 use crate::error::{Error, Result};
@@ -62,7 +62,7 @@ pub fn fenced_rates<T: Copy + Into<f64> + Zeroable + Send + Sync>(
         return Err(Error::Misuse("the arguments differ in length"));
     }
     let (level, factors) = (workers.level, (fences.0.exp(), fences.1.exp()));
-    let mut rates = zeroed::<T>(cells.len())?;
+    let mut rates = zeroed_column::<T>(workers, cells.len())?;
     workers.map(rates.chunks_mut(CHUNK).zip(ranges(0..cells.len(), CHUNK)), |(rates, chunk)| {
         let (mut given_odds, mut fitted_odds) = ([0.0; BLOCK], [0.0; BLOCK]);
         for (rates, block) in rates.chunks_mut(BLOCK).zip(ranges(chunk, BLOCK)) {

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use foldhash::fast::FixedState;
 
 use super::Text;
-use crate::buffer::{collect, prefetch, zeroed};
+use crate::buffer::{collect, prefetch, zeroed, zeroed_column};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::rows::{BLOCK, CHUNK, sample_rows};
@@ -100,7 +100,7 @@ pub(super) fn number<T: Copy + Default + Eq + Hash + Send>(
     slot: impl Fn(T) -> Option<usize> + Sync,
 ) -> Result<Numbering> {
     u32::try_from(rows).map_err(|_| Error::Misuse("too many rows to group"))?;
-    let (mut codes, size) = (zeroed::<u32>(rows)?, task_rows(rows, &read)?);
+    let (mut codes, size) = (zeroed_column::<u32>(workers, rows)?, task_rows(rows, &read)?);
     let found =
         workers.map(codes.chunks_mut(size).zip(ranges(0..rows, size)), |(codes, task)| {
             let (mut own, mut values) = (Dictionary::new(), [T::default(); BLOCK]);
@@ -145,7 +145,7 @@ pub(super) fn number<T: Copy + Default + Eq + Hash + Send>(
 
 /// Each row's segment.
 pub fn segment_codes(workers: &Workers, segments: Segments, rows: usize) -> Result<Vec<u32>> {
-    let (mut codes, batches) = (zeroed(rows)?, segments.batches(CHUNK));
+    let (mut codes, batches) = (zeroed_column(workers, rows)?, segments.batches(CHUNK));
     workers.map(
         batches.iter().zip(segments.spans_of(&batches, &mut codes)),
         |(members, codes)| {
@@ -192,8 +192,8 @@ pub struct Moving<'a, T: Scattered> {
 }
 
 impl<'a, T: Scattered> Moving<'a, T> {
-    pub fn new(values: &'a [T]) -> Result<Self> {
-        Ok(Self { values, moved: zeroed(values.len())? })
+    pub fn new(workers: &Workers, values: &'a [T]) -> Result<Self> {
+        Ok(Self { values, moved: zeroed_column(workers, values.len())? })
     }
 
     pub fn finish(self) -> Vec<T> {
@@ -289,7 +289,7 @@ mod tests {
         expected.sort_by_key(|&row| firsts[&ids[row as usize]]);
         on_all_workers(|workers| {
             let Numbering { codes, first_rows } = number_integers(workers, ids[..].into()).unwrap();
-            let column = Moving::new(&rows).unwrap();
+            let column = Moving::new(workers, &rows).unwrap();
             sort_by_code(workers, &codes, first_rows.len(), &[&column]).unwrap();
             assert_eq!(column.finish(), expected);
         });

@@ -25,7 +25,7 @@ pub use hours::number_hours;
 pub use records::Field;
 pub use text::{Text, group_text};
 
-use crate::buffer::{collect, pieces, prefetch, scratch, zeroed};
+use crate::buffer::{collect, pieces, prefetch, scratch, zeroed, zeroed_column};
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
 use crate::partition::{PartitionPlan, Partitioned};
@@ -153,7 +153,8 @@ fn group_records<R: Pod + Send + Sync>(
     })?;
 
     let Partitioned { keys, payload, layout } = &partitioned;
-    let columns = fields.iter().map(|field| zeroed((rows * field.width()).div_ceil(8)));
+    let columns =
+        fields.iter().map(|field| zeroed_column(workers, (rows * field.width()).div_ceil(8)));
     let mut moved = columns.collect::<Result<Vec<Vec<u64>>>>()?;
     let mut outputs: Vec<Vec<&mut [u8]>> = layout.sizes.iter().map(|_| Vec::new()).collect();
     for (column, field) in moved.iter_mut().zip(fields) {
@@ -213,7 +214,7 @@ pub fn take<T: Pod + Send + Sync>(
     values: &[T],
     order: &[u32],
 ) -> Result<Vec<T>> {
-    let mut taken = zeroed(order.len())?;
+    let mut taken = zeroed_column(workers, order.len())?;
     workers.map(taken.chunks_mut(CHUNK).zip(order.chunks(CHUNK)), |(out, order)| {
         for (index, (out, &row)) in out.iter_mut().zip(order).enumerate() {
             let ahead = order.get(index + LOOKAHEAD).unwrap_or(&row);

@@ -11,7 +11,7 @@ use fearless_simd::dispatch;
 pub use fields::{FieldRows, GroupedField};
 pub use survey::{SURVEY_SUMS, survey};
 
-use crate::buffer::zeroed;
+use crate::buffer::zeroed_column;
 use crate::column::Column;
 use crate::elementary::{exp_of_negative, sigmoids_from_odds};
 use crate::error::{Error, Result};
@@ -96,7 +96,7 @@ pub fn probabilities(
     }
     // The labels are never read.
     let (rows, domain) = (Rows::new(scores, scores, None)?, Domain::of_predictions(logits));
-    let mut found = zeroed(rows.len())?;
+    let mut found = zeroed_column(workers, rows.len())?;
     let tasks = found.chunks_mut(CHUNK).zip(ranges(0..rows.len(), CHUNK));
     rows.read(workers, domain, tasks, |reader, (out, chunk)| {
         let one_rate = [keep_rates.and_then(<[f64]>::first).copied().unwrap_or(1.0); ROWS];

@@ -220,7 +220,7 @@ fn filter_rows<'py>(values: &Array<'py>, kept: &Array) -> PyResult<Bound<'py, Py
     with_dtype_of(values, on_bits!(column, filter_bits(values.py(), kept))?)
 }
 
-trait MovingArray: Scatter {
+trait MovingArray: Scatter + Send {
     fn into_array(self: Box<Self>, py: Python<'_>) -> Bound<'_, PyAny>;
 }
 
@@ -230,9 +230,13 @@ impl<T: Element + Scattered> MovingArray for Moving<'_, T> {
     }
 }
 
-fn moving<T: Element + Scattered>(values: &[T], rows: usize) -> Result<Box<dyn MovingArray + '_>> {
+fn moving<'a, T: Element + Scattered>(
+    values: &'a [T],
+    workers: &Workers,
+    rows: usize,
+) -> Result<Box<dyn MovingArray + 'a>> {
     match values.len() == rows {
-        true => Ok(Box::new(Moving::new(values)?)),
+        true => Ok(Box::new(Moving::new(workers, values)?)),
         false => Err(Error::Misuse("the columns differ in length")),
     }
 }
@@ -244,17 +248,18 @@ fn sort_by_code<'py>(
     columns: Vec<Array<'py>>,
 ) -> PyResult<(Vector<'py, i64>, Vec<Bound<'py, PyAny>>)> {
     let (py, codes) = (codes.py(), arrays::column(codes)?);
-    let mut moved = Vec::new();
-    for array in &columns {
-        let column = arrays::column(array)?;
-        moved.push(on_bits!(column, moving(codes.len()))?);
-    }
-    let targets: Vec<&dyn Scatter> = moved.iter().map(|each| &**each as &dyn Scatter).collect();
-    let offsets = call(py, codes.len(), |workers| match codes {
-        Column::U8(codes) => grouping::sort_by_code(workers, codes, count, &targets),
-        Column::U16(codes) => grouping::sort_by_code(workers, codes, count, &targets),
-        Column::U32(codes) => grouping::sort_by_code(workers, codes, count, &targets),
-        _ => Err(Error::Misuse("codes are unsigned, and of at most 32 bits")),
+    let given = columns.iter().map(arrays::column).collect::<PyResult<Vec<_>>>()?;
+    let (offsets, moved) = call(py, codes.len(), |workers| {
+        let moved = given.iter().map(|&column| on_bits!(column, moving(workers, codes.len())));
+        let moved = moved.collect::<Result<Vec<_>>>()?;
+        let targets: Vec<&dyn Scatter> = moved.iter().map(|each| &**each as &dyn Scatter).collect();
+        let offsets = match codes {
+            Column::U8(codes) => grouping::sort_by_code(workers, codes, count, &targets),
+            Column::U16(codes) => grouping::sort_by_code(workers, codes, count, &targets),
+            Column::U32(codes) => grouping::sort_by_code(workers, codes, count, &targets),
+            _ => Err(Error::Misuse("codes are unsigned, and of at most 32 bits")),
+        }?;
+        Ok((offsets, moved))
     })?;
     let sorted = columns.iter().zip(moved).map(|(old, new)| with_dtype_of(old, new.into_array(py)));
     Ok((offsets.into_pyarray(py), sorted.collect::<PyResult<_>>()?))

@@ -10,6 +10,7 @@ mod join;
 mod json_lines;
 mod logistic;
 mod numeric_labels;
+mod pivots;
 mod probability;
 mod ranking;
 mod search;
@@ -28,6 +29,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     join::register(module)?;
     json_lines::register(module)?;
     numeric_labels::register(module)?;
+    pivots::register(module)?;
     probability::register(module)?;
     ranking::register(module)?;
     logistic::register(module)?;

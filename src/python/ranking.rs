@@ -1,12 +1,12 @@
 //! Bindings for the ranking engine.
 
-use numpy::{IntoPyArray, PyUntypedArrayMethods};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::arrays::{self, Array, Floats, Vector};
 use super::call::call;
-use crate::buffer::zeroed;
+use crate::buffer::zeroed_column;
 use crate::error::Error;
 use crate::ranking::{self, Kind, Measure, Outcome, Pairs, TopK, Wanted};
 
@@ -97,9 +97,9 @@ fn rank_slices<'py>(
     let slices = arrays::between(offsets, rows.len())?;
     let wanted =
         Wanted { pairs: true, precision, resolution, is_plot: true, bins, ..Wanted::default() };
-    let mut words = zeroed(if placements { rows.len() } else { 0 })?;
-    let found = call(py, rows.len(), |workers| {
-        ranking::rank_slices(workers, &rows, slices, wanted, &mut words)
+    let (found, words) = call(py, rows.len(), |workers| {
+        let mut words = zeroed_column(workers, if placements { rows.len() } else { 0 })?;
+        Ok((ranking::rank_slices(workers, &rows, slices, wanted, &mut words)?, words))
     })?;
     let summaries = arrays::matrix(py, found.summaries, 2 + bins.unwrap_or(0))?;
     Ok((summaries, words.into_pyarray(py), arrays::three(py, found.steps)))
@@ -117,9 +117,10 @@ fn rank_groups<'py>(
 ) -> PyResult<(Floats<'py>, Floats<'py>, Floats<'py>, Vector<'py, f32>)> {
     let (py, rows) = (labels.py(), arrays::rows(labels, scores, weights)?);
     let groups = arrays::segments(starts, ends, rows.len())?;
-    let mut by_row = zeroed(if midranks { rows.len() } else { 0 })?;
-    let found =
-        call(py, rows.len(), |workers| ranking::rank_groups(workers, &rows, groups, &mut by_row))?;
+    let (found, by_row) = call(py, rows.len(), |workers| {
+        let mut by_row = zeroed_column(workers, if midranks { rows.len() } else { 0 })?;
+        Ok((ranking::rank_groups(workers, &rows, groups, &mut by_row)?, by_row))
+    })?;
     let (aucs, clicks, sizes) = arrays::three(py, found);
     Ok((aucs, clicks, sizes, by_row.into_pyarray(py)))
 }
@@ -161,41 +162,10 @@ fn top_k<'py>(
     arrays::result_type(py, "TopK")?.call1((clicks.into_pyarray(py), values, effects))
 }
 
-#[pyfunction]
-fn find_cells<'py>(
-    labels: &Array<'py>,
-    scores: &Array,
-    offsets: &Array,
-    pivots: &Array,
-    pivot_offsets: &Array,
-) -> PyResult<Vector<'py, u32>> {
-    if !scores.dtype().eq(pivots.dtype())? {
-        return Err(Error::Misuse("the pivots must have the type of the scores").into());
-    }
-    let (py, rows, pivots) =
-        (labels.py(), arrays::rows(labels, scores, None)?, arrays::column(pivots)?);
-    let slices = arrays::between(offsets, rows.len())?;
-    let by_slice = arrays::between(pivot_offsets, pivots.len())?;
-    let cells = call(py, rows.len(), |workers| {
-        ranking::find_cells(workers, &rows, slices, pivots, by_slice)
-    })?;
-    Ok(cells.into_pyarray(py))
-}
-
-#[pyfunction]
-fn add_to_cells(totals: &Array, cells: &Array, weights: Option<&Array>) -> PyResult<()> {
-    let (py, mut totals) = (totals.py(), arrays::writable(totals)?);
-    let (totals, cells) = (totals.as_slice_mut()?, arrays::slice(cells)?);
-    let weights = weights.map(arrays::column).transpose()?;
-    call(py, 0, |workers| ranking::add_to_cells(workers.level, totals, cells, weights))
-}
-
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(add_to_cells, module)?)?;
     module.add_function(wrap_pyfunction!(count_pairs, module)?)?;
     module.add_function(wrap_pyfunction!(rank, module)?)?;
     module.add_function(wrap_pyfunction!(rank_slices, module)?)?;
     module.add_function(wrap_pyfunction!(rank_groups, module)?)?;
-    module.add_function(wrap_pyfunction!(top_k, module)?)?;
-    module.add_function(wrap_pyfunction!(find_cells, module)?)
+    module.add_function(wrap_pyfunction!(top_k, module)?)
 }

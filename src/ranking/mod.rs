@@ -12,6 +12,7 @@ mod bitmap_index;
 mod bucket_scratch;
 mod buckets;
 mod cell_index;
+mod cell_totals;
 mod concordance;
 mod counting;
 mod few_clicks;
@@ -39,15 +40,15 @@ mod top_k;
 mod walk;
 mod weighing;
 
+pub use cell_totals::{add_to_cells, sample_by_quota};
 pub use concordance::{Concordance, concordance};
 pub use order::order;
 pub use pairs::{ByClass, Outcome, Pairs, Shares, add};
-pub use pivots::add_to_cells;
+pub use pivots::{KeptIndexes, Pivots};
 pub use slices::SliceRanking;
 pub use top_k::{Kind, Measure, TopK};
 pub use walk::{Ranking, Wanted};
 
-use crate::column::Column;
 use crate::error::Result;
 use crate::rows::{Domain, Rows};
 use crate::segments::Segments;
@@ -114,22 +115,5 @@ pub fn top_k(
 ) -> Result<TopK> {
     with_key!(rows.scores, K => top_k::top_k::<K>(
         workers, rows, queries, measures, effects, no_click
-    ))
-}
-
-/// The pivots have the type of the scores.
-pub fn find_cells(
-    workers: &Workers,
-    rows: &Rows,
-    slices: Segments,
-    pivots: Column,
-    pivots_by_slice: Segments,
-) -> Result<Vec<u32>> {
-    with_key!(rows.scores, K => pivots::find_cells::<K>(
-        workers,
-        rows,
-        slices,
-        pivots,
-        pivots_by_slice
     ))
 }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f64x8};
 
-use crate::buffer::zeroed;
+use crate::buffer::zeroed_column;
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::probability::{LANES, ROWS, read_probabilities};
@@ -54,7 +54,7 @@ pub fn click_chances(workers: &Workers, runs: &[RunChances]) -> Result<Vec<f32>>
     if !runs.iter().all(fits) {
         return Err(Error::Misuse("the arguments differ in length"));
     }
-    let mut means = zeroed(rows)?;
+    let mut means = zeroed_column(workers, rows)?;
     workers.map(means.chunks_mut(CHUNK).zip(ranges(0..rows, CHUNK)), |(means, chunk)| {
         let mut chances = [0.0; ROWS];
         for (means, block) in means.chunks_mut(ROWS).zip(ranges(chunk, ROWS)) {

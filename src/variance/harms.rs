@@ -8,7 +8,7 @@ use fearless_simd::{Level, dispatch};
 use super::clusters::{Floats, ROWS, ZEROS};
 use super::values::{Decoder, Sources};
 use super::{Clustered, Models, Term};
-use crate::buffer::zeroed;
+use crate::buffer::zeroed_column;
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::rows::{CHUNK, sum};
@@ -63,7 +63,7 @@ pub fn row_harms(
     }
     let sources = Sources::new(rows.clicks, models, std::slice::from_ref(term));
     let job = Harms { level, rows, is_kept, models, term, sources, scales };
-    let mut terms = zeroed::<RowHarm>(len)?;
+    let mut terms = zeroed_column::<RowHarm>(workers, len)?;
     let tasks = terms.chunks_mut(CHUNK).zip(ranges(0..len, CHUNK));
     let totals = workers.map(tasks, |(terms, chunk)| {
         let (mut block, mut decoder) = (HarmBlock::zeroed(), Decoder::new(level, &job.sources));

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
 
-use crate::buffer::{scratch, zeroed};
+use crate::buffer::{scratch, zeroed_column};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::rows::{BLOCK, sum};
@@ -47,7 +47,7 @@ pub fn split_lists(
         return Err(Error::Misuse("the columns differ in length"));
     }
     let (level, batches) = (workers.level, lists.batches(BATCH_ROWS));
-    let mut values = zeroed(rows.positions.len())?;
+    let mut values = zeroed_column(workers, rows.positions.len())?;
     let tasks = batches.iter().zip(lists.spans_of(&batches, &mut values));
     workers.map_with(tasks, |decoded: &mut Decoded, (members, values)| {
         let span = lists.span(members);

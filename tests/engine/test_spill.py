@@ -23,14 +23,14 @@ def test_batches_come_back_whole_when_their_space_is_used_again():
     for _ in range(300):
         if held and rng.random() < 0.6:
             stored, expected = held.pop(rng.integers(len(held)))
-            np.testing.assert_equal(spill.take(stored).columns, expected.columns)
+            np.testing.assert_equal(spill.take([stored]).result().columns, expected.columns)
         else:
             batch = random_batch(rng, rng.integers(200))
             cut = int(rng.integers(len(batch) + 1))
             parts = batch.rows(0, cut), batch.rows(cut)
             held += zip(spill.write(batch, [0, cut, len(batch)]), parts, strict=True)
     for stored, expected in held:
-        np.testing.assert_equal(spill.read(stored).columns, expected.columns)
+        np.testing.assert_equal(spill.read([stored]).result().columns, expected.columns)
     spill.close()
 
 
@@ -42,9 +42,13 @@ def streamed(monkeypatch):
     monkeypatch.setattr("ctrmetrics._engine.sources.streamed._BUCKETS", 8)
     read, reads = Spill.read, []
 
-    def logged_read(spill, stored):
-        reads.append((len(stored.extents), os.fstat(spill._file.fileno()).st_size, stored.rows))
-        return read(spill, stored)
+    def logged_read(spill, pieces):
+        spill.wait()
+        extents = sum(len(piece.extents) for piece in pieces)
+        reads.append(
+            (extents, os.fstat(spill._file.fileno()).st_size, len(pieces) == 1 and pieces[0].rows)
+        )
+        return read(spill, pieces)
 
     monkeypatch.setattr(Spill, "read", logged_read)
 

@@ -252,11 +252,19 @@ class Sketch(Protocol):
     def pairs(self) -> tuple[float, float, float, float, float]: ...
 
 
+class PivotIndex(Protocol):
+    """Each slice's pivots, ready for many batches of rows."""
+
+    def find_cells(self, labels: Array, scores: Array, offsets: Array) -> Array: ...
+
+
 class Kernels(Protocol):
     """The functions of a backend."""
 
     @property
     def Sketch(self) -> Callable[[], Sketch]: ...
+    @property
+    def PivotIndex(self) -> Callable[[Array, Array], PivotIndex]: ...
 
     def survey(
         self, labels: Array, scores: Array, weights: Array | None, offsets: Array | None = None
@@ -332,8 +340,8 @@ class Kernels(Protocol):
 
     def order_of_distinct(self, ids: Any) -> Array: ...
 
-    def find_cells(
-        self, labels: Array, scores: Array, offsets: Array, pivots: Array, pivot_offsets: Array
+    def sample_by_quota(
+        self, clicks: Array, slices: Array | None, weights: Array | None, quotas: Array
     ) -> Array: ...
 
     def add_to_cells(self, totals: Array, cells: Array, weights: Array | None) -> None: ...

@@ -8,11 +8,9 @@ mod sums;
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
 pub use groups::GroupedField;
 
 use super::read_probabilities;
-use crate::buffer::prefetch;
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::rows::{CHUNK, Domain, Reader, Rows};
@@ -96,22 +94,9 @@ impl FieldRows<'_> {
                 counts.read_floats(level, start, &mut block.counts[..len]);
                 block.shares = block.counts.map(f64::recip);
             }
-            dispatch!(level, _ => {
-                match self.codes.slice(rows.clone()) {
-                    Column::U8(codes) => widen(codes, &mut block.codes),
-                    Column::U16(codes) => widen(codes, &mut block.codes),
-                    Column::U32(codes) => widen(codes, &mut block.codes),
-                    _ => block.codes.fill(u32::MAX),
-                }
-            });
+            self.codes.read_codes(level, start, &mut block.codes[..len]);
             visit(len, &block).ok_or(BAD_CODE)?;
         }
         Ok(())
     }
-}
-
-#[inline(always)]
-fn widen<T: Copy + Into<u32>>(codes: &[T], out: &mut [u32]) {
-    out.iter_mut().zip(codes).for_each(|(out, &code)| *out = code.into());
-    prefetch(codes.as_ptr().wrapping_add(2 * BLOCK), BLOCK);
 }

@@ -3,14 +3,15 @@
 import os
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ctrmetrics._engine.rows.batch import Batch
+from ctrmetrics._engine.rows.batch import Batch, concatenate
 from ctrmetrics._kernels import Array
 
 
@@ -30,8 +31,16 @@ class StoredBatch(NamedTuple):
     extents: tuple[_Extent, ...]
 
 
+def rows_in(pieces: Iterable[StoredBatch]) -> int:
+    """The number of rows in some stored batches."""
+    return sum(piece.rows for piece in pieces)
+
+
 class Spill:
-    """A file without a name, which only its owner can read. It never outlives the process."""
+    """A file without a name, which only its owner can read. It never outlives the process.
+
+    One thread does the reads and the writes in the order of the calls, while the kernels work.
+    """
 
     def __init__(self) -> None:
         # tempfile would silently use another folder if it cannot write to TMPDIR.
@@ -40,6 +49,8 @@ class Spill:
             self._file = tempfile.TemporaryFile(prefix="ctrmetrics-", dir=self._folder)  # noqa: SIM115
         self._free: list[_Extent] = []
         self._size = 0
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="ctrmetrics-spill")
+        self._last_write: Future[None] = self._thread.submit(self._write, [], [], [])
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -52,31 +63,57 @@ class Spill:
                 error.errno, f"{problem}; set TMPDIR to a folder with free space"
             ) from None
 
-    def write(self, batch: Batch, offsets: Iterable[int]) -> list[StoredBatch]:
-        """Store the rows from each offset to the next as a batch of their own."""
-        template, stored = batch.map_columns(lambda column: column[:0].copy()), []
-        with self._explained():
-            for start, end in pairwise(offsets):
-                columns = [column[start:end] for column in batch.columns.values()]
-                extents = tuple(self._allocate(sum(column.nbytes for column in columns)))
-                for data in self._visit(columns, extents):
-                    self._file.write(data)
-                stored.append(StoredBatch(template, end - start, extents))
-            self._file.flush()
+    def write(self, batch: Batch, offsets: Sequence[int]) -> list[StoredBatch]:
+        """Store the rows from each offset to the next as a batch of their own.
+
+        The caller must not change the batch's arrays afterwards.
+        """
+        self.wait()
+        template, columns = batch.map_columns(lambda column: column[:0].copy()), batch.columns
+        row_bytes = sum(column.itemsize for column in columns.values())
+        stored = [
+            StoredBatch(template, end - start, tuple(self._allocate((end - start) * row_bytes)))
+            for start, end in pairwise(offsets)
+        ]
+        self._last_write = self._thread.submit(self._write, [*columns.values()], offsets, stored)
         return stored
 
-    def read(self, stored: StoredBatch) -> Batch:
-        """Read one batch back."""
-        batch = stored.template.map_columns(lambda column: np.empty(stored.rows, column.dtype))
-        for data in self._visit(batch.columns.values(), stored.extents):
-            if self._file.readinto(data) != len(data):
-                raise OSError(f"a temporary file in {self._folder} was cut short")
-        return batch
+    def wait(self) -> None:
+        """Wait for the last write, and raise its error if it failed."""
+        self._last_write.result()
 
-    def take(self, stored: StoredBatch) -> Batch:
-        """Read a batch for the last time. Later batches may overwrite it."""
-        self._free += stored.extents
-        return self.read(stored)
+    def read(self, pieces: Sequence[StoredBatch]) -> Future[Batch]:
+        """Start to read some batches back, end to end as one."""
+        return self._thread.submit(self._read, pieces, self._last_write)
+
+    def take(self, pieces: Sequence[StoredBatch]) -> Future[Batch]:
+        """Start to read some batches for the last time. Later batches may overwrite them."""
+        self._free += (extent for piece in pieces for extent in piece.extents)
+        return self.read(pieces)
+
+    def _write(
+        self, columns: list[Array], offsets: Sequence[int], pieces: list[StoredBatch]
+    ) -> None:
+        with self._explained():
+            for start, piece in zip(offsets, pieces, strict=False):
+                for data in self._visit(columns, start, piece):
+                    self._file.write(data)
+            self._file.flush()
+
+    def _read(self, pieces: Sequence[StoredBatch], last_write: Future[None]) -> Batch:
+        last_write.result()
+        return concatenate([self._read_alike([*alike]) for _, alike in groupby(pieces, _types_of)])
+
+    def _read_alike(self, pieces: Sequence[StoredBatch]) -> Batch:
+        """Read pieces that have the same columns straight into one batch."""
+        rows, start = rows_in(pieces), 0
+        batch = pieces[-1].template.map_columns(lambda column: np.empty(rows, column.dtype))
+        for piece in pieces:
+            for data in self._visit(batch.columns.values(), start, piece):
+                if self._file.readinto(data) != len(data):
+                    raise OSError(f"a temporary file in {self._folder} was cut short")
+            start += piece.rows
+        return batch
 
     def _allocate(self, size: int) -> Iterator[_Extent]:
         """Find room for so many bytes: in the free extents first, and then at the file's end."""
@@ -90,10 +127,12 @@ class Spill:
             yield _Extent(self._size, size)
             self._size += size
 
-    def _visit(self, columns: Iterable[Array], extents: Iterable[_Extent]) -> Iterator[memoryview]:
-        """Cut the columns' bytes where the extents end. The file is at each piece's position."""
-        unvisited = deque(column.view(np.uint8).data for column in columns)
-        for position, size in extents:
+    def _visit(
+        self, columns: Iterable[Array], start: int, piece: StoredBatch
+    ) -> Iterator[memoryview]:
+        """The bytes of a piece's rows, cut where its extents end. The file is at their position."""
+        unvisited = deque(column[start : start + piece.rows].data.cast("B") for column in columns)
+        for position, size in piece.extents:
             self._file.seek(position)
             while size:
                 data = unvisited.popleft()
@@ -104,6 +143,12 @@ class Spill:
 
     def close(self) -> None:
         """Close the file, which deletes it."""
+        self._thread.shutdown(cancel_futures=True)
         # Closing flushes again, and what a full disk left unwritten is of no use now.
         with suppress(OSError):
             self._file.close()
+
+
+def _types_of(piece: StoredBatch) -> list[object]:
+    """The key and the type of each column."""
+    return [(key, column.dtype) for key, column in piece.template.columns.items()]

@@ -1,7 +1,11 @@
 """Rows that come batch by batch: read once, or kept in a temporary file for several passes."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,7 +27,7 @@ from ctrmetrics._engine.sources.buckets import (
     query_hashes,
     refuse_large_queries,
 )
-from ctrmetrics._engine.sources.spill import Spill, StoredBatch
+from ctrmetrics._engine.sources.spill import Spill, StoredBatch, rows_in
 from ctrmetrics._inputs.fingerprints import Fingerprints
 from ctrmetrics._inputs.slicing import narrowed
 
@@ -148,27 +152,37 @@ class _Buckets:
 
     def fitting(self, large: LargeGroups) -> Iterator[list[StoredBatch]]:
         """The pieces of each bucket. A bucket that exceeds a batch is split first."""
-        all_rows = sum(map(_rows_in, self._pieces))
+        all_rows = sum(map(rows_in, self._pieces))
         while self._pieces:
             pieces = self._pieces.pop()
             # If most of a bucket stayed together when it was split, that part is one group.
-            is_one_group = self._splits > 1 and 2 * _rows_in(pieces) > all_rows
+            is_one_group = self._splits > 1 and 2 * rows_in(pieces) > all_rows
             if (
-                _rows_in(pieces) <= packing.BATCH_ROWS
+                rows_in(pieces) <= packing.BATCH_ROWS
                 or is_one_group
                 or self._splits == _MOST_SPLITS
             ):
                 yield pieces
                 continue
             parts = _Buckets(self._spill, self._splits + 1)
-            for some in gathered(map(self._spill.take, pieces), len, packing.BATCH_ROWS):
-                parts.add(concatenate(some), large)
+            for packed in _one_ahead(map(self._spill.take, _in_batches(pieces))):
+                parts.add(packed, large)
             yield from parts.fitting(large)
 
 
-def _rows_in(pieces: Iterable[StoredBatch]) -> int:
-    """The number of rows in some pieces."""
-    return sum(piece.rows for piece in pieces)
+def _in_batches(pieces: Iterable[StoredBatch]) -> Iterator[list[StoredBatch]]:
+    """Cut some pieces into lists that each have about as many rows as a batch."""
+    return gathered(pieces, attrgetter("rows"), packing.BATCH_ROWS)
+
+
+def _one_ahead(reads: Iterable[Future[Batch]]) -> Iterator[Batch]:
+    """The results of the reads. Each read starts before the one before it is handed over."""
+    started: deque[Future[Batch]] = deque()
+    for read in reads:
+        started.append(read)
+        if len(started) > 1:
+            yield started.popleft().result()
+    yield from map(Future.result, started)
 
 
 def _joined(buckets: Iterable[list[StoredBatch]]) -> Iterator[list[StoredBatch]]:
@@ -176,11 +190,11 @@ def _joined(buckets: Iterable[list[StoredBatch]]) -> Iterator[list[StoredBatch]]
     pieces: list[StoredBatch] = []
     rows = 0
     for bucket in buckets:
-        if pieces and rows + _rows_in(bucket) > packing.BATCH_ROWS:
+        if pieces and rows + rows_in(bucket) > packing.BATCH_ROWS:
             yield pieces
             pieces, rows = [], 0
         pieces += bucket
-        rows += _rows_in(bucket)
+        rows += rows_in(bucket)
     yield pieces
 
 
@@ -217,10 +231,18 @@ class Spilled(_Streamed):
         self._unpacker = Unpacker.of(self._request.layout, self.summary, large)
         if self._waiting:
             self._write_waiting()
-        for pieces in _joined(self._buckets.fitting(large)):
-            for batch in self._unpacker.batches(map(self._spill.take, pieces), whole_groups=True):
+        reads = (
+            (number, self._spill.take(some))
+            for number, pieces in enumerate(_joined(self._buckets.fitting(large)))
+            for some in _in_batches(pieces)
+        )
+        # To find the end of one batch's reads, `groupby` starts the first read of the next batch.
+        for _, of_batch in groupby(reads, itemgetter(0)):
+            parts = (read.result() for _, read in of_batch)
+            for batch in self._unpacker.batches(parts, whole_groups=True):
                 self._batches += self._spill.write(batch, [0, len(batch)])
                 del batch  # This frees its memory before the next batch is read.
+        self._spill.wait()
 
     def close(self) -> None:
         """Delete the temporary file."""
@@ -236,7 +258,7 @@ class Spilled(_Streamed):
             self._batches += self._spill.write(packed, [0, len(packed)])
 
     def fold(self, tasks: Sequence[Task[Sums]], *, whole_groups: bool) -> list[Sums]:
-        batches: Iterable[Batch] = map(self._spill.read, self._batches)
+        batches: Iterable[Batch] = _one_ahead(self._spill.read([batch]) for batch in self._batches)
         if not self._request.has_groups:
             batches = self._unpacker.batches(batches, whole_groups=whole_groups)
         return fold_batches(batches, tasks) if tasks else []

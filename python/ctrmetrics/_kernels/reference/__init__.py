@@ -18,11 +18,10 @@ from ctrmetrics._kernels.reference.join import are_distinct, match_rows, multise
 from ctrmetrics._kernels.reference.json_lines import json_cells
 from ctrmetrics._kernels.reference.lists import split_lists
 from ctrmetrics._kernels.reference.logistic import hessian_product, logistic_derivatives, margins
+from ctrmetrics._kernels.reference.pivots import PivotIndex, add_to_cells, sample_by_quota
 from ctrmetrics._kernels.reference.probability import bin_sums, probabilities, probability_sums
 from ctrmetrics._kernels.reference.ranking import (
-    add_to_cells,
     count_pairs,
-    find_cells,
     rank,
     rank_groups,
     rank_slices,
@@ -48,6 +47,7 @@ from ctrmetrics._kernels.reference.variance import (
 )
 
 __all__ = [
+    "PivotIndex",
     "Sketch",
     "add_to_cells",
     "are_distinct",
@@ -65,7 +65,6 @@ __all__ = [
     "field_jackknife",
     "field_sums",
     "filter_rows",
-    "find_cells",
     "fingerprints",
     "group_means",
     "group_rows",
@@ -87,6 +86,7 @@ __all__ = [
     "rank_groups",
     "rank_slices",
     "row_harms",
+    "sample_by_quota",
     "segment_codes",
     "sort_by_code",
     "split_lists",

@@ -202,23 +202,6 @@ def rank_groups(
     return by_group[0], by_group[1], by_group[1] + by_group[2], by_row
 
 
-def find_cells(
-    labels: Array, scores: Array, offsets: Array, pivots: Array, pivot_offsets: Array
-) -> Array:
-    """Return each row's uint32 cell: twice its bin among its slice's pivots, plus 1 for a click.
-
-    A slice's n rising pivots make 2 n + 1 bins: below the first pivot, equal to it, between it
-    and the second, and so on. One slice's bins follow another's.
-    """
-    bins = np.empty(len(scores), np.int64)
-    for index, (rows, of_slice) in enumerate(
-        zip(*map(slices_of, (offsets, pivot_offsets)), strict=True)
-    ):
-        before, through = (np.searchsorted(pivots[of_slice], scores[rows], side) for side in _SIDES)
-        bins[rows] = 2 * of_slice.start + index + before + through
-    return np.asarray(2 * bins + (labels > 0)).astype(np.uint32)
-
-
 def _mean(values: Array, shares: Array) -> float:
     """The weighted mean, or 0 without weight."""
     return float((shares * values).sum() / (shares.sum() or 1))
@@ -247,8 +230,3 @@ def _bin_edges(ascending: Array, rows: Array, bins: int) -> Array:
     middle = np.cumsum(rows) - rows / 2
     bin_of = np.minimum(np.floor(middle / (rows.sum() or 1) * bins + _EDGE_SLACK), bins - 1)
     return np.asarray(ascending[np.diff(bin_of, prepend=-1) > 0])
-
-
-def add_to_cells(totals: Array, cells: Array, weights: Array | None) -> None:
-    """Add each row's weight to the total of its cell."""
-    np.add.at(totals, cells, 1.0 if weights is None else weights.astype(np.float64))

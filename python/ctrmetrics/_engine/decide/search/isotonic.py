@@ -29,8 +29,8 @@ def recalibrated_losses(run: ModelRows, fitted: Rows) -> RunOutcomes:
     batch, kernels = run.batch, _kernels.active()
     scores = run.scores.astype(np.result_type(run.scores, np.float32), copy=False)
     edges, rates = _isotonic_fit(batch, scores, fitted)
-    row_offsets, edge_offsets = np.array([0, len(scores)]), np.array([0, len(edges)])
-    cells = kernels.find_cells(batch.clicks, scores, row_offsets, edges, edge_offsets)
+    index = kernels.PivotIndex(edges, np.array([0, len(edges)]))
+    cells = index.find_cells(batch.clicks, scores, np.array([0, len(scores)]))
 
     # The kernel's cells are the scores below, at and above each edge, each split by class.
     cell_rates = rates[(np.arange(4 * len(edges) + 2) + 2) // 4]

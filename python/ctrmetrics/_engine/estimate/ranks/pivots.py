@@ -19,9 +19,9 @@ from ctrmetrics._engine.metrics.model_rows import ModelRows, Scale
 from ctrmetrics._engine.metrics.sizes import SliceSizes
 from ctrmetrics._engine.metrics.statistics.base import Ranking
 from ctrmetrics._engine.request import Request
-from ctrmetrics._engine.rows.batch import Batch, SliceKey
+from ctrmetrics._engine.rows.batch import Batch, Memoized, SliceKey
 from ctrmetrics._engine.rows.roles import COUNTS, LABELS, WEIGHTS
-from ctrmetrics._kernels import Array
+from ctrmetrics._kernels.interface import Array, PivotIndex
 from ctrmetrics.results import Floats
 
 # The pivots for all rows together, for all slices together, and the least and most for one slice.
@@ -94,22 +94,13 @@ def _sample(
     slicing: SliceKey, runs: Sequence[str], sizes: SliceSizes, pivots: int, batch: Batch
 ) -> list[_Sampled]:
     """The task that samples about so many ``pivots`` in each slice, and any heavy row besides."""
-    kernels, quotas = _kernels.active(), pivots * _CLASS_SHARES
-    cells = batch.clicks.astype(np.uint32)
-    if slicing in batch.columns:
-        cells += np.left_shift(batch.columns[slicing], 1, dtype=np.uint32)
-    chances = kernels.take((quotas / sizes.rows).astype(np.float32).ravel(), cells)
-    if batch.weights is not None:
-        shares = batch.weights / kernels.take(sizes.weights.ravel(), cells)
-        # The quotas are halved, so that rows of even weights get no more than their quota.
-        chances = np.maximum(chances, shares * np.where(batch.clicks, *quotas[::-1] / 2))
-    rows = np.flatnonzero(batch.once(_draws) < chances)
-    return [_Sampled(cells[rows] >> 1, {run: batch.scores(run)[rows] for run in runs})]
-
-
-def _draws(batch: Batch) -> Array:
-    """A uniform random number for each row. All the slicings share them."""
-    return np.random.default_rng(len(batch)).random(len(batch), np.float32)
+    kernels, slices = _kernels.active(), batch.columns.get(slicing)
+    wanted = np.broadcast_to(pivots * _CLASS_SHARES, sizes.rows.shape)
+    # The quota by weight is halved, so that rows of even weights get no more than their quota.
+    quotas = np.stack([wanted / sizes.rows, sizes.weights, wanted / 2], axis=-1)
+    rows = kernels.sample_by_quota(batch.clicks, slices, batch.weights, quotas)
+    codes = np.zeros(len(rows), np.uint8) if slices is None else kernels.take(slices, rows)
+    return [_Sampled(codes, {run: kernels.take(batch.scores(run), rows) for run in runs})]
 
 
 class _CellWeights:
@@ -143,7 +134,7 @@ class _CellWeights:
 
 
 @dataclass(frozen=True, eq=False)
-class PivotRanker:
+class PivotRanker(Memoized):
     """Ranks one run in one slicing. A slice with n pivots has 2 n + 1 bins."""
 
     options: RankOptions
@@ -165,9 +156,8 @@ class PivotRanker:
     def _cells(self, rows: ModelRows) -> Array:
         """Each row's position in the histogram: twice its bin, plus 1 for a positive."""
         dtype, batch = np.result_type(rows.scores, self.pivots), rows.batch
-        scores, pivots = (array.astype(dtype, copy=False) for array in (rows.scores, self.pivots))
-        kernel = _kernels.active().find_cells
-        return kernel(batch.clicks, scores, batch.offsets, pivots, self.offsets)
+        index = self.once(_index_of, dtype)
+        return index.find_cells(batch.clicks, rows.scores.astype(dtype, copy=False), batch.offsets)
 
     def _look_up(self, placements: Array, rows: ModelRows) -> Array:
         """Each row's placement, from the table of all cells."""
@@ -185,6 +175,11 @@ class PivotRanker:
             yield ScoreHistogram(
                 scores, weights[bins], is_range, starts[first : end + 1] - starts[first]
             )
+
+
+def _index_of(ranker: PivotRanker, dtype: np.dtype[Any]) -> PivotIndex:
+    """The kernel's index, for scores of one type. It is made where the batches are."""
+    return _kernels.active().PivotIndex(ranker.pivots.astype(dtype, copy=False), ranker.offsets)
 
 
 def _scores_of_bins(pivots: Floats, offsets: Array) -> tuple[Floats, Array]:
