@@ -30,7 +30,14 @@ impl<T: Pod> Recycled<T> {
     pub fn new(len: usize) -> Result<Self> {
         let needed = (len * size_of::<T>()).div_ceil(size_of::<u64>());
         let kept = KEPT.try_lock().map(|mut kept| take(&mut *kept)).ok();
-        let words = kept.filter(|kept| kept.len() >= needed).map_or_else(|| zeroed(needed), Ok)?;
+        let mut words =
+            kept.filter(|kept| kept.len() >= needed).map_or_else(|| zeroed(needed), Ok)?;
+        // Grouping leaves a block twice as large as the ranking after it needs. A much smaller pass
+        // is only a step on the way, and leaves the block as it is.
+        if (3 * needed / 2..4 * needed).contains(&words.len()) {
+            words.truncate(needed);
+            words.shrink_to_fit();
+        }
         Ok(Self { words, len, values: PhantomData })
     }
 }

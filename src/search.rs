@@ -21,6 +21,8 @@ pub type RowHarm = [f32; 4];
 const ROWS_AT_ONCE: usize = 8 * BLOCK;
 /// Each task has its own sums, which this many rows a slice pay for.
 const ROWS_PER_SLICE: usize = 8;
+/// With so many tasks for each thread, the last one keeps few threads waiting.
+const TASKS_PER_THREAD: usize = 3;
 
 /// Two columns of codes, each with how many slices it makes. Higher codes fall into its last one.
 #[derive(Clone, Copy)]
@@ -128,20 +130,26 @@ pub fn crossed_sums(
     crossings: &[Crossing],
 ) -> Result<Vec<Vec<f64>>> {
     crossings.iter().try_for_each(|each| each.check(terms.len()))?;
-    let (level, slices) =
-        (workers.level, crossings.iter().map(|each| each.slices()).sum::<usize>());
-    let tasks = ranges(0..terms.len(), (4 * CHUNK).max(ROWS_PER_SLICE * slices));
-    let parts =
-        workers.map_with(tasks, |(wide, cells): &mut (Vec<[f64; 4]>, Vec<u16>), task| {
-            let mut all = zeroed::<[f64; 4]>(slices)?;
-            for rows in ranges(task, ROWS_AT_ONCE) {
+    let slices_of = |some: &[Crossing]| some.iter().map(|each| each.slices()).sum::<usize>();
+    let chunks = ranges(0..terms.len(), (4 * CHUNK).max(ROWS_PER_SLICE * slices_of(crossings)));
+    // Where the rows make too few tasks, the threads also share out the crossings.
+    let shares = (TASKS_PER_THREAD * (workers.threads() - 1) + 1).div_ceil(chunks.len().max(1));
+    let shares = || crossings.chunks(crossings.len().div_ceil(shares).max(1));
+    let tasks: Vec<_> =
+        shares().flat_map(|some| chunks.clone().map(move |chunk| (some, chunk))).collect();
+    let level = workers.level;
+    let parts = workers.map_with(
+        tasks.into_iter(),
+        |(wide, cells): &mut (Vec<[f64; 4]>, Vec<u16>), (some, chunk)| {
+            let mut all = zeroed::<[f64; 4]>(slices_of(some))?;
+            for rows in ranges(chunk, ROWS_AT_ONCE) {
                 let (wide, cells) = (scratch(wide, rows.len())?, scratch(cells, rows.len())?);
                 let mut rest = &mut all[..];
                 dispatch!(level, simd => {
                     wide.iter_mut()
                         .zip(&terms[rows.clone()])
                         .for_each(|(wide, own)| *wide = own.map(f64::from));
-                    for crossing in crossings {
+                    for crossing in some {
                         let sums =
                             rest.split_off_mut(..crossing.slices()).expect("the slices add up");
                         crossing.read(rows.start, cells);
@@ -150,15 +158,19 @@ pub fn crossed_sums(
                 });
             }
             Ok(all)
-        })?;
-    let mut start = 0;
-    let totals = crossings.iter().map(|crossing| {
-        let mut sums = zeroed(4 * crossing.slices())?;
-        parts.iter().for_each(|part| add_to(&mut sums, part[start..].as_flattened()));
-        start += crossing.slices();
-        Ok(sums)
-    });
-    totals.collect()
+        },
+    )?;
+    let mut totals = Vec::new();
+    for (share, some) in shares().enumerate() {
+        let (parts, mut start) = (&parts[share * chunks.len()..][..chunks.len()], 0);
+        for crossing in some {
+            let mut sums = zeroed(4 * crossing.slices())?;
+            parts.iter().for_each(|part| add_to(&mut sums, part[start..].as_flattened()));
+            start += crossing.slices();
+            totals.push(sums);
+        }
+    }
+    Ok(totals)
 }
 
 /// For each slice, the sums over its clusters of the squared harm and the squared expected clicks.

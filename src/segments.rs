@@ -135,6 +135,9 @@ impl PieceSums {
 
     /// A matrix with each segment's sums in a row.
     pub fn by_segment(mut self, segments: usize) -> Result<Vec<f64>> {
+        if self.pieces.iter().map(|piece| piece.segment).eq(0..segments) {
+            return Ok(self.sums);
+        }
         let (mut totals, width) = (zeroed(segments * self.width)?, self.width);
         for (piece, sums) in self.iter_mut() {
             add_to(&mut totals[piece.segment * width..], sums);

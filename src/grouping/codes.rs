@@ -24,8 +24,8 @@ const ROWS_PER_CURSOR: usize = 8;
 const ROWS_PER_SLOT: usize = 32;
 /// The columns take turns, each with so many rows that its lines in the cache are used again.
 const POSITIONS_AT_ONCE: usize = 8 * BLOCK;
-/// How far beyond a write the memory is asked for.
-const BYTES_AHEAD: usize = 128;
+/// How many rows ahead the memory of a write is asked for.
+const LOOKAHEAD: usize = 128;
 const PAGE_BYTES: usize = 4096;
 
 /// Each row's code, and each code's first row. Codes count from 0, in the order of those rows.
@@ -212,14 +212,18 @@ pub trait Scatter: Sync {
 
 impl<T: Scattered> Scatter for Moving<'_, T> {
     fn scatter(&self, start: usize, positions: &[u32]) -> Option<()> {
-        for (&position, value) in
-            positions.iter().zip(self.values.get(start..start + positions.len())?)
-        {
+        let values = self.values.get(start..start + positions.len())?;
+        let write = |position: u32, value: &T| {
+            self.moved.get(position as usize).map(|target| value.store(target))
+        };
+        let (early, last) = positions.split_at(positions.len().saturating_sub(LOOKAHEAD));
+        let ahead = &positions[last.len()..];
+        for ((&position, value), &ahead) in early.iter().zip(values).zip(ahead) {
             // A write that misses the cache holds up all the writes behind it.
-            let target = self.moved.get(position as usize)?;
-            prefetch(std::ptr::from_ref(target).wrapping_byte_add(BYTES_AHEAD), 1);
-            value.store(target);
+            prefetch(self.moved.as_ptr().wrapping_add(ahead as usize), 1);
+            write(position, value)?;
         }
+        last.iter().zip(&values[early.len()..]).try_for_each(|(&at, value)| write(at, value))?;
         Some(())
     }
 

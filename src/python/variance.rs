@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{self, Array, Floats, Vector, column, matrix, slice};
 use super::call::call;
+use crate::buffer::collect;
 use crate::column::Column;
 use crate::error::Error;
 use crate::variance::{
@@ -122,8 +123,8 @@ fn jackknife<'py>(
             variance::jackknife(workers, rows, totals, [&first, &second], terms)
         })?;
         for first in 0..terms.len() {
-            let own = sums.chunks(SUMS).skip(first).step_by(terms.len());
-            by_term.push(matrix(py, own.flatten().copied().collect(), SUMS)?);
+            let own = sums.as_chunks::<SUMS>().0.iter().skip(first).step_by(terms.len());
+            by_term.push(matrix(py, collect(own.copied())?.into_flattened(), SUMS)?);
         }
     }
     Ok(by_term)

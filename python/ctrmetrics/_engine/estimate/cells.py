@@ -73,12 +73,17 @@ def _sort_by_cell(batch: Batch, role: str) -> _RowsByCell:
     if has_slices:
         given.append(kernels.segment_codes(batch.offsets, len(batch)))
     by_cluster, moved = kernels.sort_by_code(batch.columns[role], batch.code_counts[role], given)
-    offsets = kernels.code_runs(moved[-1], by_cluster) if has_slices else np.unique(by_cluster)
+    offsets = kernels.code_runs(moved[-1], by_cluster) if has_slices else _distinct(by_cluster)
     keys = np.searchsorted(by_cluster, offsets[:-1], "right") - 1
     if has_slices:
         keys |= moved[-1][offsets[:-1]].astype(np.int64) << _CLUSTER_BITS
     sorted_columns: list[Any] = [None if column is None else moved.pop(0) for column in columns]
     return _RowsByCell(Clustered._make([*sorted_columns, offsets]), keys, np.argsort(keys))
+
+
+def _distinct(rising: Array) -> Array:
+    """Drop the repeats among some offsets."""
+    return np.asarray(rising[np.diff(rising, prepend=-1) > 0])
 
 
 def cell_sizes(batch: Batch, role: str) -> CellSums:

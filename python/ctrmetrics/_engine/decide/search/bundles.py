@@ -67,11 +67,14 @@ class BundlePair(NamedTuple):
     def marginal_sums(self, sums: Floats, dimensions: Sequence[Dimension]) -> Floats:
         """Add up the pair's sums by some of its dimensions. The result has an axis for each."""
         axes = self.first.dimensions + self.second.dimensions
-        grid = sums.reshape(*map(_code_count, axes), -1)
-        axis_of = {id(dimension): axis for axis, dimension in enumerate(axes)}
-        kept = [axis_of[id(dimension)] for dimension in dimensions]
-        others = tuple(range(len(kept), len(axes)))
-        return np.asarray(np.moveaxis(grid, kept, range(len(kept))).sum(axis=others))
+        grid, kept = sums.reshape(*map(_code_count, axes), -1), list[Dimension]()
+        # numpy adds up one axis at a time, from the outermost in, far faster than several at once.
+        for dimension in axes:
+            if any(dimension is wanted for wanted in dimensions):
+                kept.append(dimension)
+            else:
+                grid = np.add.reduce(grid, axis=len(kept))
+        return grid if kept[0] is dimensions[0] else grid.swapaxes(0, 1)
 
 
 class Bundles:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -37,7 +38,7 @@ class Crossing:
         """Whether it crosses two dimensions."""
         return len(self.dimensions) == 2
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         """The number of cells along each dimension."""
         sizes = [len(dimension.values) for dimension in self.dimensions]
@@ -86,10 +87,10 @@ class Crossing:
 
     def slices_among(self, is_chosen: Array) -> Array:
         """The numbers of the chosen cells, without the cells of rare values."""
-        cells, (height, width) = np.flatnonzero(is_chosen), self.shape
-        first, second = np.divmod(cells, width)
-        is_rare = (first == height - 1) | (self.is_pair & (second == width - 1))
-        return np.asarray(cells[~is_rare])
+        is_slice = np.zeros(self.shape, bool)
+        inner = np.s_[:-1, :-1] if self.is_pair else np.s_[:-1]
+        is_slice[inner] = is_chosen.reshape(self.shape)[inner]
+        return is_slice.ravel().nonzero()[0]
 
     def where(self, cell: int) -> dict[str, Any]:
         """The value of each column in one slice."""

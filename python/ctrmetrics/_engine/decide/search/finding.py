@@ -235,7 +235,7 @@ def _impressions(batch: Batch, is_in: Array) -> int:
 def _testable(crossing: Crossing, matrix: Floats) -> tuple[Array, CrossedSums]:
     """The slices that expect enough clicks for a test, and their sums."""
     cells = crossing.slices_among(CrossedSums(*matrix.T).expected_clicks >= LEAST_CLICKS)
-    return cells, CrossedSums(*matrix[cells].T)
+    return cells, CrossedSums(*matrix.take(cells, axis=0).T)
 
 
 def _strengths(sums: CrossedSums) -> Array:
