@@ -121,8 +121,16 @@ impl PieceSums {
     pub fn tasks(
         &mut self,
     ) -> impl ExactSizeIterator<Item = impl Iterator<Item = (&Piece, &mut [f64])>> + Send {
+        self.tasks_of(CHUNK)
+    }
+
+    /// The same, with about so many `rows` in a task.
+    pub fn tasks_of(
+        &mut self,
+        rows: usize,
+    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = (&Piece, &mut [f64])>> + Send {
         let tasks: Vec<_> =
-            self.pieces.chunk_by(|a, b| a.rows.start / CHUNK == b.rows.start / CHUNK).collect();
+            self.pieces.chunk_by(|a, b| a.rows.start / rows == b.rows.start / rows).collect();
         let width = self.width;
         let lengths: Vec<_> = tasks.iter().map(|task| task.len() * width).collect();
         let sums = pieces(&mut self.sums, lengths.into_iter());

@@ -25,7 +25,7 @@ pub use hours::number_hours;
 pub use records::Field;
 pub use text::{Text, group_text};
 
-use crate::buffer::{collect, pieces, prefetch, scratch, zeroed, zeroed_column};
+use crate::buffer::{collect, pieces, prefetch, scratch, zeroed_column};
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
 use crate::partition::{PartitionPlan, Partitioned};
@@ -191,7 +191,8 @@ fn group_records<R: Pod + Send + Sync>(
     )?;
 
     let count = ends.iter().map(Vec::len).sum();
-    let (mut offsets, mut keys) = (zeroed::<i64>(count + 1)?, zeroed(count)?);
+    let (mut offsets, mut keys) =
+        (zeroed_column::<i64>(workers, count + 1)?, zeroed_column(workers, count)?);
     let lengths = || ends.iter().map(Vec::len);
     let outputs = pieces(&mut offsets[1..], lengths()).zip(pieces(&mut keys, lengths()));
     let mut next = 0;

@@ -10,8 +10,8 @@ use crate::buffer::collect;
 use crate::column::Column;
 use crate::error::Error;
 use crate::variance::{
-    self, ClickRates, Clustered, Divisor, ListRows, MAX_TERMS, Predictions, RunChances, RunValue,
-    SIZES, SUMS, Side, Term, Totals, Values,
+    self, ClickRates, Clustered, Divisor, Factor, ListRows, MAX_TERMS, Predictions, RunChances,
+    RunValue, SIZES, SUMS, Side, Term, Totals, Values,
 };
 
 /// The reference's `Clustered`: clicks, weights, counts, groups and offsets.
@@ -30,6 +30,8 @@ type ListFields<'py> = (
     Option<Array<'py>>,
     Array<'py>,
 );
+/// Its `Factor`: values, scale and cap.
+type FactorFields<'py> = (Array<'py>, f64, f64);
 /// Its `Values`: kind, values and effects.
 type ValueFields<'py> = (String, Option<Array<'py>>, Option<Array<'py>>);
 /// Its `Side`: model and runs.
@@ -62,6 +64,10 @@ fn run_chances<'a>((scores, logits, bins): &'a ChanceFields) -> PyResult<RunChan
         None => None,
     };
     Ok(RunChances { scores: column(scores)?, logits: *logits, click_rates })
+}
+
+fn factor<'a>((values, scale, cap): &'a FactorFields) -> PyResult<Factor<'a>> {
+    Ok(Factor { values: slice(values)?, scale: *scale, cap: *cap })
 }
 
 fn values<'a>((kind, values, effects): &'a ValueFields) -> PyResult<Values<'a>> {
@@ -205,13 +211,13 @@ fn group_means<'py>(
 
 #[pyfunction]
 fn variance_of_means<'py>(
-    terms: Vec<Vec<Array>>,
+    terms: Vec<Vec<FactorFields>>,
     weights: &Array<'py>,
     offsets: &Array,
     totals: &Array,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, slices) = (weights.py(), arrays::between(offsets, weights.len())?);
-    let terms = terms.iter().map(|factors| factors.iter().map(slice).collect());
+    let terms = terms.iter().map(|factors| factors.iter().map(factor).collect());
     let (terms, weights, totals) =
         (terms.collect::<PyResult<Vec<_>>>()?, slice(weights)?, slice(totals)?);
     let variances = call(py, weights.len(), |workers| {

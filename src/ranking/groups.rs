@@ -11,7 +11,7 @@ use super::few_clicks::{self, FEW_CLICKS, STRIDE};
 use super::pairs::{Outcome, Pairs};
 use super::rank_index::{RankIndex, compare, ranks_among_few};
 use super::{Wanted, placement};
-use crate::buffer::{pieces, scratch, zeroed};
+use crate::buffer::{pieces, scratch, zeroed, zeroed_column};
 use crate::error::Result;
 use crate::key::Key;
 use crate::rows::{Domain, Rows, Seen};
@@ -217,7 +217,11 @@ pub fn rank_groups<K: Key>(
     midranks: &mut [f32],
 ) -> Result<[Vec<f64>; 3]> {
     let (level, count, batches) = (workers.level, groups.count(), groups.batches(BATCH_ROWS));
-    let mut found = [zeroed(count)?, zeroed(count)?, zeroed(count)?];
+    let mut found = [
+        zeroed_column(workers, count)?,
+        zeroed_column(workers, count)?,
+        zeroed_column(workers, count)?,
+    ];
     let [aucs, clicks, sizes] =
         found.each_mut().map(|column| pieces(column, batches.iter().map(Range::len)));
     let outputs = aucs.zip(clicks).zip(sizes).zip(groups.spans_of(&batches, midranks));

@@ -9,7 +9,7 @@ use fearless_simd::{Level, dispatch, f64x4};
 use super::Predictions;
 use super::cluster_block::{ClickedCluster, ClusterBlock};
 use super::clusters::{Clustered, ROWS, Scratch, Stretch};
-use crate::buffer::{collect, pieces, prefetch, zeroed};
+use crate::buffer::{collect, pieces, prefetch, zeroed_column};
 use crate::column::Column;
 use crate::error::{Error, Result};
 use crate::probability::read_probabilities;
@@ -56,8 +56,11 @@ pub fn mixed_groups(workers: &Workers, rows: Clustered) -> Result<MixedGroups> {
         .map_with(tasks.iter(), |scratch, stretch| find_mixed(level, &rows, stretch, scratch))?;
 
     let total = parts.iter().map(Vec::len).sum();
-    let mut mixed =
-        MixedGroups { starts: zeroed(total)?, ends: zeroed(total)?, sampling: zeroed(total)? };
+    let mut mixed = MixedGroups {
+        starts: zeroed_column(workers, total)?,
+        ends: zeroed_column(workers, total)?,
+        sampling: zeroed_column(workers, total)?,
+    };
     let lengths = || parts.iter().map(Vec::len);
     let bounds = pieces(&mut mixed.starts, lengths()).zip(pieces(&mut mixed.ends, lengths()));
     let tasks = parts.iter().zip(bounds.zip(pieces(&mut mixed.sampling, lengths())));
@@ -132,7 +135,8 @@ pub fn effect_variances(
         return Err(Error::Misuse("the columns differ in length"));
     }
     let (level, batches) = (workers.level, groups.batches(CHUNK));
-    let mut variances = [zeroed(groups.count())?, zeroed(groups.count())?];
+    let mut variances =
+        [zeroed_column(workers, groups.count())?, zeroed_column(workers, groups.count())?];
     let [expected, observed] =
         variances.each_mut().map(|column| pieces(column, batches.iter().map(Range::len)));
     let columns = EffectColumns { level, clicks, weights, predictions, model, base };

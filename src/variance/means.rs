@@ -87,21 +87,29 @@ pub fn group_means(
     Ok(means)
 }
 
+/// A column whose values are multiplied by a `scale`, and then limited to a `cap`.
+#[derive(Clone, Copy)]
+pub struct Factor<'a> {
+    pub values: &'a [f64],
+    pub scale: f64,
+    pub cap: f64,
+}
+
 /// For each slice and term, the variance of a mean of independent values, whose weight is in
 /// `totals`. A term gives each value's variance as a product of columns.
 pub fn variance_of_means(
     workers: &Workers,
-    terms: &[Vec<&[f64]>],
+    terms: &[Vec<Factor>],
     weights: &[f64],
     slices: Segments,
     totals: &[f64],
 ) -> Result<Vec<f64>> {
-    let fits = terms.iter().flatten().all(|column| column.len() == weights.len());
+    let fits = terms.iter().flatten().all(|factor| factor.values.len() == weights.len());
     if !fits || terms.is_empty() || totals.len() != slices.count() {
         return Err(Error::Misuse("the columns differ in length"));
     }
     let (level, mut sums) = (workers.level, PieceSums::even(slices, 8 * BLOCK, terms.len())?);
-    workers.map(sums.tasks(), |task| {
+    workers.map(sums.tasks_of(8 * BLOCK), |task| {
         let (mut squared_shares, mut products) = ([0.0; BLOCK], [0.0; BLOCK]);
         dispatch!(level, _ => {
             for (Piece { segment, rows }, sums) in task {
@@ -114,11 +122,10 @@ pub fn variance_of_means(
                     }
                     for (total, factors) in sums.iter_mut().zip(terms) {
                         products.copy_from_slice(&squared_shares[..block.len()]);
-                        for factors in factors {
-                            products
-                                .iter_mut()
-                                .zip(&factors[block.clone()])
-                                .for_each(|(product, factor)| *product *= factor);
+                        for &Factor { values, scale, cap } in factors {
+                            for (product, value) in products.iter_mut().zip(&values[block.clone()]) {
+                                *product *= if value * scale > cap { cap } else { value * scale };
+                            }
                         }
                         *total += sum(products);
                     }

@@ -26,7 +26,7 @@ pub use groups::{MixedGroups, effect_variances, mixed_groups};
 pub use harms::{HarmScales, row_harms};
 pub use jackknife::{MAX_TERMS, SUMS, Totals, jackknife};
 pub use lists::{ListRows, split_lists};
-pub use means::{group_means, variance_of_means};
+pub use means::{Factor, group_means, variance_of_means};
 pub use queries::query_variances;
 pub use runs::{RunValue, update_means};
 pub use sizes::{SIZES, cluster_sizes};

@@ -44,10 +44,8 @@ def streamed(monkeypatch):
 
     def logged_read(spill, pieces):
         spill.wait()
-        extents = sum(len(piece.extents) for piece in pieces)
-        reads.append(
-            (extents, os.fstat(spill._file.fileno()).st_size, len(pieces) == 1 and pieces[0].rows)
-        )
+        size = os.fstat(spill._file.fileno()).st_size
+        reads.extend((len(piece.extents), size, piece.rows) for piece in pieces)
         return read(spill, pieces)
 
     monkeypatch.setattr(Spill, "read", logged_read)

@@ -199,19 +199,58 @@ def test_slices_of_every_size_are_ranked_together(name, weighted):
 def test_cells_among_pivots(name, dtype, machines):
     """The slices lie on both sides of the sizes that choose an index and share out the threads."""
     rows_and_pivots = [(100, 0), (100, 1), (0, 7), (8191, 300), (8192, 300), (9000, 5000)]
-    rows_and_pivots += [(9000, 0), (9000, 1), (2**18 + 1, 50_000)]
+    rows_and_pivots += [(9000, 0), (9000, 1), (2**18 + 1, 50_000), (1, 2), (999, 1000), (65, 4097)]
     offsets = np.cumsum([0, *(rows for rows, _ in rows_and_pivots)])
     labels, scores = workloads.make(name, offsets[-1], dtype)
     pivots = [np.unique(scores[len(scores) - count :]) for _, count in rows_and_pivots]
-    arguments = labels, scores, offsets, np.concatenate(pivots), np.cumsum([0, *map(len, pivots)])
-    expected = reference.find_cells(*arguments)
+    arguments = np.concatenate(pivots), np.cumsum([0, *map(len, pivots)])
+    # The second batch has slices of other sizes, and finds the indexes that the first one left.
+    batches = (labels, scores, offsets), (labels, scores, offsets[-1] - offsets[::-1])
+    expected = [reference.PivotIndex(*arguments).find_cells(*batch) for batch in batches]
     for machine in machines():
-        np.testing.assert_array_equal(_core.find_cells(*arguments), expected, machine)
+        index = _core.PivotIndex(*arguments)
+        np.testing.assert_array_equal([index.find_cells(*b) for b in batches], expected, machine)
 
-    for weights in (None, workloads.weights(len(labels), dtype)):
-        totals = np.ones(expected.max() + 1)
-        _core.add_to_cells(totals, expected, weights)
-        np.testing.assert_allclose(totals, 1 + np.bincount(expected, weights), rtol=1e-12)
+
+@pytest.mark.parametrize("pivots", [2**20, 2**20 + 1])
+def test_cells_on_both_sides_of_the_most_pivots_that_get_an_index(pivots):
+    labels, scores = workloads.make("ranks", 2 * pivots)
+    index = _core.PivotIndex(np.arange(pivots, dtype=np.float32) * 2, np.array([0, pivots]))
+    cells = index.find_cells(labels, scores, np.array([0, len(scores)]))
+    np.testing.assert_array_equal(cells, 2 * (scores + 1) + labels)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_cells_add_up_in_the_order_of_their_rows(is_sorted, machines):
+    cells = np.random.default_rng(0).integers(5000, size=LARGE, dtype=np.uint32)
+    cells = np.sort(cells) if is_sorted else cells
+    for weights in (None, workloads.weights(LARGE), workloads.weights(LARGE, np.float32)):
+        expected = np.ones(5000)
+        reference.add_to_cells(expected, cells, weights)
+        for machine in machines():
+            _core.add_to_cells(totals := np.ones(5000), cells, weights)
+            np.testing.assert_array_equal(totals, expected, machine)
+    with pytest.raises(ValueError, match="out of range"):
+        _core.add_to_cells(np.ones(4999), cells, None)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_each_slice_and_class_is_sampled_by_its_quota(weighted, machines):
+    rng = np.random.default_rng(0)
+    clicks, weights = rng.random(LARGE) < 0.3, workloads.weights(LARGE) if weighted else None
+    # The slices repeat with a period, which the draws must not fall in step with.
+    slices = (np.arange(LARGE) % 4).astype(np.uint8)
+    even = np.array([[0.01, 0.5], [0, 1], [0.2, 7], [0.03, 0.002]])
+    quotas = np.stack([even, np.full(even.shape, 500.0), np.full(even.shape, 10.0)], axis=-1)
+    expected = reference.sample_by_quota(clicks, slices, weights, quotas)
+    for machine in machines():
+        rows = _core.sample_by_quota(clicks, slices, weights, quotas)
+        np.testing.assert_array_equal(rows, expected, machine)
+
+    cells = 2 * slices + clicks
+    chances = np.maximum(even.ravel()[cells], weights / 50 if weighted else 0).clip(max=1)
+    means, variances = (np.bincount(cells, each) for each in (chances, chances * (1 - chances)))
+    assert (abs(np.bincount(cells[rows], minlength=8) - means) <= 4 * np.sqrt(variances)).all()
 
 
 @pytest.mark.parametrize("distinct", [1, 24, 300, 70_000])

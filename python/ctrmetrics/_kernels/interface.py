@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Steps = tuple[Array, Array, Array]
-#: Float64 columns whose product is meant. Without any, it is 1.
-Product = Sequence[Array]
 Design = tuple[Sequence[Array], Array, Array, Array]
 #: Any finite number; a grade of 0 or more; or a grade from 0 to 100, for exponential gain.
 NumericLabelKind = Literal["real", "grade", "exponent"]
@@ -118,6 +116,18 @@ class Term(NamedTuple):
     centres: Array
     #: The weight that divides the sum: that of the row's own class, of all rows, or of the clicks.
     divisor: Literal["class", "rows", "clicks"]
+
+
+class Factor(NamedTuple):
+    """A float64 column, which is multiplied by a ``scale`` and then limited to a ``cap``."""
+
+    values: Array
+    scale: float = 1.0
+    cap: float = np.inf
+
+
+#: Columns whose product is meant. Without any, it is 1.
+Product = Sequence[Factor]
 
 
 class ListRows(NamedTuple):

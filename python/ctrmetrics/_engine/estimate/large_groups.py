@@ -213,7 +213,7 @@ class _PassesWithLargeGroups(Passes):
         inner_terms = nested.jackknife.terms[replace(target, metric_name=inner.name)]
         score = inner.statistic.score(inner_terms, contrast, np.zeros(len(by_cell)))
         within = score.lower_bound, score.sum_of_squares, 1 / score.independent_units
-        within_groups = WithinGroups(*([column[entering]] for column in within))
+        within_groups = WithinGroups.of(*([column[entering]] for column in within))
         return _mean(metric).terms_of(groups, within_groups, jackknife, total)
 
 

@@ -251,7 +251,8 @@ def variance_of_means(
     A term gives each value's variance. The ``weights`` are a part of their slice's ``totals``.
     """
     squared_shares = (weights / totals.repeat(np.diff(offsets))) ** 2
-    return slice_sums([math.prod(factors, start=squared_shares) for factors in terms], offsets)
+    columns = ([np.minimum(values * scale, cap) for values, scale, cap in term] for term in terms)
+    return slice_sums([math.prod(factors, start=squared_shares) for factors in columns], offsets)
 
 
 def group_means(values: Array, weights: Array | None, offsets: Array) -> Array:

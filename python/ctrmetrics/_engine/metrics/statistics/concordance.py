@@ -286,9 +286,11 @@ class GroupXauc(GroupMean):
         squared_leverages = segments.total(segments.squared_shares * first.leverages**2)
         squared_shares = np.minimum(squared_leverages[entering], 1)
         if not base:
-            return WithinGroups([lower_bounds], [values, values, squared_shares], [squared_shares])
+            return WithinGroups.of(
+                [lower_bounds], [values, values, squared_shares], [squared_shares]
+            )
         squares = first.permutation_variance(moves, squared_ranks)[entering]
-        return WithinGroups([lower_bounds], [squares], [squared_shares])
+        return WithinGroups.of([lower_bounds], [squares], [squared_shares])
 
     def weigh_slices(
         self, sizes: SliceSizes, sums: GroupSums | None, weighting: str

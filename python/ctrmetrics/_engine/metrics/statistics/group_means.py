@@ -1,6 +1,7 @@
 """Statistics that are a weighted mean of one value in [0, 1] for each group."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -20,7 +21,7 @@ from ctrmetrics._engine.metrics.statistics.base import (
     mean_of_runs,
 )
 from ctrmetrics._engine.metrics.statistics.row_parts import RankedLists, split_among_rows
-from ctrmetrics._kernels.interface import Array, Clustered, Product, Values
+from ctrmetrics._kernels.interface import Array, Clustered, Factor, Product, Values
 from ctrmetrics._kernels.sums import JackknifeSums, WeightedMeans
 from ctrmetrics._stats.intervals import Bounds, logit_interval
 from ctrmetrics._stats.score_test import Score
@@ -98,6 +99,14 @@ class WithinGroups(NamedTuple):
     squares: Product
     #: One over the effective number of units.
     squared_shares: Product
+
+    @classmethod
+    def of(cls, *products: Sequence[Floats | Factor]) -> "WithinGroups":
+        """Each field is the product of some columns. A plain column is taken as it is."""
+        return cls._make(
+            [column if isinstance(column, Factor) else Factor(column) for column in product]
+            for product in products
+        )
 
 
 class GroupTerms(NamedTuple):
@@ -185,7 +194,7 @@ class GroupMean(Statistic[GroupSums, GroupTerms]):
     ) -> GroupTerms:
         """Add up the variation inside some of the ``total``'s groups."""
         kernel, weights = _kernels.active().variance_of_means, np.ascontiguousarray(total.weight)
-        terms: list[Product] = [[], *within, [groups.values, *within.squared_shares]]
+        terms: list[Product] = [[], *within, [Factor(groups.values), *within.squared_shares]]
         return GroupTerms(
             jackknife.variance, *kernel(terms, groups.weights, groups.offsets, weights).T
         )

@@ -142,13 +142,13 @@ class QueryMean(GroupMean):
         if rows.base:
             base = [run.once(_rank_queries).values[self.measure] for run in rows.base]
             by_query, lower_bounds = by_query - mean_of_runs(base), self._lower_bounds(rows)
-        within = WithinGroups([lower_bounds], [by_query, by_query], [])
+        within = WithinGroups.of([lower_bounds], [by_query, by_query], [])
         if ranked.group_offsets is None:
             return within
         kernel, offsets = _kernels.active().variance_of_means, ranked.group_offsets
         totals = sum_runs(ranked.weights, offsets)
         by_group = kernel(within, ranked.weights, offsets, totals).T.copy()
-        return WithinGroups(*([column] for column in by_group))
+        return WithinGroups.of(*([column] for column in by_group))
 
     def _lower_bounds(self, rows: ContrastRows[GroupSums]) -> Floats:
         """A query's value is nearly a sum over its gains, which are dealt out to its rows."""

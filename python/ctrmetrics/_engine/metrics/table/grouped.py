@@ -17,7 +17,7 @@ from ctrmetrics._engine.metrics.statistics.group_means import (
 from ctrmetrics._engine.metrics.statistics.ranks import UNIFORM_VARIANCE
 from ctrmetrics._engine.metrics.statistics.row_parts import RankedLists
 from ctrmetrics._engine.rows.batch import Batch
-from ctrmetrics._kernels.interface import Array
+from ctrmetrics._kernels.interface import Array, Factor
 from ctrmetrics._kernels.sums import MixedGroups, RankedGroups
 from ctrmetrics._metrics.grouped import weights_by
 from ctrmetrics.results import Floats
@@ -64,10 +64,11 @@ class _GroupAuc(GroupMean):
         """A group's AUC is linear in its clicks' midranks, which are drawn without replacement."""
         batch = rows.model[0].batch
         starts, ends, factors = batch.once(_find_mixed_groups)
-        squared_shares = np.minimum(factors, 1)
+        squared_shares = Factor(factors, cap=1)
         if not rows.base:
-            lower_bounds = np.minimum(UNIFORM_VARIANCE * factors, _LARGEST_VARIANCE)
-            return WithinGroups([lower_bounds], [values, values, squared_shares], [squared_shares])
+            lower_bounds = Factor(factors, UNIFORM_VARIANCE, _LARGEST_VARIANCE)
+            squares: list[Floats | Factor] = [values, values, squared_shares]
+            return WithinGroups.of([lower_bounds], squares, [squared_shares])
         midranks = (
             mean_of_runs([run.once(_rank_groups).midranks for run in runs])
             for runs in (rows.model, rows.base)
@@ -76,7 +77,7 @@ class _GroupAuc(GroupMean):
         expected, observed = kernel(
             starts, ends, batch.clicks, batch.weights, rows.predictions, *midranks
         )
-        return WithinGroups([expected, factors], [observed, factors], [squared_shares])
+        return WithinGroups.of([expected, factors], [observed, factors], [squared_shares])
 
     def weigh_slices(
         self, sizes: SliceSizes, sums: GroupSums | None, weighting: str
