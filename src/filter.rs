@@ -1,4 +1,4 @@
-//! Copies the rows that a filter keeps.
+//! Copies the rows that a filter keeps, and joins the chunks of a column.
 
 use bytemuck::Pod;
 
@@ -6,6 +6,20 @@ use crate::buffer::{pieces, zeroed_column};
 use crate::error::{Error, Result};
 use crate::rows::CHUNK;
 use crate::workers::Workers;
+
+/// The bytes of the `parts` end to end, filled up to a whole word.
+pub fn concatenate(workers: &Workers, parts: &[&[u8]]) -> Result<Vec<u64>> {
+    const TASK_BYTES: usize = 1 << 19;
+    let bytes: usize = parts.iter().map(|part| part.len()).sum();
+    let mut words = zeroed_column(workers, bytes.div_ceil(size_of::<u64>()))?;
+    let inputs: Vec<_> = parts.iter().flat_map(|part| part.chunks(TASK_BYTES)).collect();
+    let outputs = pieces(bytemuck::cast_slice_mut(&mut words), inputs.iter().map(|all| all.len()));
+    workers.map(inputs.iter().zip(outputs), |(input, out)| {
+        out.copy_from_slice(input);
+        Ok(())
+    })?;
+    Ok(words)
+}
 
 /// The values whose byte in `kept` is not 0, in their order.
 pub fn filter<T: Pod + Send + Sync>(

@@ -49,6 +49,11 @@ const SAMPLE: usize = 1024;
 const MANY_ROWS: usize = 1 << 22;
 const COMMON: usize = 4;
 
+/// 2^64 over the golden ratio, and over the plastic number. The rows of one of [`hash_buckets`] are
+/// grouped later. With the same multiplier, they would then all fall into the same few buckets.
+const OVER_GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+const OVER_PLASTIC_NUMBER: u64 = 0xC13F_A9A9_02A6_328F;
+
 /// Group `g` is the rows from `offsets[g]` up to `offsets[g + 1]`, in the order that they came.
 pub struct Grouping {
     pub offsets: Vec<i64>,
@@ -116,10 +121,7 @@ fn group_records<R: Pod + Send + Sync>(
     } else {
         (rows / ROWS_PER_BUCKET).clamp(MIN_BUCKETS.min(rows / ROWS_PER_SMALL_BUCKET), MAX_BUCKETS)
     };
-    let bucket_of = move |id: u64| {
-        (((id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) * u64::from(buckets as u32)) >> 32)
-            as usize
-    };
+    let bucket_of = move |id: u64| spread(id, OVER_GOLDEN_RATIO, buckets as u32) as usize;
 
     let mut sample = vec![0; SAMPLE.min(rows / 64)];
     let count = sample.len();
@@ -207,6 +209,23 @@ fn group_records<R: Pod + Send + Sync>(
         Ok(())
     })?;
     Ok(Grouping { offsets, keys, moved: Some(moved) })
+}
+
+#[inline(always)]
+fn spread(id: u64, multiplier: u64, buckets: u32) -> u32 {
+    (((id.wrapping_mul(multiplier) >> 32) * u64::from(buckets)) >> 32) as u32
+}
+
+/// The bucket of each id, for rows that are too many to be grouped at once.
+pub fn hash_buckets(workers: &Workers, ids: &[u64], count: u32) -> Result<Vec<u32>> {
+    let (level, mut buckets) = (workers.level, zeroed_column(workers, ids.len())?);
+    workers.map(buckets.chunks_mut(CHUNK).zip(ids.chunks(CHUNK)), |(buckets, ids)| {
+        dispatch!(level, _ => for (bucket, &id) in buckets.iter_mut().zip(ids) {
+            *bucket = spread(id, OVER_PLASTIC_NUMBER, count);
+        });
+        Ok(())
+    })?;
+    Ok(buckets)
 }
 
 /// The values at the positions in `order`.

@@ -12,7 +12,7 @@ use super::call::call;
 use crate::buffer::zeroed;
 use crate::column::{Column, Number};
 use crate::error::{Error, Result};
-use crate::filter::filter;
+use crate::filter::{self, filter};
 use crate::grouping::{self, Field, Moving, Scatter, Scattered, Text};
 use crate::ranking;
 use crate::rows::CHUNK;
@@ -172,6 +172,22 @@ fn segment_codes<'py>(offsets: &Array<'py>, rows: usize) -> PyResult<Vector<'py,
     Ok(call(py, rows, |workers| grouping::segment_codes(workers, segments, rows))?.into_pyarray(py))
 }
 
+#[pyfunction]
+fn hash_buckets<'py>(ids: &Array<'py>, count: u32) -> PyResult<Vector<'py, u32>> {
+    let (py, ids) = (ids.py(), arrays::slice(ids)?);
+    Ok(call(py, ids.len(), |workers| grouping::hash_buckets(workers, ids, count))?.into_pyarray(py))
+}
+
+#[pyfunction]
+fn concatenate<'py>(py: Python<'py>, parts: Vec<Array>) -> PyResult<Bound<'py, PyAny>> {
+    let parts = parts.iter().map(arrays::slice).collect::<PyResult<Vec<&[u8]>>>()?;
+    let bytes: usize = parts.iter().map(|part| part.len()).sum();
+    // Copying so many bytes takes about as long as a pass takes for one row.
+    const BYTES_PER_ROW: usize = 32;
+    let words = call(py, bytes / BYTES_PER_ROW, |workers| filter::concatenate(workers, &parts))?;
+    first_values(words, u8::get_dtype(py), bytes)
+}
+
 /// Calls a generic function with a column's values as unsigned integers of the same width.
 macro_rules! on_bits {
     ($column:expr, $function:ident($($argument:expr),*)) => {
@@ -274,6 +290,8 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fingerprints, module)?)?;
     module.add_function(wrap_pyfunction!(segment_codes, module)?)?;
     module.add_function(wrap_pyfunction!(sort_by_code, module)?)?;
+    module.add_function(wrap_pyfunction!(hash_buckets, module)?)?;
+    module.add_function(wrap_pyfunction!(concatenate, module)?)?;
     module.add_function(wrap_pyfunction!(filter_rows, module)?)?;
     module.add_function(wrap_pyfunction!(take, module)?)
 }

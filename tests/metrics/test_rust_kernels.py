@@ -253,6 +253,23 @@ def test_each_slice_and_class_is_sampled_by_its_quota(weighted, machines):
     assert (abs(np.bincount(cells[rows], minlength=8) - means) <= 4 * np.sqrt(variances)).all()
 
 
+@pytest.mark.parametrize("sizes", [[], [0], [3, 0, 2], [2**19, 1, 2**20 + 5, 2**19 - 1]], ids=str)
+def test_chunks_are_joined_end_to_end(sizes, machines):
+    whole = np.random.default_rng(0).integers(256, size=sum(sizes), dtype=np.uint8)
+    for machine in machines():
+        joined = _core.concatenate(np.split(whole, np.cumsum(sizes, dtype=int))[:-1])
+        np.testing.assert_array_equal(joined, whole, machine, strict=True)
+
+
+@pytest.mark.parametrize("step", [1, 64, 7919, 2**32])
+def test_evenly_spaced_ids_fill_the_buckets_evenly(step, machines):
+    ids = np.arange(LARGE, dtype=np.uint64) * np.uint64(step)
+    for machine in machines():
+        buckets = _core.hash_buckets(ids, 64)
+        np.testing.assert_array_equal(buckets, reference.hash_buckets(ids, 64), machine)
+    np.testing.assert_allclose(np.bincount(buckets), LARGE / 64, rtol=0.05)
+
+
 @pytest.mark.parametrize("distinct", [1, 24, 300, 70_000])
 def test_numbering_and_sorting_by_code(distinct):
     rng = np.random.default_rng(distinct)

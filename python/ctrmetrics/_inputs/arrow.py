@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctrmetrics import _kernels
 from ctrmetrics._kernels import Array
 from ctrmetrics.errors import DamagedArrowError
 
@@ -80,7 +81,7 @@ def null_rows(column: ArrowColumn) -> Array | None:
 def stored_values(column: ArrowColumn, kind: str) -> Array:
     """View fixed-width values as numpy's dtype ``kind``. A single chunk is not copied."""
     parts = column.buffers()
-    stored = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.uint8), *parts])
+    stored = parts[0] if len(parts) == 1 else _kernels.active().concatenate(parts)
     return np.asarray(stored.view(f"{kind}{type_of(column).width}"))
 
 

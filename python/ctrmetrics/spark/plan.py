@@ -24,7 +24,6 @@ from ctrmetrics import _kernels
 from ctrmetrics._engine.rows.roles import GROUPS
 from ctrmetrics._engine.sources.buckets import (
     LargeGroups,
-    hash_buckets,
     query_hashes,
     refuse_large_queries,
 )
@@ -79,7 +78,7 @@ class ShardPlan:
         """Return each row's shard. ``keys`` are the `sort_keys` of the scores."""
         if groups is None or self.large is None:
             return _ranges_of(keys, self.pivots[0])
-        shards = hash_buckets(groups.low, self.buckets)
+        shards = _kernels.active().hash_buckets(groups.low, self.buckets)
         for group, rows in enumerate(_members(self.large, groups)):
             shards[rows] = self.starts[group] + _ranges_of(keys[rows], self.pivots[group])
         return shards

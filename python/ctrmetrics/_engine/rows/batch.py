@@ -205,11 +205,15 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     """Join batches end to end. A column that only some batches have is 0 in the others."""
     if len(batches) == 1:
         return batches[0]
-    dtypes = {key: column.dtype for batch in batches for key, column in batch.columns.items()}
-    columns = {
-        key: np.concatenate(
-            [b.columns[key] if key in b.columns else np.zeros(len(b), dtype) for b in batches]
-        )
-        for key, dtype in dtypes.items()
-    }
+    dtypes: dict[ColumnKey, np.dtype[Any]] = {}
+    for batch in batches:
+        for key, column in batch.columns.items():
+            dtypes[key] = np.promote_types(dtypes.get(key, column.dtype), column.dtype)
+
+    def bytes_of(batch: Batch, key: ColumnKey) -> Array:
+        column = batch.columns[key] if key in batch.columns else np.zeros(len(batch), dtypes[key])
+        return np.ascontiguousarray(column, dtypes[key]).view(np.uint8)
+
+    kernel = _kernels.active().concatenate
+    columns = {key: kernel([bytes_of(b, key) for b in batches]).view(dtypes[key]) for key in dtypes}
     return replace(batches[-1], columns=columns)

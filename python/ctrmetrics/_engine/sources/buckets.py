@@ -20,22 +20,13 @@ from ctrmetrics._engine.rows.roles import GROUPS, QUERIES
 from ctrmetrics._inputs.fingerprints import Fingerprints
 from ctrmetrics._kernels import Array
 
-# The multiplier of Fibonacci hashing: 2^64 over the golden ratio.
-_FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
-
-
-def hash_buckets(low: Array, buckets: int) -> Array:
-    """Spread the low halves of fingerprints evenly, whatever pattern the ids have."""
-    hashes = low * _FIBONACCI
-    hashes >>= np.uint64(32)
-    hashes *= np.uint64(buckets)
-    hashes >>= np.uint64(32)
-    return np.asarray(hashes.astype(np.uint32))
+# An odd number that mixes the bits of the ids that it multiplies.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def query_hashes(group_low: Array, query_low: Array | None) -> Fingerprints:
     """Good enough to spread and count queries, whose ids may repeat from group to group."""
-    hashes = group_low if query_low is None else group_low * _FIBONACCI + query_low
+    hashes = group_low if query_low is None else group_low * _MIXER + query_low
     return Fingerprints(hashes, None)
 
 
@@ -85,7 +76,7 @@ def refuse_large_queries(sampled: Iterable[Fingerprints], least: int, rows: int)
 
 def assign_buckets(packed: Batch, count: int, large: LargeGroups) -> Array:
     """Each row's bucket. A large group's rows go everywhere, but each query stays whole."""
-    groups = packing.ids_of(packed, GROUPS)
+    groups, hash_buckets = packing.ids_of(packed, GROUPS), _kernels.active().hash_buckets
     buckets = hash_buckets(groups.low, count)
     if large.count:
         rows = np.flatnonzero(large.codes(groups) < large.count)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +84,10 @@ class Spill:
 
     def read(self, pieces: Sequence[StoredBatch]) -> Future[Batch]:
         """Start to read some batches back, end to end as one."""
-        return self._thread.submit(self._read, pieces, self._last_write)
+        # Pieces with the same columns are read straight into one batch. Its memory is allocated by
+        # the calling thread, since an allocator would keep the other thread's memory apart.
+        runs = [[*alike] for _, alike in groupby(pieces, _types_of)]
+        return self._thread.submit(self._read, runs, [*map(_room_for, runs)], self._last_write)
 
     def take(self, pieces: Sequence[StoredBatch]) -> Future[Batch]:
         """Start to read some batches for the last time. Later batches may overwrite them."""
@@ -100,20 +103,17 @@ class Spill:
                     self._file.write(data)
             self._file.flush()
 
-    def _read(self, pieces: Sequence[StoredBatch], last_write: Future[None]) -> Batch:
+    def _read(
+        self, runs: list[list[StoredBatch]], batches: list[Batch], last_write: Future[None]
+    ) -> Batch:
         last_write.result()
-        return concatenate([self._read_alike([*alike]) for _, alike in groupby(pieces, _types_of)])
-
-    def _read_alike(self, pieces: Sequence[StoredBatch]) -> Batch:
-        """Read pieces that have the same columns straight into one batch."""
-        rows, start = rows_in(pieces), 0
-        batch = pieces[-1].template.map_columns(lambda column: np.empty(rows, column.dtype))
-        for piece in pieces:
-            for data in self._visit(batch.columns.values(), start, piece):
-                if self._file.readinto(data) != len(data):
-                    raise OSError(f"a temporary file in {self._folder} was cut short")
-            start += piece.rows
-        return batch
+        for pieces, batch in zip(runs, batches, strict=True):
+            starts = accumulate((piece.rows for piece in pieces), initial=0)
+            for start, piece in zip(starts, pieces, strict=False):
+                for data in self._visit(batch.columns.values(), start, piece):
+                    if self._file.readinto(data) != len(data):
+                        raise OSError(f"a temporary file in {self._folder} was cut short")
+        return concatenate(batches)
 
     def _allocate(self, size: int) -> Iterator[_Extent]:
         """Find room for so many bytes: in the free extents first, and then at the file's end."""
@@ -152,3 +152,9 @@ class Spill:
 def _types_of(piece: StoredBatch) -> list[object]:
     """The key and the type of each column."""
     return [(key, column.dtype) for key, column in piece.template.columns.items()]
+
+
+def _room_for(pieces: Sequence[StoredBatch]) -> Batch:
+    """A batch that can hold some pieces with the same columns. Its values are arbitrary."""
+    rows = rows_in(pieces)
+    return pieces[-1].template.map_columns(lambda column: np.empty(rows, column.dtype))

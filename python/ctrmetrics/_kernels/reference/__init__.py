@@ -5,9 +5,11 @@ from ctrmetrics._kernels.reference.concordance import concordance
 from ctrmetrics._kernels.reference.fields import field_jackknife, field_sums
 from ctrmetrics._kernels.reference.grouping import (
     code_runs,
+    concatenate,
     filter_rows,
     fingerprints,
     group_rows,
+    hash_buckets,
     number_hours,
     number_ids,
     order_of_distinct,
@@ -56,6 +58,7 @@ __all__ = [
     "click_chances",
     "cluster_sizes",
     "code_runs",
+    "concatenate",
     "concordance",
     "count_pairs",
     "crossed_squares",
@@ -68,6 +71,7 @@ __all__ = [
     "fingerprints",
     "group_means",
     "group_rows",
+    "hash_buckets",
     "hessian_product",
     "jackknife",
     "json_cells",

@@ -114,3 +114,15 @@ def _fingerprint(text: bytes) -> tuple[int, int]:
     if _PLAIN_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**64:
         return int(text) % 2**64, int(text) >= 2**63
     return divmod(int.from_bytes(blake2b(text, digest_size=16).digest(), "little"), 2**64)
+
+
+def hash_buckets(ids: Array, count: int) -> Array:
+    """Spread uint64 ids evenly over so many uint32 buckets, whatever pattern the ids have."""
+    # The multiplier is 2^64 over the plastic number.
+    hashes = ids * np.uint64(0xC13FA9A902A6328F) >> np.uint64(32)
+    return np.asarray(hashes * np.uint64(count) >> np.uint64(32)).astype(np.uint32)
+
+
+def concatenate(parts: Sequence[Array]) -> Array:
+    """Join arrays of bytes end to end."""
+    return np.concatenate([np.empty(0, np.uint8), *parts])

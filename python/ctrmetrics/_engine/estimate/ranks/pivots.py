@@ -32,7 +32,7 @@ PIVOTS_OF_A_SLICE = (1 << 8, 1 << 15)
 # Clicks get most of them, since the pairs that are in doubt are those with a click between pivots.
 _CLASS_SHARES = np.array([0.25, 0.75])
 # Ranking takes several times the memory of the bins, so it takes about this many at a time.
-_BINS_AT_ONCE = 1 << 19
+_BINS_AT_ONCE = 1 << 18
 
 
 class _Sampled(NamedTuple):
