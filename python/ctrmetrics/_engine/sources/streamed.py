@@ -1,8 +1,6 @@
 """Rows that come batch by batch: read once, or kept in a temporary file for several passes."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -165,24 +163,14 @@ class _Buckets:
                 yield pieces
                 continue
             parts = _Buckets(self._spill, self._splits + 1)
-            for packed in _one_ahead(map(self._spill.take, _in_batches(pieces))):
-                parts.add(packed, large)
+            for some in _in_batches(pieces):
+                parts.add(self._spill.take(some).result(), large)
             yield from parts.fitting(large)
 
 
 def _in_batches(pieces: Iterable[StoredBatch]) -> Iterator[list[StoredBatch]]:
     """Cut some pieces into lists that each have about as many rows as a batch."""
     return gathered(pieces, attrgetter("rows"), packing.BATCH_ROWS)
-
-
-def _one_ahead(reads: Iterable[Future[Batch]]) -> Iterator[Batch]:
-    """The results of the reads. Each read starts before the one before it is handed over."""
-    started: deque[Future[Batch]] = deque()
-    for read in reads:
-        started.append(read)
-        if len(started) > 1:
-            yield started.popleft().result()
-    yield from map(Future.result, started)
 
 
 def _joined(buckets: Iterable[list[StoredBatch]]) -> Iterator[list[StoredBatch]]:
@@ -258,7 +246,8 @@ class Spilled(_Streamed):
             self._batches += self._spill.write(packed, [0, len(packed)])
 
     def fold(self, tasks: Sequence[Task[Sums]], *, whole_groups: bool) -> list[Sums]:
-        batches: Iterable[Batch] = _one_ahead(self._spill.read([batch]) for batch in self._batches)
+        # Reading one batch ahead would add its memory to the peak, which is during the passes.
+        batches: Iterable[Batch] = (self._spill.read([batch]).result() for batch in self._batches)
         if not self._request.has_groups:
             batches = self._unpacker.batches(batches, whole_groups=whole_groups)
         return fold_batches(batches, tasks) if tasks else []
