@@ -43,6 +43,26 @@ impl<'a, K: Key> ScoreHistogram<'a, K> {
         Self { weights, keys, row_bins: [&[], &[]], rows: (&[], &[]) }
     }
 
+    /// The pairs among rows without weights, from the bins of the rows.
+    pub fn count_pairs(&self, binning: Binning) -> Pairs<u128> {
+        let ([negatives, clicks], sizes) = (self.row_bins, self.row_bins.map(<[u32]>::len));
+        match binning {
+            // These bins are the doubled ranks among the clicks.
+            Binning::AroundClicks => {
+                let sum: u64 = negatives.iter().map(|&rank| u64::from(rank)).sum();
+                Pairs::from_rank_sum(sum.into(), 1, sizes)
+            }
+            // These bins are half the doubled ranks among all the rows, rounded down.
+            Binning::EveryScore => {
+                let doubled_rank = |&bin: &u32| {
+                    let [negatives, clicks] = self.weights[bin as usize];
+                    2 * bin as usize + (negatives + clicks) as u32 as usize % 2
+                };
+                Pairs::from_ranks_among_all(clicks.iter().map(doubled_rank).sum(), sizes)
+            }
+        }
+    }
+
     /// The keys of clicks that lie more than a `gap` of weight apart, and then the last key, each
     /// with the weights since the one before.
     pub fn at_clicks(&self, gap: f64) -> impl Iterator<Item = (K, ByClass<f64>)> {

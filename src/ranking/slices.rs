@@ -7,7 +7,7 @@ use fearless_simd::Level;
 use super::areas;
 use super::bucket_scratch::Binning;
 use super::groups::{BATCH_ROWS, Batch};
-use super::pairs::{Outcome, Pairs, Shares, add};
+use super::pairs::{Outcome, Shares, add};
 use super::quantile_bins::{self, QuantileBins};
 use super::steps::Steps;
 use super::walk::{Ranking, Wanted};
@@ -109,11 +109,14 @@ fn rank_in_cache<K: Key>(
     batch.load(run.clone())?;
     let is_weighted = batch.bucket.is_weighted();
     let histogram = batch.bucket.histogram(level, Binning::EveryScore, true)?;
-    let totals = histogram.weights.iter().copied().fold([0.0; 2], add);
+    let totals = match is_weighted {
+        true => histogram.weights.iter().copied().fold([0.0; 2], add),
+        false => histogram.row_bins.map(|rows| rows.len() as f64),
+    };
     let (shares, nothing) = (Shares::of(totals), [0.0; 2]);
     let mut ranking = Ranking::of(match is_weighted {
         true => Outcome::of_weights(histogram.weights.iter().copied()),
-        false => Outcome::Counted(Pairs::of_counts(histogram.weights)),
+        false => Outcome::Counted(histogram.count_pairs(Binning::EveryScore)),
     });
     if wanted.precision {
         let precision = areas::precision(histogram.weights, nothing, shares);
@@ -126,12 +129,13 @@ fn rank_in_cache<K: Key>(
     if !placements.is_empty() {
         areas::into_placements(level, histogram.weights, nothing, shares);
         // The bucket took the non-clicks from the front, and the clicks from the back.
-        let (mut negatives, mut clicks) =
-            (histogram.row_bins[0].iter(), histogram.row_bins[1].iter().rev());
+        let (row_bins, last) = (histogram.row_bins, histogram.row_bins[1].len().wrapping_sub(1));
+        let mut next = [0, last];
         for (word, &click) in placements.iter_mut().zip(&batch.clicks[run]) {
-            let bin = if click == 1 { clicks.next() } else { negatives.next() };
-            *word =
-                bin.map_or(0, |&bin| histogram.weights[bin as usize][usize::from(click)].to_bits());
+            let class = usize::from(click & 1);
+            let bin = row_bins[class][if click == 1 { next[1] } else { next[0] }];
+            *word = histogram.weights[bin as usize][class].to_bits();
+            next = [next[0] + (1 - class), next[1].wrapping_sub(class)];
         }
     }
     Ok(ranking)

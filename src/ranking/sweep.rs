@@ -128,8 +128,7 @@ impl<K: Key> Sweep<'_, K> {
 
         let mut part = self.walk.down(bucket, &histogram, binning, all_steps, spare)?;
         let has_pairs_to_count = wanted.pairs && rows.weights.is_none() && sole_key.is_none();
-        part.counted =
-            if has_pairs_to_count { count_pairs(&histogram, binning, sizes) } else { all_tied };
+        part.counted = if has_pairs_to_count { histogram.count_pairs(binning) } else { all_tied };
         if let Some(bins) = bins {
             part.bin_starts = match binning {
                 Binning::AroundClicks => bins.starts_around_clicks(bucket, &histogram, rows.scores),
@@ -156,29 +155,6 @@ impl<K: Key> Sweep<'_, K> {
                     None => page.iter().for_each(|out| write(out, 0)),
                 }
             }
-        }
-    }
-}
-
-fn count_pairs<K>(
-    histogram: &ScoreHistogram<K>,
-    binning: Binning,
-    sizes: ByClass<usize>,
-) -> Pairs<u128> {
-    match binning {
-        // These bins are the doubled ranks among the clicks.
-        Binning::AroundClicks => Pairs::from_rank_sum(
-            histogram.row_bins[0].iter().map(|&rank| u64::from(rank)).sum::<u64>().into(),
-            1,
-            sizes,
-        ),
-        // These bins are half the doubled ranks among all the rows, rounded down.
-        Binning::EveryScore => {
-            let doubled_rank = |&bin: &u32| {
-                let [negatives, clicks] = histogram.weights[bin as usize];
-                2 * bin as usize + (negatives + clicks) as usize % 2
-            };
-            Pairs::from_ranks_among_all(histogram.row_bins[1].iter().map(doubled_rank).sum(), sizes)
         }
     }
 }
