@@ -9,6 +9,8 @@ use crate::key::Key;
 
 /// Keeps a score that lies exactly on an edge in one bin, however its weights were rounded.
 const EDGE_SLACK: f64 = 1e-9;
+/// The share of a bin after which the next bin may start. The rest exceeds the slack and any rounding.
+const NEAR_END: f64 = 1.0 - 1e-5;
 
 pub struct QuantileBins {
     count: f64,
@@ -47,7 +49,7 @@ impl QuantileBins {
 
     /// A little short of the end of a bin, so that most scores need no division.
     fn near_end_of(&self, bin: usize) -> f64 {
-        (bin as f64 + 0.999) / self.count * self.total
+        (bin as f64 + NEAR_END) / self.count * self.total
     }
 
     /// The bins of one bucket's distinct scores. `scores` tells what type they have.

@@ -37,7 +37,7 @@ def print_report(report: "Report | TaskReports", format: str, details: bool = Fa
     """Print the report in one of `FORMATS`. A closed pipe, as with ``| head``, is no error."""
     if format == "json":
         data = report.to_dict()
-        text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+        text = json.dumps(data, separators=(",", ":"), allow_nan=False, check_circular=False)
         if len(text) <= _MOST_INDENTED_CHARACTERS:
             text = json.dumps(data, indent=2)
     elif format == "markdown":

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +38,22 @@ _INTERVAL = ("stderr", "low", "high")
 _TEST = (*_INTERVAL, "p_value", "verdict", "level", "detectable")
 
 
+@contextmanager
+def _garbage_collector_paused() -> Iterator[None]:
+    """New containers trigger collections, which would visit all the earlier ones again and again.
+
+    With many slices, those visits take longer than making the containers. They free nothing.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_garbage_collector_paused()
 def to_dict(report: Report, results: Results) -> dict[str, Any]:
     """Everything but the curves, as strict JSON."""
     views, entries = Views(results), len(results.slices)
