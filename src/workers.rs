@@ -4,14 +4,19 @@
 //! floats is cut into tasks by the input alone.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use fearless_simd::Level;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use crate::buffer::collect;
 use crate::error::{Error, Result};
+
+/// The calling thread waits this long for its helpers before it sleeps. They mostly finish sooner,
+/// and falling asleep and waking would take as long as a short step does.
+const STAY_AWAKE: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy)]
 pub struct Workers<'a> {
@@ -94,7 +99,11 @@ impl<'a> Workers<'a> {
             stop.store(true, Relaxed);
             failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
         };
-        let help = || drain(&|| !stop.load(Relaxed)).unwrap_or_else(fail);
+        let busy = AtomicUsize::new(0);
+        let help = || {
+            drain(&|| !stop.load(Relaxed)).unwrap_or_else(fail);
+            busy.fetch_sub(1, Relaxed);
+        };
         let lead = || {
             let proceed = || {
                 if tasks > 1 && (self.interrupted)() {
@@ -107,9 +116,14 @@ impl<'a> Workers<'a> {
         match self.pool {
             Some(pool) if tasks > 1 => pool.in_place_scope(|scope| {
                 for _ in 0..pool.current_num_threads().min(tasks - 1) {
+                    busy.fetch_add(1, Relaxed);
                     scope.spawn(|_| help());
                 }
                 lead();
+                let start = Instant::now();
+                while busy.load(Relaxed) > 0 && start.elapsed() < STAY_AWAKE {
+                    std::thread::yield_now();
+                }
             }),
             _ => lead(),
         }

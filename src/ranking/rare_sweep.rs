@@ -29,6 +29,9 @@ use crate::workers::{Workers, ranges};
 /// One thread sorts the rows near the edges of the quantile bins. If those are more than one row in
 /// this many, a radix pass finds the edges sooner.
 const NEAR_EDGE_SHARE: usize = 64;
+/// The radix pass has to put placements back in the order of the rows, so for placements the index
+/// is quicker up to a larger share of clicks.
+const PLACED_RARE_SHARE: usize = 16;
 
 /// `None` if the rows or the `wanted` results need a radix pass. Unless `placements` is empty, each
 /// row's placement goes there.
@@ -39,7 +42,8 @@ pub fn rank<K: Key>(
     placements: &mut [u64],
 ) -> Result<Option<Ranking>> {
     let Some(needed) = clicks_needed(rows, wanted, !placements.is_empty()) else { return Ok(None) };
-    let indexed = rare_class::index_rare_class::<K>(workers, rows, needed, RARE_SHARE)?;
+    let share = if placements.is_empty() { RARE_SHARE } else { PLACED_RARE_SHARE };
+    let indexed = rare_class::index_rare_class::<K>(workers, rows, needed, share)?;
     let Some((clicks, index)) = indexed else { return Ok(None) };
 
     let reads_rows_again = !placements.is_empty() || wanted.bins.is_some();
