@@ -14,9 +14,9 @@ use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use crate::buffer::collect;
 use crate::error::{Error, Result};
 
-/// The calling thread waits this long for its helpers before it sleeps. They mostly finish sooner,
-/// and falling asleep and waking would take as long as a short step does.
-const STAY_AWAKE: Duration = Duration::from_micros(100);
+/// The calling thread waits this long for the helpers that are at work, before it sleeps. They mostly
+/// finish sooner, and falling asleep and waking would take as long as a short step does.
+const STAY_AWAKE: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Copy)]
 pub struct Workers<'a> {
@@ -101,6 +101,7 @@ impl<'a> Workers<'a> {
         };
         let busy = AtomicUsize::new(0);
         let help = || {
+            busy.fetch_add(1, Relaxed);
             drain(&|| !stop.load(Relaxed)).unwrap_or_else(fail);
             busy.fetch_sub(1, Relaxed);
         };
@@ -116,13 +117,13 @@ impl<'a> Workers<'a> {
         match self.pool {
             Some(pool) if tasks > 1 => pool.in_place_scope(|scope| {
                 for _ in 0..pool.current_num_threads().min(tasks - 1) {
-                    busy.fetch_add(1, Relaxed);
                     scope.spawn(|_| help());
                 }
                 lead();
                 let start = Instant::now();
                 while busy.load(Relaxed) > 0 && start.elapsed() < STAY_AWAKE {
-                    std::thread::yield_now();
+                    // On a busy machine, a yield would give the core away for milliseconds.
+                    std::hint::spin_loop();
                 }
             }),
             _ => lead(),
