@@ -116,11 +116,11 @@ impl ClassRows<'_> {
         sums: &mut ClassSums,
     ) {
         let (mut tally, pairs) = (Tally::new(simd), running[1..].as_chunks_mut::<2>().0);
-        for pair in 0..len.div_ceil(2).min(ROWS / 2) {
+        for (pair, running) in pairs[..len.div_ceil(2).min(ROWS / 2)].iter_mut().enumerate() {
             let influences = V::of_pair(simd, &self, pair, 0);
             for turn in 0..2 {
                 self.add_row(simd, 2 * pair + turn, turn, influences[turn], &mut tally);
-                tally.influences.store(&mut pairs[pair][turn]);
+                tally.influences.store(&mut running[turn]);
             }
         }
         tally.add_to(simd, sums);

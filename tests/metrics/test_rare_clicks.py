@@ -21,6 +21,8 @@ from ctrmetrics import _core
 MIN_ROWS, RARE_SHARES = 2**15, (24, 40)
 # From this many clicks, it also gives placements, bin edges and plots.
 MANY_CLICKS = 4096
+# For placements, it is used up to one row in this many.
+PLACED_RARE_SHARE = 16
 ROWS = 150_001
 AREAS = {"precision": True, "max_fpr": 0.3, "isotonic": True}
 
@@ -75,10 +77,11 @@ def test_pairs_around_the_thresholds_of_the_index(rows):
         assert_areas_alike(with_clicks(clicks, scores), scores)
 
 
-@pytest.mark.parametrize("clicks", [MANY_CLICKS - 1, MANY_CLICKS])
-def test_placements_around_the_threshold_of_many_clicks(clicks):
+@pytest.mark.parametrize("step", [0, 1])
+@pytest.mark.parametrize("limit", [MANY_CLICKS - 1, ROWS // PLACED_RARE_SHARE])
+def test_placements_around_the_thresholds_of_the_index(limit, step):
     scores = workloads.make("ctr", ROWS)[1]
-    assert_slices_ranked_alike(with_clicks(clicks, scores), scores, None)
+    assert_slices_ranked_alike(with_clicks(limit + step, scores), scores, None)
 
 
 @pytest.mark.parametrize("copies", [7, 8, 9, 31, 32, 33, 300])

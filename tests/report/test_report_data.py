@@ -1,6 +1,7 @@
 """The Report as an object, and its forms for programs."""
 
 import datetime
+import gc
 import json
 import pickle
 import subprocess
@@ -36,6 +37,16 @@ def test_a_report_is_frozen_and_pickles():
     assert pickle.loads(pickle.dumps(report)) == report
     with pytest.raises(FrozenInstanceError):
         report.level = 0.5
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_to_dict_leaves_the_garbage_collector_as_it_was(was_enabled):
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        pair().to_dict()
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()
 
 
 def test_models_are_found_by_name():
