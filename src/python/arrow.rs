@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{
-    Array as _, ArrayRef, BinaryArray, BooleanArray, Float64Array, LargeBinaryArray,
+    Array as _, ArrayRef, BinaryArray, BooleanArray, Float64Array, LargeBinaryArray, make_array,
     new_empty_array,
 };
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, TimeUnit};
+use arrow_select::concat::concat;
 use numpy::IntoPyArray;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
@@ -385,14 +386,41 @@ struct ArrowStream {
     fields: Fields,
     /// `None` once it has ended.
     reader: Mutex<Option<Chunks>>,
+    /// Whether the producer may fill the same memory again for its next batch.
+    copies: bool,
+}
+
+/// The same rows in new memory. `previous` is the copy of the column's previous chunk.
+fn copied(chunk: ArrayRef, previous: Option<&ArrayRef>) -> Result<ArrayRef, ArrowError> {
+    let chunk = as_bytes(chunk);
+    chunk.to_data().validate_full()?;
+    if let Some(dictionary) = chunk.as_any_dictionary_opt() {
+        // Batches mostly have equal dictionaries, which then share one copy.
+        let values = as_bytes(dictionary.values().clone());
+        let values = match previous.map(|previous| previous.as_any_dictionary().values()) {
+            Some(kept) if **kept == *values => kept.clone(),
+            _ => copied(values, None)?,
+        };
+        let indices = copied(make_array(dictionary.keys().to_data()), None)?.to_data();
+        let types = [indices.data_type(), values.data_type()].map(|kind| Box::new(kind.clone()));
+        let [index_type, value_type] = types;
+        let coded = indices.into_builder().data_type(DataType::Dictionary(index_type, value_type));
+        return Ok(make_array(coded.add_child_data(values.to_data()).build()?));
+    }
+    // Joining one array alone would return that array.
+    let joined = concat(&[&chunk, &chunk.slice(0, 0)])?;
+    // Joined views still point at the producer's text.
+    Ok(joined.as_binary_view_opt().map(|views| Arc::new(views.gc()) as ArrayRef).unwrap_or(joined))
 }
 
 #[pymethods]
 impl ArrowStream {
     #[new]
-    fn new(source: &Bound<PyAny>) -> PyResult<Self> {
+    #[pyo3(signature = (source, *, copies = false))]
+    fn new(source: &Bound<PyAny>, copies: bool) -> PyResult<Self> {
         let reader = arrays::open_arrow(source)?;
-        Ok(Self { fields: fields_of(reader.field())?.clone(), reader: Mutex::new(Some(reader)) })
+        let fields = fields_of(reader.field())?.clone();
+        Ok(Self { fields, reader: Mutex::new(Some(reader)), copies })
     }
 
     #[getter]
@@ -424,7 +452,11 @@ impl ArrowStream {
             };
             read += batch.len();
             for (chunks, &position) in columns.iter_mut().zip(&positions) {
-                chunks.push(batch.as_struct().column(position).clone());
+                let mut chunk = batch.as_struct().column(position).clone();
+                if self.copies {
+                    chunk = copied(chunk, chunks.last()).map_err(damaged)?;
+                }
+                chunks.push(chunk);
             }
         }
         let fields = positions.iter().map(|&position| self.fields[position].clone());

@@ -137,3 +137,55 @@ def test_none_names_no_column_as_it_does_in_evaluate(tmp_path, source, keyword):
     table = SOURCES[source](tmp_path / "log.parquet")
     report = evaluate_table(table, label="y", scores="old", **{keyword: None})
     assert report == evaluate_table(table, label="y", scores="old")
+
+
+def refilled_stream(columns, to_arrow, batch_rows):
+    """A stream whose batches all lie in the same memory, as a careful loader's do."""
+    buffers = {name: values[:batch_rows].copy() for name, values in columns.items()}
+    batch = pa.record_batch({name: to_arrow(name, buffer) for name, buffer in buffers.items()})
+
+    def batches():
+        for start in range(0, len(LOG.y), batch_rows):
+            for name, values in columns.items():
+                buffers[name][:] = values[start : start + batch_rows]
+            yield batch
+
+    return pa.RecordBatchReader.from_batches(batch.schema, batches())
+
+
+@pytest.mark.parametrize("intervals", [False, True])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_stream_may_fill_the_same_memory_for_every_batch(streaming, intervals):
+    def to_arrow(name, values):
+        is_coded = name == "site"
+        return pa.DictionaryArray.from_arrays(values, sites) if is_coded else pa.array(values)
+
+    sites = ["shop", "news", "blog"]
+    columns = {"y": LOG.y.astype(np.int8), "old": LOG.old, NEW: LOG.new, "site": LOG.users % 3}
+    stream = refilled_stream(columns, to_arrow, 500)
+    options = OPTIONS | {"streaming": streaming, "intervals": intervals, "group": None}
+    found, expected = (evaluate_table(source, **options) for source in (stream, TABLE))
+    assert flat(found) == close_to(flat(expected))
+
+
+def test_a_stream_may_fill_the_same_dictionary_for_every_batch():
+    def to_arrow(name, values):
+        is_coded = name == "user"
+        return pa.DictionaryArray.from_arrays(np.arange(500), values) if is_coded else values
+
+    stream = refilled_stream({"y": LOG.y * 1, "old": LOG.old, "user": LOG.users}, to_arrow, 500)
+    found = evaluate_table(stream, label="y", scores="old", group="user")
+    assert flat(found) == close_to(flat(evaluate(LOG.y, {"old": LOG.old}, groups=LOG.users)))
+
+
+def test_a_stream_of_lists_may_fill_the_same_memory_for_every_batch():
+    def in_lists(_, values):
+        return pa.ListArray.from_arrays(np.arange(0, len(values) + 1, 5), values)
+
+    columns = {"y": LOG.y.astype(np.int8), "old": LOG.old}
+    table = pa.table({name: in_lists(name, values) for name, values in columns.items()})
+    found, expected = (
+        evaluate_table(source, label="y", scores="old")
+        for source in (refilled_stream(columns, in_lists, 500), table)
+    )
+    assert flat(found) == close_to(flat(expected))

@@ -1,7 +1,7 @@
 """Data frames, queries, lakehouse tables and Arrow streams. Only the named columns are read."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -143,7 +143,8 @@ def _open(source: Any) -> _OpenTable:
     elif package in _DISTRIBUTED_FRAMES:
         raise TypeError(f"evaluate_table runs on one machine; {_DISTRIBUTED_FRAMES[package]}")
     elif exports_arrow(type(source)):
-        stream = ArrowStream(source)
+        # A stream without a length may come from a generator that fills one buffer again and again.
+        stream = ArrowStream(source, copies=not isinstance(source, Sized))
         return _OpenTable(stream.names, stream.holds_lists, partial(_read_stream, stream))
     raise TypeError(
         f"source must be a data frame, a query, a stream or a path, not {type(source).__name__}"
