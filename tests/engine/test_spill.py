@@ -1,6 +1,8 @@
 """The temporary file of a streamed report: what it stores, how large it is and how it is read."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -74,3 +76,38 @@ def test_the_file_holds_each_row_once_and_no_batch_exceeds_its_limit(streamed):
     _, size, largest_batch = streamed(80)
     assert size == 80 * BATCH_ROWS * (1 + 4 + 8)
     assert largest_batch <= BATCH_ROWS
+
+
+def small_log(rows=3 * BATCH_ROWS):
+    rng = np.random.default_rng(0)
+    return {"y": (rng.random(rows) < 0.2).astype(np.int8), "p": rng.random(rows)}
+
+
+def test_the_file_is_read_with_the_callers_backend(monkeypatch):
+    backends = []
+    monkeypatch.setattr(
+        "ctrmetrics._engine.sources.spill.concatenate",
+        lambda batches: backends.append(ctrmetrics.backend()) or batches[0],
+    )
+    with ctrmetrics.use_backend("numpy"):
+        ctrmetrics.evaluate_table(small_log(), label="y", scores="p", streaming=True)
+    assert set(backends) == {"numpy"}
+
+
+_AFTER_THE_MAIN_THREAD = """
+import threading
+import ctrmetrics
+
+def stream():
+    log = {"y": [1, 0, 1, 0], "p": [0.9, 0.2, 0.4, 0.5]}
+    print(ctrmetrics.evaluate_table(log, label="y", scores="p", streaming=True)["p"].auc)
+
+stream()
+threading.Thread(target=lambda: (threading.main_thread().join(), stream())).start()
+"""
+
+
+def test_a_thread_can_stream_after_the_main_thread_has_returned():
+    command = [sys.executable, "-c", _AFTER_THE_MAIN_THREAD]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (done.stdout.split(), done.stderr) == (["0.75", "0.75"], "")

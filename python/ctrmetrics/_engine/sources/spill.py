@@ -3,16 +3,19 @@
 import os
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from itertools import accumulate, groupby, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ctrmetrics._engine.rows.batch import Batch, concatenate
 from ctrmetrics._kernels import Array
+
+Result = TypeVar("Result")
 
 
 class _Extent(NamedTuple):
@@ -50,7 +53,18 @@ class Spill:
         self._free: list[_Extent] = []
         self._size = 0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="ctrmetrics-spill")
-        self._last_write: Future[None] = self._thread.submit(self._write, [], [], [])
+        self._last_write: Future[None] = self._submit(self._write, [], [], [])
+
+    def _submit(self, job: Callable[..., Result], *arguments: object) -> Future[Result]:
+        """Run a job after all the earlier ones, with the caller's backend."""
+        try:
+            return self._thread.submit(copy_context().run, job, *arguments)
+        except RuntimeError:
+            # Executors refuse work once the main thread has returned, while other threads go on.
+            self._thread.shutdown()
+        done: Future[Result] = Future()
+        done.set_result(job(*arguments))
+        return done
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -75,7 +89,7 @@ class Spill:
             StoredBatch(template, end - start, tuple(self._allocate((end - start) * row_bytes)))
             for start, end in pairwise(offsets)
         ]
-        self._last_write = self._thread.submit(self._write, [*columns.values()], offsets, stored)
+        self._last_write = self._submit(self._write, [*columns.values()], offsets, stored)
         return stored
 
     def wait(self) -> None:
@@ -87,7 +101,7 @@ class Spill:
         # Pieces with the same columns are read straight into one batch. Its memory is allocated by
         # the calling thread, since an allocator would keep the other thread's memory apart.
         runs = [[*alike] for _, alike in groupby(pieces, _types_of)]
-        return self._thread.submit(self._read, runs, [*map(_room_for, runs)], self._last_write)
+        return self._submit(self._read, runs, [*map(_room_for, runs)], self._last_write)
 
     def take(self, pieces: Sequence[StoredBatch]) -> Future[Batch]:
         """Start to read some batches for the last time. Later batches may overwrite them."""
