@@ -161,6 +161,19 @@ def test_all_clicks_in_one_group_are_one_click():
     assert "one group has every positive" in found.notes[0]
 
 
+def test_a_slice_with_all_its_clicks_in_one_group_has_no_interval_for_rela_impr():
+    rng, rows = np.random.default_rng(0), np.arange(20_000)
+    is_small, is_one_user = rows < 2000, rows < 150
+    users = np.where(is_one_user, 0, rng.integers(1, 2000, len(rows)))
+    y = np.where(is_small, is_one_user, rng.random(len(rows)) < 0.2)
+    old = y + rng.normal(size=len(rows))
+    scores = {"old": old, "new": old + rng.normal(size=len(rows)) / 3}
+    report = evaluate(y, scores, groups=users, by={"small": is_small}, logits=True)
+    small, large = (report.slices["small"][key].comparisons["new"] for key in (True, False))
+    assert None not in (small.auc.stderr, small.rela_impr.value, large.rela_impr.stderr)
+    assert small.rela_impr.stderr is small.rela_impr.low is small.rela_impr.high is None
+
+
 @pytest.mark.parametrize("logit", [-math.inf, -1e200])
 def test_an_enormous_loss_gives_no_nan(logit):
     log = textbook.make_log()

@@ -112,8 +112,9 @@ def _compare(
     parts = [ratio, columns.stderr, columns.stderr, columns.stderr]
     if uncertainty is not None and test is not None:
         alone = [Uncertainty.of_value(estimates, name, metric) for name in (model, baseline)]
-        variance, base_variance = (side.variance.jackknife for side in alone if side is not None)
-        covariance = (variance - base_variance - uncertainty.variance.jackknife) / 2
+        # A jackknife is unknown if one cluster holds a whole class. Its `stderr` is then NaN.
+        variance, base_variance = (side.variance.stderr**2 for side in alone if side is not None)
+        covariance = (variance - base_variance - uncertainty.variance.stderr**2) / 2
         observed = Covariance(test.stderr**2, covariance, base_variance)
         parts[1:] = _fieller(ratio, lead, observed, test, uncertainty)
     value, stderr, low, high = (_PERCENT * part for part in parts)
