@@ -9,8 +9,11 @@ use fearless_simd::{Level, dispatch};
 use half::f16;
 
 use crate::buffer::prefetch;
+use crate::buffer::{collect, zeroed};
+use crate::error::Result;
 use crate::key::Key;
 use crate::rows::BLOCK;
+use crate::rows::sample_rows;
 
 /// A numpy bool, which may hold any byte.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -191,6 +194,13 @@ impl<'a> Column<'a> {
         with_values!(self, values => for (out, &row) in out.iter_mut().zip(rows) {
             *out = K::truncate(values[row].key());
         });
+    }
+
+    /// The keys of so many [`sample_rows`]. All their cache misses overlap.
+    pub fn sample_keys<K: Key>(self, count: usize) -> Result<Vec<K>> {
+        let mut keys = zeroed(count)?;
+        self.keys_at(&collect(sample_rows(self.len(), count))?, &mut keys);
+        Ok(keys)
     }
 
     /// The score that has this key.

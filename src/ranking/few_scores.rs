@@ -1,7 +1,7 @@
 //! The unweighted AUC of scores with few distinct values, such as a tree's leaves or half-precision
 //! outputs. Each value's rows are counted, and only the values are put in order.
 //!
-//! Scores on a [`Lattice`] index a table directly. All other scores go to a hash table.
+//! Scores on a [`Lattice`] index a table directly. All other scores go to a [`ScoreTable`].
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -9,12 +9,12 @@ use fearless_simd::Level;
 
 use super::lattice::{Lattice, LatticeCounts};
 use super::order::order;
-use super::pairs::{ByClass, Pairs};
+use super::pairs::Pairs;
+use super::score_table::ScoreTable;
 use crate::buffer::collect;
 use crate::error::Result;
-use crate::id_table::IdTable;
 use crate::key::Key;
-use crate::rows::{BLOCK, CHUNK, Domain, Rows, Seen, sample_rows};
+use crate::rows::{BLOCK, CHUNK, Domain, Rows, Seen};
 use crate::workers::{Workers, ranges};
 
 /// A table of more distinct scores than this outgrows the second-level cache.
@@ -27,111 +27,89 @@ const FIRST_CHECK: usize = 4 * BLOCK;
 const TASK_ROWS: usize = CHUNK / 4;
 
 /// One thread's counts. They are whole numbers, so it does not matter which rows it got.
-#[derive(Default)]
-struct ScoreCounts {
-    keys: IdTable,
-    counts: Vec<ByClass<u64>>,
+struct ScoreCounts<K> {
+    hashed: ScoreTable<K>,
     on_lattice: LatticeCounts,
     /// The rows that were read, on the lattice or off it.
     rows: usize,
     seen: Seen,
 }
 
-impl ScoreCounts {
-    fn number(&mut self, keys: &[u64], numbers: &mut [u32]) -> Result<()> {
-        self.keys.number(keys, numbers)?;
-        self.counts.try_reserve(self.keys.ids.len() - self.counts.len())?;
-        self.counts.resize(self.keys.ids.len(), [0; 2]);
-        Ok(())
+impl<K: Key> ScoreCounts<K> {
+    fn new(commonest: K, expected: usize) -> Result<Self> {
+        let hashed = ScoreTable::new(commonest, expected)?;
+        Ok(Self { hashed, on_lattice: LatticeCounts::default(), rows: 0, seen: Seen::default() })
     }
 
     /// Counts a block of rows on the lattice, and hashes those that do not fit it.
-    fn add<K: Key>(
+    fn add(
         &mut self,
         level: Level,
-        lattice: Lattice<K>,
+        lattice: Option<Lattice<K>>,
         keys: &[K],
         clicks: &[u8],
     ) -> Result<()> {
+        self.rows += keys.len();
+        let Some(lattice) = lattice else { return self.hashed.add_rows(level, keys, clicks) };
         let strays = self.on_lattice.add(level, lattice, keys, clicks)?;
-        let keys = collect(strays.iter().map(|&row| keys[row].into()))?;
-        let clicks = collect(strays.iter().map(|&row| clicks[row]))?;
-        self.hash(&keys, &clicks)
-    }
-
-    fn hash(&mut self, keys: &[i64], clicks: &[u8]) -> Result<()> {
-        if keys.is_empty() {
+        if strays.is_empty() {
             return Ok(());
         }
-        let numbers = &mut [0; BLOCK][..keys.len()];
-        self.number(bytemuck::cast_slice(keys), numbers)?;
-        let counts = self.counts.as_flattened_mut();
-        for (&number, &click) in numbers.iter().zip(clicks) {
-            counts[2 * number as usize + usize::from(click)] += 1;
-        }
-        Ok(())
+        let keys = collect(strays.iter().map(|&row| keys[row]))?;
+        let clicks = collect(strays.iter().map(|&row| clicks[row]))?;
+        self.hashed.add_rows(level, &keys, &clicks)
     }
 
-    /// Chao's estimate for so many `rows`, from how many scores were seen once and how many twice.
-    fn estimate_distinct(&self, rows: usize) -> usize {
-        let seen = |times| self.counts.iter().filter(|[a, b]| a + b == times).count();
-        let (once, twice) = (seen(1), seen(2));
-        let unseen = (once * once).checked_div(2 * twice).unwrap_or(usize::MAX);
-        self.counts.len() + unseen.min(once * (rows / self.rows))
+    /// Whether more than the `most` scores were hashed, or will be in so many `rows`.
+    fn outgrows(&self, most: usize, rows: usize) -> bool {
+        let is_due = self.rows >= FIRST_CHECK && self.rows.is_power_of_two();
+        self.hashed.taken() > most
+            || (is_due && self.hashed.estimate_distinct(rows / self.rows) > most)
     }
 
     fn merge(mut self, other: Self) -> Result<Self> {
-        let mut numbers = [0; BLOCK];
-        for (keys, counts) in other.keys.ids.chunks(BLOCK).zip(other.counts.chunks(BLOCK)) {
-            self.number(keys, &mut numbers)?;
-            for (&number, more) in numbers.iter().zip(counts) {
-                let counts = &mut self.counts[number as usize];
-                *counts = [counts[0] + more[0], counts[1] + more[1]];
-            }
-        }
-        Ok(Self {
-            on_lattice: self.on_lattice.merge(other.on_lattice),
-            seen: self.seen | other.seen,
-            ..self
-        })
+        self.hashed.add_table(&other.hashed)?;
+        let (on_lattice, seen) = (self.on_lattice.merge(other.on_lattice), self.seen | other.seen);
+        Ok(Self { on_lattice, seen, ..self })
     }
 }
 
-/// `None` if there are too many distinct scores.
+/// `None` if there are too many distinct scores, or too many rows for 32-bit counts.
 pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Option<Pairs<u128>>> {
+    if u32::try_from(rows.len()).is_err() {
+        return Ok(None);
+    }
     let most = MAX_SCORES.min(rows.len() / ROWS_PER_SCORE);
     let (level, is_full) = (workers.level, AtomicBool::new(false));
-    let sampled = sample_rows(rows.len(), 4 * most.isqrt()).map(|row| rows.scores.key::<K>(row));
-    let sampled: Vec<_> = sampled.collect();
+    let sampled: Vec<K> = rows.scores.sample_keys(4 * most.isqrt())?;
     let lattice = Lattice::through(&sampled, rows.len());
+    // Off a lattice, the commonest score is mostly 0.0.
+    let (mut commonest, mut expected) = (K::default(), 0);
     if lattice.is_none() {
-        let mut sample = ScoreCounts { rows: sampled.len(), ..ScoreCounts::default() };
-        sample.hash(&collect(sampled.into_iter().map(K::into))?, &[0; BLOCK])?;
-        if sample.estimate_distinct(rows.len()) > most {
-            return Ok(None);
-        }
+        let mut sample = ScoreTable::new(commonest, 0)?;
+        sampled.chunks(BLOCK).try_for_each(|keys| sample.add_rows(level, keys, &[0; BLOCK]))?;
+        expected = sample.estimate_distinct(rows.len() / sampled.len().max(1));
+        commonest = sample.scores().max_by_key(|score| score.counts).unwrap_or_default().key;
+    }
+    if expected > most {
+        return Ok(None);
     }
     // A thread that takes a task also takes a table, which one thread then has to add up.
     let task_rows = TASK_ROWS.max(rows.len() / 4096).max(lattice.map_or(0, Lattice::len));
     let tasks = ranges(0..rows.len(), task_rows.next_multiple_of(BLOCK));
-    let by_thread = workers.fold(tasks, |counts: &mut ScoreCounts, task| {
-        let mut reader = rows.reader(level);
-        let (mut keys, mut wide_keys, mut clicks) = ([K::zeroed(); BLOCK], [0; BLOCK], [0; BLOCK]);
+    let by_thread = workers.fold(tasks, |counts: &mut Option<ScoreCounts<K>>, task| {
+        let counts = match counts {
+            Some(counts) => counts,
+            None => counts.insert(ScoreCounts::new(commonest, expected)?),
+        };
+        let (mut reader, mut keys, mut clicks) =
+            (rows.reader(level), [K::FIRST; BLOCK], [0; BLOCK]);
         for block in ranges(task, BLOCK).take_while(|_| !is_full.load(Relaxed)) {
-            let (start, len) = (block.start, block.len());
-            reader.clicks(start, &mut clicks[..len]);
-            if let Some(lattice) = lattice {
-                reader.keys(start, &mut keys[..len]);
-                counts.add(level, lattice, &keys[..len], &clicks)?;
-            } else {
-                reader.keys(start, &mut wide_keys[..len]);
-                counts.hash(&wide_keys[..len], &clicks)?;
-            }
-            counts.rows += len;
-            let is_due = counts.rows >= FIRST_CHECK && counts.rows.is_power_of_two();
-            if counts.keys.ids.len() > most
-                || (is_due && counts.estimate_distinct(rows.len()) > most)
-            {
+            let (keys, clicks) = (&mut keys[..block.len()], &mut clicks[..block.len()]);
+            reader.clicks(block.start, clicks);
+            reader.keys(block.start, keys);
+            counts.add(level, lattice, keys, clicks)?;
+            if counts.outgrows(most, rows.len()) {
                 is_full.store(true, Relaxed);
             }
         }
@@ -141,13 +119,14 @@ pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Option<Pair
     if is_full.into_inner() {
         return Ok(None);
     }
-    let mut by_thread = by_thread.into_iter();
-    let first = by_thread.next().unwrap_or_default();
-    let ScoreCounts { keys, counts, on_lattice, seen, .. } =
+    let mut by_thread = by_thread.into_iter().flatten();
+    let Some(first) = by_thread.next() else { return Ok(None) };
+    let ScoreCounts { hashed, on_lattice, seen, .. } =
         by_thread.try_fold(first, ScoreCounts::merge)?;
     rows.verify(workers, Domain::Real, seen)?;
-    let keys: &[i64] = bytemuck::cast_slice(&keys.ids);
-    let by_key = order(&Workers::serial(level), keys.into())?;
+    let (keys, counts): (Vec<i64>, Vec<_>) =
+        hashed.scores().map(|score| (score.key.into(), score.counts.map(u64::from))).unzip();
+    let by_key = order(workers, keys[..].into())?;
     let hashed = by_key.iter().map(|&number| (keys[number as usize], counts[number as usize]));
     let mut steps: Vec<_> = lattice.map(|lattice| on_lattice.steps(lattice)).unwrap_or_default();
     // Both lists are in order already, so the stable sort only merges them.

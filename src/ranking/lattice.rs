@@ -36,12 +36,8 @@ impl<K: Key> Lattice<K> {
         let span = greatest.after(least) >> shift;
         let len = span.saturating_mul(2).saturating_add(1);
         let first = K::truncate(least.into().wrapping_sub(((span / 2) << shift) as i64));
-        let fits_counters = u32::try_from(rows).is_ok();
-        (fits_counters && len <= MAX_POINTS.min(rows / ROWS_PER_POINT) as u64).then_some(Self {
-            first,
-            shift,
-            len: len as u32,
-        })
+        let is_repaid = len <= MAX_POINTS.min(rows / ROWS_PER_POINT) as u64;
+        is_repaid.then_some(Self { first, shift, len: len as u32 })
     }
 
     pub fn len(self) -> usize {
@@ -49,7 +45,7 @@ impl<K: Key> Lattice<K> {
     }
 }
 
-/// One thread's counts.
+/// One thread's counts, of fewer than 2^32 rows.
 #[derive(Default)]
 pub struct LatticeCounts {
     /// For the non-clicks and then for the clicks: the rows at each point, and the rows at none.

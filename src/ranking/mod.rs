@@ -29,6 +29,7 @@ mod rank_index;
 mod rare_class;
 mod rare_sweep;
 mod scale;
+mod score_table;
 mod slices;
 mod sorter;
 mod splitter;

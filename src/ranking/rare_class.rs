@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::bitmap_index::{BitmapIndex, CELLS_PER_WORD};
 use super::scale::{Samples, Scale};
-use crate::buffer::{collect, zeroed};
+use crate::buffer::zeroed;
 use crate::error::Result;
 use crate::key::Key;
 use crate::marks::Marks;
@@ -87,7 +87,7 @@ pub fn index_of_pivots<K: Key>(
     let (pivots, sampled) = (keys.len(), (rows.len() / 4096).clamp(48, 256));
     let mut samples = Samples {
         pivots: sample_rows(pivots, sampled.min(pivots)).map(|at| keys[at]).collect(),
-        rows: sample_rows(rows.len(), sampled).map(|row| rows.scores.key(row)).collect(),
+        rows: rows.scores.sample_keys(sampled)?,
     };
     samples.pivots.sort_unstable();
     samples.rows.sort_unstable();
@@ -118,8 +118,7 @@ pub fn index_of_pivots<K: Key>(
 pub fn has_many_ties<K: Key>(rows: &Rows, pivots: usize) -> Result<bool> {
     let mut sampled = (FIRST_TIES * pivots).isqrt();
     while (1..=pivots / 2).contains(&sampled) {
-        let mut keys =
-            collect(sample_rows(rows.len(), sampled).map(|row| rows.scores.key::<K>(row)))?;
+        let mut keys = rows.scores.sample_keys::<K>(sampled)?;
         keys.sort_unstable();
         let tied: usize = keys.chunk_by(K::eq).map(<[K]>::len).filter(|&len| len > 1).sum();
         let tied_share = tied as f64 / sampled as f64;
