@@ -1,8 +1,10 @@
 //! Groups rows by text: by a hash first, and then by checking the bytes within each group.
+//!
+//! A short text is its own hash, so a column of short texts needs no check.
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray, LargeBinaryArray};
@@ -204,11 +206,39 @@ impl<'a> Text<'a> {
                     prefetch(expected.as_ptr(), 1);
                     prefetch(expected.as_ptr_range().end, 1);
                 }
-                self.for_each(batch, |index, text| agrees &= text == expected[index]);
+                self.for_each(batch, |index, text| agrees &= are_equal(text, expected[index]));
             }
             Ok(agrees)
         })?;
         Ok(agreed.into_iter().all(|agrees| agrees))
+    }
+}
+
+/// The first and the last `N` bytes, which overlap in a text of fewer than twice as many.
+#[inline(always)]
+fn ends<const N: usize>(text: &[u8]) -> Option<[[u8; N]; 2]> {
+    Some([*text.first_chunk()?, *text.last_chunk()?])
+}
+
+/// For the usual lengths of ids, a call of `memcmp` would take longer than the comparison.
+#[inline(always)]
+fn are_equal(first: &[u8], second: &[u8]) -> bool {
+    first.len() == second.len()
+        && match first.len() {
+            8..16 => ends::<8>(first) == ends(second),
+            16..=32 => ends::<16>(first) == ends(second),
+            _ => first == second,
+        }
+}
+
+/// The bytes of a short text, padded with zeros. No other text gives the same number.
+#[inline(always)]
+fn as_number(text: &[u8]) -> Option<u64> {
+    let word = |bytes| u64::from(u32::from_le_bytes(bytes));
+    match ends(text) {
+        _ if text.len() > size_of::<u64>() || text.last() == Some(&0) => None,
+        Some([first, last]) => Some(word(first) | word(last) << (8 * (text.len() - last.len()))),
+        None => Some(text.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))),
     }
 }
 
@@ -230,7 +260,7 @@ fn group_by_hash(
     let mark = |rows: Range<usize>, flags: &mut [u8]| {
         let mut last = text.get(rows.start - 1);
         text.for_each(rows, |index, bytes| {
-            flags[index] = u8::from(bytes != std::mem::replace(&mut last, bytes));
+            flags[index] = u8::from(!are_equal(bytes, std::mem::replace(&mut last, bytes)));
         });
     };
     let read_keys = |rows: &[usize], keys: &mut [i64]| {
@@ -240,13 +270,26 @@ fn group_by_hash(
         return Ok(grouping);
     }
     for seed in 0..SEEDS {
+        let any_hashed = AtomicBool::new(false);
         let read = |start, out: &mut [u64]| {
-            text.for_each(start..start + out.len(), |index, bytes| out[index] = hash(seed, bytes));
+            let mut has_hash = false;
+            text.for_each(
+                start..start + out.len(),
+                #[inline(always)]
+                |index, bytes| {
+                    let number = as_number(bytes);
+                    has_hash |= number.is_none();
+                    out[index] = number.unwrap_or_else(|| hash(seed, bytes));
+                },
+            );
+            if has_hash {
+                any_hashed.store(true, Relaxed);
+            }
         };
         let grouping = group(workers, text.rows(), fields, &read)?;
         let order = grouping.moved.iter().flatten().next().expect("the rows are numbered");
         let order = &bytemuck::cast_slice(order)[..text.rows()];
-        if text.agrees_with(workers, order, &grouping.offsets)? {
+        if !any_hashed.into_inner() || text.agrees_with(workers, order, &grouping.offsets)? {
             return Ok(grouping);
         }
     }
@@ -255,19 +298,55 @@ fn group_by_hash(
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
     use crate::grouping::tests::sorted_groups;
     use crate::workers::on_all_workers;
 
     #[test]
     fn texts_with_one_hash_stay_apart() {
-        let text = Text::fixed(b"abaaabba", 4);
+        let text = Text::fixed(b"ab-------aa-------ab-------ba-------", 4);
         let weak_at_first =
             |seed, bytes: &[u8]| u64::from(bytes[0]) + 256 * seed * u64::from(bytes[1]);
         on_all_workers(|workers| {
             let grouping =
                 group_by_hash(workers, &text, &[Field::RowNumber], weak_at_first).unwrap();
             assert_eq!(sorted_groups(&grouping), [vec![0, 2], vec![1], vec![3]]);
+        });
+    }
+
+    /// Each length up to 40 in three fillings, and each of those with any one byte changed.
+    fn similar_texts() -> Vec<Vec<u8>> {
+        let mut texts = BTreeSet::new();
+        for (len, filling) in (0..=40).flat_map(|len| [0, b'a', 255].map(|byte| (len, byte))) {
+            texts.insert(vec![filling; len]);
+            for changed in 0..len {
+                texts.insert((0..len).map(|at| if at == changed { 1 } else { filling }).collect());
+            }
+        }
+        texts.into_iter().collect()
+    }
+
+    #[test]
+    fn only_equal_texts_compare_equal_or_share_a_number() {
+        let texts = similar_texts();
+        for (first, second) in texts.iter().flat_map(|a| texts.iter().map(move |b| (a, b))) {
+            assert_eq!(are_equal(first, second), first == second);
+            if let Some(number) = as_number(first) {
+                assert_eq!(as_number(second) == Some(number), first == second);
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_text_stays_apart_from_the_short_one_that_its_hash_spells() {
+        let text = Text::packed(b"ablong textab", &[0, 2, 11, 13]);
+        let spells_ab_at_first = |seed, _: &[u8]| as_number(b"ab").unwrap() + seed;
+        on_all_workers(|workers| {
+            let grouping =
+                group_by_hash(workers, &text, &[Field::RowNumber], spells_ab_at_first).unwrap();
+            assert_eq!(sorted_groups(&grouping), [vec![0, 2], vec![1]]);
         });
     }
 }
