@@ -3,7 +3,10 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
+from itertools import chain, groupby
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -19,8 +22,9 @@ from ctrmetrics.files.formats.reader import Reader, RowIndex, Selected, TextOpti
 from ctrmetrics.files.locations import FileError, Place, Rows, counted, quote_value
 from ctrmetrics.files.storage.copies import identical_files
 from ctrmetrics.files.storage.discovery import find_parts, partition_values
-from ctrmetrics.files.storage.paths import as_paths, display_name, stored_size, total_size
+from ctrmetrics.files.storage.paths import AnyPath, as_paths, display_name, stored_size, total_size
 from ctrmetrics.files.storage.streams import Stream, reading
+from ctrmetrics.files.threads import map_in_order
 
 PathLike = str | os.PathLike[str]
 Columns = Mapping[str, Column]
@@ -32,9 +36,28 @@ _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # Parts are read together until they reach this size, since each batch has a cost of its own.
 _RUN_BYTES = 1 << 17
+# With less to read from a local disk, threads would mostly wait for the GIL. With more, Ctrl-C
+# would wait too long for the thread that reads the part.
+_LEAST_BYTES_AHEAD, _MOST_BYTES_AHEAD = 1 << 19, 1 << 26
 
 # Stands in for a column's index when the row labels are a range, and not a stored column.
 _ROW_INDEX = -1
+
+# A file with its stored size, which a pipe lacks.
+_Part = tuple[AnyPath, int | None]
+
+
+class _Reading(NamedTuple):
+    """The batches of one part, or of small parts that have the layout of one ``file``."""
+
+    streams: Sequence[Stream]
+    file: Reader
+    batches: Iterable[Rows]
+
+    def finished(self) -> "_Reading":
+        """Read all the batches now."""
+        with reading(self.streams[0].name):
+            return self._replace(batches=list(self.batches))
 
 
 class Source:
@@ -243,7 +266,7 @@ class Source:
         has_rows = False
         if progress:
             progress(self._skipped_bytes)
-        for streams, batches in self._readings(wanted, whole):
+        for streams, file, batches in self._readings(wanted, whole):
             reported = 0
             with reading(streams[0].name):
                 for batch in batches:
@@ -254,6 +277,7 @@ class Source:
                         progress(position - reported)
                         reported = position
                     yield batch
+            self.notes += tuple(note for note in file.notes if note not in self.notes)
             size = total_size(stream.size for stream in streams)
             if progress and size is not None:
                 progress(size - reported)
@@ -261,7 +285,7 @@ class Source:
             raise FileError(Place(self.name), "has no rows")
         for key in type_watcher.mixed_keys():
             readings = self._readings({key: wanted[key]}, whole=False)
-            refuse_split_values((batch for _, batches in readings for batch in batches), key)
+            refuse_split_values((batch for part in readings for batch in part.batches), key)
 
     def _refuse_copies(self, wanted: Mapping[str, Selected]) -> None:
         """Raise an error if two parts have the same bytes, unless they have no rows."""
@@ -277,32 +301,39 @@ class Source:
                 raise FileError(Place(str(copy)), problem)
         self._possible_copies = []
 
-    def _readings(
-        self, wanted: Mapping[str, Selected], whole: bool
-    ) -> Iterator[tuple[Sequence[Stream], Iterable[Rows]]]:
-        """Yield each part with its batches. Small parts with one layout are yielded together."""
+    def _readings(self, wanted: Mapping[str, Selected], whole: bool) -> Iterator[_Reading]:
+        """Yield each part with its batches. With ``whole``, threads read the next few parts."""
         plan = self._plan(self.first, wanted)
-        yield [self.first.stream], plan.read(whole)
-        self._add_notes(self.first)
-        for _, in_folder in groupby(self._later, lambda part: part[0].parent):
-            for run in gathered(in_folder, lambda part: part[1] or 0, _RUN_BYTES):
-                streams = [Stream(*part) for part in run]
-                batches = plan.read_alike(streams)
-                if batches:
-                    yield streams, batches
-                    continue
-                for stream in streams:
-                    batches = plan.read_alike([stream])
-                    if not batches:
-                        file = open_file(stream, self._options)
-                        plan = self._plan(file, wanted) if file.names else plan
-                        batches = plan.read(whole) if file.names else ()
-                    yield [stream], batches
-                    self._add_notes(plan.file)
+        yield _Reading([self.first.stream], self.first, plan.read(whole))
+        runs = (
+            run
+            for _, in_folder in groupby(self._later, lambda part: part[0].parent)
+            for run in gathered(in_folder, lambda part: part[1] or 0, _RUN_BYTES)
+        )
+        read_run = partial(self._read_run, plan, wanted, whole)
+        for is_ahead, alike in groupby(runs, lambda run: whole and _suits_a_thread(run)):
+            if is_ahead:
+                by_run = map_in_order(lambda run: [*map(_Reading.finished, read_run(run))], alike)
+                yield from chain.from_iterable(by_run)
+            else:
+                yield from chain.from_iterable(map(read_run, alike))
 
-    def _add_notes(self, file: Reader) -> None:
-        """Keep the notes of a part that has been read."""
-        self.notes += tuple(note for note in file.notes if note not in self.notes)
+    def _read_run(
+        self, plan: PartPlan, wanted: Mapping[str, Selected], whole: bool, run: Sequence[_Part]
+    ) -> Iterator[_Reading]:
+        """Read some parts of one folder: together if they are small and have the plan's layout."""
+        streams = [Stream(*part) for part in run]
+        batches = plan.read_alike(streams)
+        if batches:
+            yield _Reading(streams, plan.file, batches)
+            return
+        for stream in streams:
+            batches = plan.read_alike([stream])
+            if not batches:
+                file = open_file(stream, self._options)
+                plan = self._plan(file, wanted) if file.names else plan
+                batches = plan.read(whole) if file.names else ()
+            yield _Reading([stream], plan.file, batches)
 
     def _candidates(self, column: str | int) -> list[int]:
         """Return the indices of the columns that this name or position might mean."""
@@ -363,6 +394,13 @@ class Source:
             columns = counted(len(self.first.names), "column")
             problem = f"does not have the same {columns} as {first}{file.advice}"
         raise FileError(Place(file.stream.name), problem)
+
+
+def _suits_a_thread(run: Sequence[_Part]) -> bool:
+    """Return whether another thread should read some parts. A store makes it wait for any size."""
+    size = total_size(size for _, size in run)
+    least = _LEAST_BYTES_AHEAD if isinstance(run[0][0], Path) else 0
+    return size is not None and least <= size <= _MOST_BYTES_AHEAD
 
 
 def _column_of(index: RowIndex) -> int:

@@ -22,6 +22,9 @@ from ctrmetrics.files.threads import map_in_order
 # With a buffer, a column is read a page at a time rather than a row group at a time.
 _PAGE_BUFFER_BYTES = 1 << 20
 
+# With fewer rows, handing the columns to pyarrow's threads takes longer than decoding them.
+_ROWS_FOR_THREADS = 1 << 18
+
 # In nanoseconds, Spark's timestamps wrap around outside the years 1677 to 2262.
 _INT96_UNIT = "us"
 
@@ -85,7 +88,7 @@ class ParquetFile(ColumnarFile):
         from pyarrow import parquet
 
         paths = sorted(set(map(self._path, selection.values())))
-        use_threads = not self.stream.is_small
+        use_threads = self._metadata.row_group(group).num_rows >= _ROWS_FOR_THREADS
         # A reader is not safe to share between threads.
         with self.stream.open() as file:
             reader = parquet.ParquetFile(
