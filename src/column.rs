@@ -2,18 +2,17 @@
 //!
 //! Kernels see only decoded blocks, so none is compiled once for each combination of types.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, dispatch};
 use half::f16;
 
-use crate::buffer::prefetch;
-use crate::buffer::{collect, zeroed};
+use crate::buffer::{collect, prefetch, zeroed};
 use crate::error::Result;
 use crate::key::Key;
-use crate::rows::BLOCK;
-use crate::rows::sample_rows;
+use crate::rows::{BLOCK, sample_rows};
 
 /// A numpy bool, which may hold any byte.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -59,11 +58,11 @@ macro_rules! integers {
 }
 
 macro_rules! floats {
-    ($($float:ty, $signed:ty;)*) => {$(
+    ($($float:ty, $signed:ty, $widen:expr;)*) => {$(
         impl Number for $float {
             #[inline(always)]
             fn to_f64(self) -> f64 {
-                f64::from(self)
+                f64::from($widen(self))
             }
             #[inline(always)]
             fn is_nan(self) -> bool {
@@ -88,7 +87,25 @@ macro_rules! floats {
 }
 
 integers! { u8, i8; i8, i8; u16, i16; i16, i16; u32, i32; i32, i32; u64, i64; i64, i64; }
-floats! { f16, i16; f32, i32; f64, i64; }
+floats! { f16, i16, to_single; f32, i32, identity; f64, i64, identity; }
+
+/// The conversions of `half` take a branch or a call for each value, so no loop of them vectorises.
+#[inline(always)]
+fn to_single(value: f16) -> f32 {
+    const MORE_DIGITS: u32 = f32::MANTISSA_DIGITS - f16::MANTISSA_DIGITS;
+    const MORE_BIAS: u32 = ((f32::MAX_EXP - f16::MAX_EXP) as u32) << (f32::MANTISSA_DIGITS - 1);
+    const SMALLEST: f32 = f16::MIN_POSITIVE_SUBNORMAL.to_f32_const();
+    let (sign, magnitude) = (value.to_bits() & 0x8000, value.to_bits() & 0x7FFF);
+    let shifted = u32::from(magnitude) << MORE_DIGITS;
+    let bits = if magnitude < f16::MIN_POSITIVE.to_bits() {
+        (f32::from(magnitude) * SMALLEST).to_bits()
+    } else if magnitude < f16::INFINITY.to_bits() {
+        shifted + MORE_BIAS
+    } else {
+        shifted | f32::INFINITY.to_bits()
+    };
+    f32::from_bits(bits | u32::from(sign) << u16::BITS)
+}
 
 impl Number for Flag {
     #[inline(always)]
@@ -269,6 +286,14 @@ mod tests {
         assert_keys_fall(&[i64::MIN, -1, 0, i64::MAX - 1, i64::MAX]);
         assert_keys_fall(&[0, 1, 1 << 63, u64::MAX]);
         assert_keys_fall(&[0, 127, 128, u8::MAX]);
+    }
+
+    #[test]
+    fn every_half_precision_number_widens_as_the_library_widens_it() {
+        for value in (0..=u16::MAX).map(f16::from_bits) {
+            let (ours, theirs) = (to_single(value), value.to_f32());
+            assert!(ours.to_bits() == theirs.to_bits() || (ours.is_nan() && theirs.is_nan()));
+        }
     }
 
     #[test]

@@ -11,6 +11,7 @@ from ctrmetrics._inputs.grouping import Grouping, group_rows
 from ctrmetrics._inputs.numbers import as_numbers
 from ctrmetrics._inputs.pairing import check_pairing
 from ctrmetrics._kernels.interface import Array, LabelKind, is_probability
+from ctrmetrics._kernels.sums import ClassTotals
 from ctrmetrics.errors import Fault, InputError
 
 Options = ParamSpec("Options")
@@ -97,6 +98,9 @@ class Rows:
 
         The kernels that read probabilities do this themselves, but the ranking kernels do not.
         """
+        # The kernel reads on all threads, and most scores are strictly between 0 and 1.
+        if not ClassTotals.of(replace(self, weights=None).run(_kernels.active().survey)).not_inside:
+            return self
         extremes = np.array([self.scores.min(initial=0), self.scores.max(initial=1)])
         if extremes.tolist() == [0, 1] or not is_probability(extremes).all():
             return self
