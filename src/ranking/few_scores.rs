@@ -1,5 +1,5 @@
-//! The unweighted AUC of scores with few distinct values, such as a tree's leaves or half-precision
-//! outputs. Each value's rows are counted, and only the values are put in order.
+//! Counts the rows of each score, where the scores have few distinct values, such as a tree's leaves
+//! or half-precision outputs. Only the values are then put in order.
 //!
 //! Scores on a [`Lattice`] index a table directly. All other scores go to a [`ScoreTable`].
 
@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fearless_simd::Level;
 
+use super::groups::BATCH_ROWS;
 use super::lattice::{Lattice, LatticeCounts};
 use super::order::order;
-use super::pairs::Pairs;
-use super::score_table::ScoreTable;
+use super::score_table::{Entry, ScoreTable};
 use crate::buffer::collect;
 use crate::error::Result;
 use crate::key::Key;
@@ -18,27 +18,23 @@ use crate::rows::{BLOCK, CHUNK, Domain, Rows, Seen};
 use crate::workers::{Workers, ranges};
 
 /// A table of more distinct scores than this outgrows the second-level cache.
-const MAX_SCORES: usize = 1 << 15;
+pub const MAX_SCORES: usize = 1 << 15;
 /// With fewer rows for each distinct score, filling the table takes longer than it saves.
 const ROWS_PER_SCORE: usize = 12;
-/// A thread estimates anew after this many rows, and after each doubling of them. Only then does a
-/// long tail of rare scores show.
-const FIRST_CHECK: usize = 4 * BLOCK;
+/// A long tail of rare scores shows only in so many rows, so the first task estimates anew.
 const TASK_ROWS: usize = CHUNK / 4;
 
 /// One thread's counts. They are whole numbers, so it does not matter which rows it got.
 struct ScoreCounts<K> {
     hashed: ScoreTable<K>,
     on_lattice: LatticeCounts,
-    /// The rows that were read, on the lattice or off it.
-    rows: usize,
     seen: Seen,
 }
 
 impl<K: Key> ScoreCounts<K> {
     fn new(commonest: K, expected: usize) -> Result<Self> {
         let hashed = ScoreTable::new(commonest, expected)?;
-        Ok(Self { hashed, on_lattice: LatticeCounts::default(), rows: 0, seen: Seen::default() })
+        Ok(Self { hashed, on_lattice: LatticeCounts::default(), seen: Seen::default() })
     }
 
     /// Counts a block of rows on the lattice, and hashes those that do not fit it.
@@ -49,7 +45,6 @@ impl<K: Key> ScoreCounts<K> {
         keys: &[K],
         clicks: &[u8],
     ) -> Result<()> {
-        self.rows += keys.len();
         let Some(lattice) = lattice else { return self.hashed.add_rows(level, keys, clicks) };
         let strays = self.on_lattice.add(level, lattice, keys, clicks)?;
         if strays.is_empty() {
@@ -60,13 +55,6 @@ impl<K: Key> ScoreCounts<K> {
         self.hashed.add_rows(level, &keys, &clicks)
     }
 
-    /// Whether more than the `most` scores were hashed, or will be in so many `rows`.
-    fn outgrows(&self, most: usize, rows: usize) -> bool {
-        let is_due = self.rows >= FIRST_CHECK && self.rows.is_power_of_two();
-        self.hashed.taken() > most
-            || (is_due && self.hashed.estimate_distinct(rows / self.rows) > most)
-    }
-
     fn merge(mut self, other: Self) -> Result<Self> {
         self.hashed.add_table(&other.hashed)?;
         let (on_lattice, seen) = (self.on_lattice.merge(other.on_lattice), self.seen | other.seen);
@@ -74,9 +62,12 @@ impl<K: Key> ScoreCounts<K> {
     }
 }
 
-/// `None` if there are too many distinct scores, or too many rows for 32-bit counts.
-pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Option<Pairs<u128>>> {
-    if u32::try_from(rows.len()).is_err() {
+/// Each score's rows, from the highest score down. Any weights are left unread.
+///
+/// It is `None` for many distinct scores, for a single batch of rows, and for more rows than 32 bits
+/// can count. That depends on the rows alone, and never on which thread got which.
+pub fn count<K: Key>(workers: &Workers, rows: &Rows) -> Result<Option<Vec<Entry<K>>>> {
+    if rows.len() <= BATCH_ROWS || u32::try_from(rows.len()).is_err() {
         return Ok(None);
     }
     let most = MAX_SCORES.min(rows.len() / ROWS_PER_SCORE);
@@ -89,10 +80,10 @@ pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Option<Pair
         let mut sample = ScoreTable::new(commonest, 0)?;
         sampled.chunks(BLOCK).try_for_each(|keys| sample.add_rows(level, keys, &[0; BLOCK]))?;
         expected = sample.estimate_distinct(rows.len() / sampled.len().max(1));
+        if expected > most {
+            return Ok(None);
+        }
         commonest = sample.scores().max_by_key(|score| score.counts).unwrap_or_default().key;
-    }
-    if expected > most {
-        return Ok(None);
     }
     // A thread that takes a task also takes a table, which one thread then has to add up.
     let task_rows = TASK_ROWS.max(rows.len() / 4096).max(lattice.map_or(0, Lattice::len));
@@ -109,7 +100,10 @@ pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Option<Pair
             reader.clicks(block.start, clicks);
             reader.keys(block.start, keys);
             counts.add(level, lattice, keys, clicks)?;
-            if counts.outgrows(most, rows.len()) {
+            // At this row, the table holds the first rows and no others.
+            let scale = (block.end == TASK_ROWS).then(|| rows.len() as f64 / TASK_ROWS as f64);
+            let hashed = &counts.hashed;
+            if scale.map_or(hashed.taken(), |scale| hashed.extrapolate_distinct(scale)) > most {
                 is_full.store(true, Relaxed);
             }
         }
@@ -123,14 +117,15 @@ pub fn count_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Option<Pair
     let Some(first) = by_thread.next() else { return Ok(None) };
     let ScoreCounts { hashed, on_lattice, seen, .. } =
         by_thread.try_fold(first, ScoreCounts::merge)?;
+    if hashed.taken() > most {
+        return Ok(None);
+    }
     rows.verify(workers, Domain::Real, seen)?;
-    let (keys, counts): (Vec<i64>, Vec<_>) =
-        hashed.scores().map(|score| (score.key.into(), score.counts.map(u64::from))).unzip();
-    let by_key = order(workers, keys[..].into())?;
-    let hashed = by_key.iter().map(|&number| (keys[number as usize], counts[number as usize]));
-    let mut steps: Vec<_> = lattice.map(|lattice| on_lattice.steps(lattice)).unwrap_or_default();
+    let hashed: Vec<_> = hashed.scores().collect();
+    let keys: Vec<i64> = collect(hashed.iter().map(|score| score.key.into()))?;
+    let mut scores = lattice.map(|lattice| on_lattice.scores(lattice)).unwrap_or_default();
+    scores.extend(order(workers, keys[..].into())?.iter().map(|&at| hashed[at as usize]));
     // Both lists are in order already, so the stable sort only merges them.
-    steps.extend(hashed);
-    steps.sort_by_key(|&(key, _)| key);
-    Ok(Some(Pairs::chain(steps.iter().map(|(_, counts)| Pairs::tied(counts.map(u128::from))))))
+    scores.sort_by_key(|score| score.key);
+    Ok(Some(scores))
 }

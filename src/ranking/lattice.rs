@@ -5,7 +5,7 @@
 
 use fearless_simd::{Level, dispatch};
 
-use super::pairs::ByClass;
+use super::score_table::Entry;
 use crate::buffer::{scratch, zeroed};
 use crate::error::Result;
 use crate::key::Key;
@@ -99,14 +99,14 @@ impl LatticeCounts {
         self
     }
 
-    /// The key and the counts of each point that has a row.
-    pub fn steps<K: Key>(&self, lattice: Lattice<K>) -> Vec<(i64, ByClass<u64>)> {
+    /// Each point that has a row.
+    pub fn scores<K: Key>(&self, lattice: Lattice<K>) -> Vec<Entry<K>> {
         let (non_clicks, clicks) = self.counts.split_at(self.counts.len() / 2);
         let key =
             |point: i64| K::truncate(lattice.first.into().wrapping_add(point << lattice.shift));
-        let counts = non_clicks.iter().zip(clicks).map(|(&a, &b)| [a, b].map(u64::from));
-        let steps = (0..).zip(counts).filter(|(_, counts)| *counts != [0, 0]);
-        steps.map(|(point, counts)| (key(point).into(), counts)).collect()
+        let counts = non_clicks.iter().zip(clicks).map(|(&a, &b)| [a, b]);
+        let points = (0..).zip(counts).filter(|(_, counts)| *counts != [0, 0]);
+        points.map(|(point, counts)| Entry { key: key(point), counts }).collect()
     }
 }
 
@@ -133,6 +133,7 @@ mod tests {
         let mut counts = LatticeCounts::default();
         let strays = counts.add(Level::new(), lattice, &keys, &[1, 1, 0, 0, 0, 0]).unwrap();
         assert_eq!(strays, [1, 3, 5]);
-        assert_eq!(counts.steps(lattice), [(key(0.9).into(), [1, 0]), (key(0.3).into(), [1, 1])]);
+        let entry = |score, counts| Entry { key: key(score), counts };
+        assert_eq!(counts.scores(lattice), [entry(0.9, [1, 0]), entry(0.3, [1, 1])]);
     }
 }

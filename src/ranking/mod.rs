@@ -5,7 +5,8 @@
 //! [`buckets`] that fit in cache, each with an index of its own ([`cell_index`], [`rank_index`]).
 //!
 //! The AUC is the sum of the ranks ([`counting`], [`weighing`]). The other metrics [`walk`] down a
-//! histogram of the ranks, which [`rare_sweep`] or [`sweep`] makes.
+//! histogram of the ranks, which [`rare_sweep`] or [`sweep`] makes. Scores with few distinct values
+//! need no index: their counts are that histogram ([`few_scores`], [`few_sweep`]).
 
 mod areas;
 mod bitmap_index;
@@ -17,6 +18,7 @@ mod concordance;
 mod counting;
 mod few_clicks;
 mod few_scores;
+mod few_sweep;
 mod groups;
 mod isotonic;
 mod lattice;
@@ -65,8 +67,8 @@ pub fn count_pairs(workers: &Workers, rows: &Rows) -> Result<Outcome> {
             batch.outcome(workers.level, 0..rows.len())
         } else if rows.weights.is_some() {
             weighing::weigh_pairs::<K>(workers, rows)
-        } else if let Some(pairs) = few_scores::count_pairs::<K>(workers, rows)? {
-            Ok(Outcome::Counted(pairs))
+        } else if let Some(outcome) = few_sweep::count_pairs::<K>(workers, rows)? {
+            Ok(outcome)
         } else {
             counting::count_pairs::<K>(workers, rows).map(Outcome::Counted)
         }
@@ -80,9 +82,14 @@ pub fn rank(
     wanted: Wanted,
     placements: &mut [u64],
 ) -> Result<Ranking> {
-    with_key!(rows.scores, K => match rare_sweep::rank::<K>(workers, rows, wanted, placements)? {
-        Some(ranking) => Ok(ranking),
-        None => sweep::rank::<K>(workers, rows, wanted, placements),
+    with_key!(rows.scores, K => {
+        if let Some(ranking) = few_sweep::rank::<K>(workers, rows, wanted, placements)? {
+            Ok(ranking)
+        } else if let Some(ranking) = rare_sweep::rank::<K>(workers, rows, wanted, placements)? {
+            Ok(ranking)
+        } else {
+            sweep::rank::<K>(workers, rows, wanted, placements)
+        }
     })
 }
 

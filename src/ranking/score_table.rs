@@ -22,7 +22,8 @@ const COPIES: usize = 4;
 /// The rows whose misses make one mask.
 const MASK_ROWS: usize = u64::BITS as usize;
 
-#[derive(Clone, Copy, Default)]
+/// A score's key, and its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Entry<K> {
     pub key: K,
     pub counts: ByClass<u32>,
@@ -101,16 +102,27 @@ impl<K: Key> ScoreTable<K> {
         self.taken.iter().map(|&slot| self.entries[slot as usize]).chain(commonest)
     }
 
-    /// Chao's estimate of the distinct scores in `scale` times as many rows, from how many scores
-    /// were seen once and how many twice.
+    /// Chao's estimate of the distinct scores in `scale` times as many rows. It is good from a small
+    /// sample, but too low if there is a long tail of rare scores.
     pub fn estimate_distinct(&self, scale: usize) -> usize {
-        let (mut once, mut twice) = (0, 0);
-        self.scores().for_each(|Entry { counts: [non_clicks, clicks], .. }| {
-            once += usize::from(non_clicks + clicks == 1);
-            twice += usize::from(non_clicks + clicks == 2);
-        });
+        let [once, twice] = self.seen_once_and_twice();
         let unseen = (once * once).checked_div(2 * twice).unwrap_or(usize::MAX);
         self.taken() + unseen.min(once * scale)
+    }
+
+    /// The same if new scores keep coming by Heaps' law, as a power of the rows. It follows a long
+    /// tail, but it is too high until most rows repeat a score.
+    pub fn extrapolate_distinct(&self, scale: f64) -> usize {
+        let [once, twice] = self.seen_once_and_twice().map(|count| count as f64);
+        let power = (once / self.taken() as f64).min(1.0 - 2.0 * twice / once);
+        let growth = if power == 0.0 { scale.ln() } else { (scale.powf(power) - 1.0) / power };
+        // Without a score that was seen once, this may be NaN, which becomes 0.
+        self.taken() + (once * growth) as usize
+    }
+
+    fn seen_once_and_twice(&self) -> [usize; 2] {
+        let rows = || self.scores().map(|Entry { counts, .. }| counts[0] + counts[1]);
+        [1, 2].map(|times| rows().filter(|&rows| rows == times).count())
     }
 
     fn slots(&self) -> u32 {
@@ -158,7 +170,7 @@ fn first_slot<K: Key>(key: K, row: u32, slots: u32, commonest: K) -> u32 {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
+    use std::collections::{BTreeMap, BTreeSet};
 
     use super::*;
     use crate::workers::simd_levels;
@@ -186,6 +198,22 @@ mod tests {
                 found.sort_unstable();
                 assert!(found.into_iter().eq(expected.clone()));
             }
+        }
+    }
+
+    #[test]
+    fn the_first_rows_foretell_the_distinct_scores_with_or_without_a_long_tail() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let shapes: [fn(f64) -> f64; 3] = [|_| 1.0, |even| 3000.0 * even, |even| 1000.0 / even];
+        for shape in shapes {
+            let keys: Vec<i32> = (0..1 << 20).map(|_| shape(random.f64()) as i32).collect();
+            let mut table = ScoreTable::new(-1, 0).unwrap();
+            for keys in keys[..1 << 14].chunks(BLOCK) {
+                table.add_rows(Level::new(), keys, &[0; BLOCK]).unwrap();
+            }
+            let distinct = keys.iter().collect::<BTreeSet<_>>().len();
+            let ratio = table.extrapolate_distinct(64.0) as f64 / distinct as f64;
+            assert!((0.75..1.33).contains(&ratio), "{ratio} of {distinct}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The engine against a plain sort, on keys that strain the splitter and the index.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use fearless_simd::Level;
@@ -11,7 +11,7 @@ use super::scale::{Samples, Scale};
 use super::*;
 use crate::column::Column;
 use crate::key::Key;
-use crate::rows::BLOCK;
+use crate::rows::{BLOCK, CHUNK, sample_rows};
 use crate::workers::{on_all_workers, ranges};
 
 const SHAPES: [fn(&mut Rng) -> i64; 7] = [
@@ -79,13 +79,35 @@ fn few_scores_count_the_same_pairs() {
     let counted = Cell::new([0; 2]);
     on_all_inputs(|workers, rows, steps| {
         if rows.len() > groups::max_rows(rows) {
-            let pairs =
-                with_key!(rows.scores, K => few_scores::count_pairs::<K>(workers, rows)).unwrap();
-            assert!(pairs.is_none_or(|pairs| Outcome::Counted(pairs) == outcome_of(steps)));
-            counted.update(|[no, yes]| if pairs.is_some() { [no, yes + 1] } else { [no + 1, yes] });
+            let found =
+                with_key!(rows.scores, K => few_sweep::count_pairs::<K>(workers, rows)).unwrap();
+            counted.update(|[no, yes]| if found.is_some() { [no, yes + 1] } else { [no + 1, yes] });
+            assert!(found.is_none_or(|outcome| outcome == outcome_of(steps)));
         }
     });
     assert!(!counted.get().contains(&0), "some inputs have few scores, and some have many");
+}
+
+#[test]
+fn the_limit_on_distinct_scores_holds_for_all_threads_together() {
+    let (len, mut random) = (600_000, Rng::with_seed(3));
+    let common: Vec<i64> = (0..100).map(|_| random.i64(..)).collect();
+    let (labels, mut scores) = (vec![0_u8; len], common.repeat(len / common.len()));
+    // The sample and the first task miss the rare scores, so only counting them all shows them.
+    let sampled: BTreeSet<usize> = sample_rows(len, BLOCK).collect();
+    let mut unseen = (CHUNK..len).step_by(10).filter(|row| !sampled.contains(row));
+    let mut distinct = common.len();
+    for (wanted, is_counted) in
+        [(few_scores::MAX_SCORES, true), (few_scores::MAX_SCORES + 2, false)]
+    {
+        unseen.by_ref().take(wanted - distinct).for_each(|row| scores[row] = random.i64(..));
+        distinct = wanted;
+        let rows = Rows::new(labels[..].into(), scores[..].into(), None).unwrap();
+        on_all_workers(|workers| {
+            let found = few_scores::count::<i64>(workers, &rows).unwrap();
+            assert_eq!(found.map(|scores| scores.len()), is_counted.then_some(wanted));
+        });
+    }
 }
 
 #[test]

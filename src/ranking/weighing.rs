@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, SimdBase, dispatch, f64x8};
 
+use super::few_sweep;
 use super::pairs::{ByClass, Outcome, Pairs, Shares, add};
 use super::rank_index::RankIndex;
 use super::rare_class::{self, Needed, RARE_SHARE};
@@ -18,6 +19,8 @@ use crate::workers::{Workers, ranges};
 
 /// Buckets, as a share of the square root of the rows.
 const FINENESS: f64 = 0.1;
+/// Up to this many rows, the radix pass stays in cache, and beats two passes over few scores.
+const CACHED_ROWS: usize = 1 << 18;
 /// Stands for the share 1. The least weight times it keeps its digits, and no sum overflows.
 const WHOLE: f64 = (1_u64 << 50) as f64;
 
@@ -34,7 +37,14 @@ struct Weighed {
 struct WeightedKey<K, W>(K, W);
 
 pub fn weigh_pairs<K: Key>(workers: &Workers, rows: &Rows) -> Result<Outcome> {
-    let parts = match (among_rare_class::<K>(workers, rows)?, rows.weights) {
+    let of_rare_class = among_rare_class::<K>(workers, rows)?;
+    if of_rare_class.is_none()
+        && rows.len() > CACHED_ROWS
+        && let Some(outcome) = few_sweep::count_pairs::<K>(workers, rows)?
+    {
+        return Ok(outcome);
+    }
+    let parts = match (of_rare_class, rows.weights) {
         (Some(whole), _) => vec![whole],
         (_, Some(weights)) if weights.width() > 2 && !matches!(weights, Column::F32(_)) => {
             weigh_buckets::<K, f64>(workers, rows, |weight| weight)?

@@ -1,4 +1,4 @@
-"""The Rust paths for a rare class and for evenly spaced scores, against the numpy reference."""
+"""The Rust paths for a rare class, against the numpy reference."""
 
 import hard_keys
 import numpy as np
@@ -112,28 +112,6 @@ def test_a_plot_of_rare_clicks_follows_the_whole_curve(name):
     roc = [(steps[2] / steps[2][-1], steps[1] / steps[1][-1]) for steps in (plot, whole)]
     areas = [(np.diff(fpr) * (tpr[1:] + tpr[:-1]) / 2).sum() for fpr, tpr in roc]
     assert areas[0] == pytest.approx(areas[1], abs=1 / resolution)
-
-
-@pytest.mark.parametrize("dtype", "efd")
-def test_half_precision_scores_with_strays(dtype):
-    labels, scores = workloads.make("float16", ROWS, dtype, click_rate=0.01)
-    rng = np.random.default_rng(0)
-    for strays in (0, 5, 300, 40_000):
-        rows = rng.choice(ROWS, strays, replace=False)
-        scores[rows] = rng.choice([0, -0.0, -1, np.inf, -np.inf, *rng.random(strays)], strays)
-        expected = reference.count_pairs(labels, scores, None)
-        assert _core.count_pairs(labels, scores, None) == expected
-
-
-@pytest.mark.parametrize("dtype", "bBhHiIqQ", ids=lambda code: np.dtype(code).name)
-def test_evenly_spaced_scores_at_the_ends_of_their_type(dtype):
-    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
-    labels, steps = rng.random(MIN_ROWS) < 0.3, rng.integers(60, size=MIN_ROWS).astype(dtype)
-    low, high = np.array([limits.min, limits.max], dtype)
-    for scores in (low + 2 * steps, high - 2 * steps, steps << (limits.bits - 6)):
-        scores[-2:] = low, high
-        expected = reference.count_pairs(labels, scores, None)
-        assert _core.count_pairs(labels, scores, None) == expected
 
 
 @pytest.mark.parametrize("dtype", "fd")
