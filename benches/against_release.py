@@ -40,12 +40,13 @@ class Case(NamedTuple):
 
 
 def chosen_cases(rows):
-    """The cases that the rare-click paths are made for, and two that they must not slow down."""
+    """The cases that the paths for rare clicks and for few scores serve, and two others."""
     return [
         *(Case("ctr", rate, rows) for rate in (0.001, 0.005, 0.01, 0.04)),
         *(Case("ctr", rate, rows, jobs=tuple(JOBS)) for rate in (0.02, 0.17)),
         *(Case(shape, 0.004, rows) for shape in ("logits", "saturated")),
         *(Case("float16", rate, rows // 10, ("float16", "float32")) for rate in (0.002, 0.02)),
+        *(Case(shape, 0.01, rows, ("float32",), tuple(JOBS)) for shape in ("bfloat16", "leaves")),
     ]
 
 

@@ -6,6 +6,7 @@ holds the package, as ``pip install --target`` leaves it. The two builds take tu
 """
 
 import argparse
+import gzip
 import os
 import tempfile
 from collections.abc import Callable
@@ -98,6 +99,17 @@ def parquet_parts(log, folder):
     return partial(command, folder, ""), with_polars
 
 
+def gzip_parts(log, folder):
+    for number, part in enumerate(pl.DataFrame(log).iter_slices(len(log["click"]) // 20)):
+        text = part.write_csv().encode()
+        (folder / f"part-{number:02}.csv.gz").write_bytes(gzip.compress(text, compresslevel=1))
+
+    def with_polars():
+        return evaluate(pl.scan_csv(folder / "*.csv.gz").select("click", "old", "new").collect())
+
+    return partial(command, folder, ""), with_polars
+
+
 def numpy_auc(log, folder):
     clicks, scores = log["click"].astype(bool), log["new"]
 
@@ -145,6 +157,11 @@ JOBS = {
     "gauc-arrow-text": Job(
         gauc_on(workloads.as_text, lambda ids, integers: integers), 2_000_000, comparison="int64"
     ),
+    "gauc-short-text": Job(
+        gauc_on(lambda users: workloads.as_text(users % 10**8), lambda ids, integers: integers),
+        2_000_000,
+        comparison="int64",
+    ),
     "gauc-polars-categorical": Job(
         gauc_on(
             lambda users: pl.Series(workloads.as_text(users)).cast(pl.Categorical),
@@ -168,6 +185,7 @@ JOBS = {
         command_with("--by slice --format json", "--by slice"), 500_000, 25_000, "the text report"
     ),
     "parquet-parts": Job(parquet_parts, 2_000_000, comparison="Polars, then evaluate"),
+    "gzip-parts": Job(gzip_parts, 2_000_000, comparison="Polars, then evaluate"),
     "streamed-no-intervals": Job(
         command_with("--by slice --streaming --no-intervals", "--by slice --streaming"),
         500_000,
