@@ -1,6 +1,8 @@
 """Work that runs ahead of its reader."""
 
 import gzip
+import subprocess
+import sys
 import threading
 
 import pyarrow as pa
@@ -43,9 +45,8 @@ def test_parts_start_no_threads_that_cannot_help(tmp_path, monkeypatch, rows, ro
 
 @pytest.fixture
 def reading_threads(monkeypatch):
-    """Read parts of any size ahead, each by itself. Gives the threads that opened the parts."""
+    """Read parts of any size ahead. Gives the threads that opened the parts."""
     monkeypatch.setattr(source, "_LEAST_BYTES_AHEAD", 0)
-    monkeypatch.setattr(source, "_RUN_BYTES", 1)
     threads = set()
 
     def open_and_record(*arguments):
@@ -93,3 +94,31 @@ def test_the_first_damaged_part_is_named_though_a_later_one_fails_sooner(tmp_pat
     (tmp_path / "05.pq").write_bytes(b"PAR1")
     with pytest.raises(FileError, match=r"04\.csv\.gz.* is damaged or cut short"):
         Source(tmp_path).read({"p": Column("p", "number")})
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("rows", [2, 100_000], ids=["small", "read ahead"])
+def test_a_small_part_takes_the_decimal_mark_of_the_part_before_it(tmp_path, rows, whole):
+    for day, text in enumerate(["y;p\n", "y;p\n" + "1;0.5\n" * rows, "y;p\n1;1.758\n"]):
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}" / "part.csv").write_text(text)
+    *_, last = Source(tmp_path).batches({"p": Column("p", "number")}, whole=whole)
+    assert last.table["p"].to_pylist() == [1.758]
+
+
+_AFTER_THE_MAIN_THREAD = """
+import threading
+from ctrmetrics.files.threads import map_in_order
+
+def work():
+    threading.main_thread().join()
+    print(*map_in_order(abs, [-1, -2, -3]))
+
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_can_read_after_the_main_thread_has_returned():
+    command = [sys.executable, "-c", _AFTER_THE_MAIN_THREAD]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("1 2 3\n", "")

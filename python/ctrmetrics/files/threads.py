@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -29,7 +30,10 @@ def work_ahead(
     try:
         try:
             for item in items:
-                get_result = pool.submit(work, item).result if pending else partial(work, item)
+                get_result: Callable[[], Result] = partial(work, item)
+                # Executors refuse work once the main thread has returned, though others go on.
+                with suppress(RuntimeError):
+                    get_result = pool.submit(get_result).result if pending else get_result
                 pending.append((item, get_result))
                 if len(pending) > 2 * threads:
                     yield pending.popleft()

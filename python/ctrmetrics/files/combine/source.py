@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
-from pathlib import Path
+from itertools import groupby, starmap
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -36,8 +35,8 @@ _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 # Parts are read together until they reach this size, since each batch has a cost of its own.
 _RUN_BYTES = 1 << 17
-# With less to read from a local disk, threads would mostly wait for the GIL. With more, Ctrl-C
-# would wait too long for the thread that reads the part.
+# On smaller parts, threads would mostly wait for the GIL. On larger ones, Ctrl-C would wait too
+# long for the thread that reads the part.
 _LEAST_BYTES_AHEAD, _MOST_BYTES_AHEAD = 1 << 19, 1 << 26
 
 # Stands in for a column's index when the row labels are a range, and not a stored column.
@@ -48,10 +47,10 @@ _Part = tuple[AnyPath, int | None]
 
 
 class _Reading(NamedTuple):
-    """The batches of one part, or of small parts that have the layout of one ``file``."""
+    """The batches of one part, or of several small parts. An empty file has no ``plan``."""
 
     streams: Sequence[Stream]
-    file: Reader
+    plan: PartPlan | None
     batches: Iterable[Rows]
 
     def finished(self) -> "_Reading":
@@ -266,7 +265,7 @@ class Source:
         has_rows = False
         if progress:
             progress(self._skipped_bytes)
-        for streams, file, batches in self._readings(wanted, whole):
+        for streams, plan, batches in self._readings(wanted, whole):
             reported = 0
             with reading(streams[0].name):
                 for batch in batches:
@@ -277,7 +276,8 @@ class Source:
                         progress(position - reported)
                         reported = position
                     yield batch
-            self.notes += tuple(note for note in file.notes if note not in self.notes)
+            if plan:
+                self.notes += tuple(note for note in plan.file.notes if note not in self.notes)
             size = total_size(stream.size for stream in streams)
             if progress and size is not None:
                 progress(size - reported)
@@ -304,36 +304,24 @@ class Source:
     def _readings(self, wanted: Mapping[str, Selected], whole: bool) -> Iterator[_Reading]:
         """Yield each part with its batches. With ``whole``, threads read the next few parts."""
         plan = self._plan(self.first, wanted)
-        yield _Reading([self.first.stream], self.first, plan.read(whole))
-        runs = (
-            run
-            for _, in_folder in groupby(self._later, lambda part: part[0].parent)
-            for run in gathered(in_folder, lambda part: part[1] or 0, _RUN_BYTES)
-        )
-        read_run = partial(self._read_run, plan, wanted, whole)
-        for is_ahead, alike in groupby(runs, lambda run: whole and _suits_a_thread(run)):
-            if is_ahead:
-                by_run = map_in_order(lambda run: [*map(_Reading.finished, read_run(run))], alike)
-                yield from chain.from_iterable(by_run)
+        yield _Reading([self.first.stream], plan, plan.read(whole))
+        read_alone = partial(self._read_alone, wanted, whole)
+        for suit_threads, parts in groupby(self._later, _suits_a_thread):
+            if not suit_threads:
+                readings = _in_runs(parts, plan, read_alone)
+            elif whole:
+                readings = map_in_order(lambda part: read_alone(Stream(*part)).finished(), parts)
             else:
-                yield from chain.from_iterable(map(read_run, alike))
+                readings = map(read_alone, starmap(Stream, parts))
+            for part in readings:
+                plan = part.plan or plan
+                yield part
 
-    def _read_run(
-        self, plan: PartPlan, wanted: Mapping[str, Selected], whole: bool, run: Sequence[_Part]
-    ) -> Iterator[_Reading]:
-        """Read some parts of one folder: together if they are small and have the plan's layout."""
-        streams = [Stream(*part) for part in run]
-        batches = plan.read_alike(streams)
-        if batches:
-            yield _Reading(streams, plan.file, batches)
-            return
-        for stream in streams:
-            batches = plan.read_alike([stream])
-            if not batches:
-                file = open_file(stream, self._options)
-                plan = self._plan(file, wanted) if file.names else plan
-                batches = plan.read(whole) if file.names else ()
-            yield _Reading([stream], plan.file, batches)
+    def _read_alone(self, wanted: Mapping[str, Selected], whole: bool, stream: Stream) -> _Reading:
+        """Read one later part by its own layout."""
+        file = open_file(stream, self._options)
+        plan = self._plan(file, wanted) if file.names else None
+        return _Reading([stream], plan, plan.read(whole) if plan else ())
 
     def _candidates(self, column: str | int) -> list[int]:
         """Return the indices of the columns that this name or position might mean."""
@@ -396,11 +384,27 @@ class Source:
         raise FileError(Place(file.stream.name), problem)
 
 
-def _suits_a_thread(run: Sequence[_Part]) -> bool:
-    """Return whether another thread should read some parts. A store makes it wait for any size."""
-    size = total_size(size for _, size in run)
-    least = _LEAST_BYTES_AHEAD if isinstance(run[0][0], Path) else 0
-    return size is not None and least <= size <= _MOST_BYTES_AHEAD
+def _suits_a_thread(part: _Part) -> bool:
+    """Return whether a part has the size at which another thread could read it ahead."""
+    return _LEAST_BYTES_AHEAD <= (part[1] or 0) <= _MOST_BYTES_AHEAD
+
+
+def _in_runs(
+    parts: Iterable[_Part], plan: PartPlan, read_alone: Callable[[Stream], _Reading]
+) -> Iterator[_Reading]:
+    """Read parts in turn. Small parts with the layout of the part before them are read together."""
+    for _, in_folder in groupby(parts, lambda part: part[0].parent):
+        for run in gathered(in_folder, lambda part: part[1] or 0, _RUN_BYTES):
+            streams = list(starmap(Stream, run))
+            batches = plan.read_alike(streams)
+            if batches:
+                yield _Reading(streams, plan, batches)
+                continue
+            for stream in streams:
+                batches = plan.read_alike([stream])
+                part = _Reading([stream], plan, batches) if batches else read_alone(stream)
+                plan = part.plan or plan
+                yield part
 
 
 def _column_of(index: RowIndex) -> int:
