@@ -168,6 +168,19 @@ def test_a_stream_may_fill_the_same_memory_for_every_batch(streaming, intervals)
     assert flat(found) == close_to(flat(expected))
 
 
+def test_a_loader_that_knows_its_length_may_fill_the_same_memory_too():
+    class Loader:
+        def __len__(self):
+            return len(LOG.y)
+
+        def __arrow_c_stream__(self, requested_schema=None):
+            columns = {"y": LOG.y.astype(np.int8), "old": LOG.old}
+            return refilled_stream(columns, lambda _, values: values, 500).__arrow_c_stream__()
+
+    found = evaluate_table(Loader(), label="y", scores="old")
+    assert flat(found) == close_to(flat(evaluate(LOG.y, {"old": LOG.old})))
+
+
 def test_a_stream_may_fill_the_same_dictionary_for_every_batch():
     def to_arrow(name, values):
         is_coded = name == "user"

@@ -143,8 +143,9 @@ def _open(source: Any) -> _OpenTable:
     elif package in _DISTRIBUTED_FRAMES:
         raise TypeError(f"evaluate_table runs on one machine; {_DISTRIBUTED_FRAMES[package]}")
     elif exports_arrow(type(source)):
-        # A stream without a length may come from a generator that fills one buffer again and again.
-        stream = ArrowStream(source, copies=not isinstance(source, Sized))
+        # Anything but a table in memory may be a generator that fills one buffer again and again.
+        is_in_memory = package == "pyarrow" and isinstance(source, Sized)
+        stream = ArrowStream(source, copies=not is_in_memory)
         return _OpenTable(stream.names, stream.holds_lists, partial(_read_stream, stream))
     raise TypeError(
         f"source must be a data frame, a query, a stream or a path, not {type(source).__name__}"
