@@ -18,7 +18,8 @@ use crate::segments::add_to;
 use crate::workers::{Workers, ranges};
 
 const TASK_ROWS: usize = 16 * BLOCK;
-/// Each task adds weights to a histogram of its own, which then takes one byte for each row.
+/// Each task adds weights to a histogram of its own. A task has at least this many rows for each
+/// score, so all those histograms take at most one byte for each row.
 const ROWS_PER_SCORE: usize = size_of::<ByClass<f64>>();
 
 /// `None` if there are many distinct scores.

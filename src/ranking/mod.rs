@@ -5,8 +5,8 @@
 //! [`buckets`] that fit in cache, each with an index of its own ([`cell_index`], [`rank_index`]).
 //!
 //! The AUC is the sum of the ranks ([`counting`], [`weighing`]). The other metrics [`walk`] down a
-//! histogram of the ranks, which [`rare_sweep`] or [`sweep`] makes. Scores with few distinct values
-//! need no index: their counts are that histogram ([`few_scores`], [`few_sweep`]).
+//! histogram of the ranks, which [`rare_sweep`] or [`sweep`] makes. If the scores have few distinct
+//! values, their counts are that histogram ([`few_scores`], [`few_sweep`]).
 
 mod areas;
 mod bitmap_index;
