@@ -241,11 +241,13 @@ def test_the_gauc_of_large_groups_has_an_interval_with_clusters(elsewhere):
     # One ad is seen by a large group alone.
     columns["ad"] = np.where(columns["user"] == -1, 20, np.arange(SKETCHED_ROWS) % 20)
     options = {"label": "y", "scores": ["old", "new"], "group": "user", "metrics": ["gauc"]}
-    clustered, plain = (
-        elsewhere(pa.table(columns), **options, cluster=cluster).comparisons["new"].gauc
-        for cluster in ("ad", None)
+    clustered, exact, plain = (
+        evaluate(pa.table(columns), **options, cluster=cluster).comparisons["new"].gauc
+        for evaluate, cluster in [(elsewhere, "ad"), (evaluate_table, "ad"), (evaluate_table, None)]
     )
-    assert plain.stderr <= clustered.stderr < 2 * plain.stderr
+    assert plain.stderr <= exact.stderr < 2 * plain.stderr
+    # Large groups are ranked between sampled pivots, so their ranks are not exact.
+    assert clustered.stderr == pytest.approx(exact.stderr, rel=1e-3)
 
 
 def test_a_query_too_large_for_a_batch_is_refused(elsewhere):
