@@ -21,7 +21,8 @@ use crate::workers::{Workers, ranges};
 pub const MAX_SCORES: usize = 1 << 15;
 /// With fewer rows for each distinct score, filling the table takes longer than it saves.
 const ROWS_PER_SCORE: usize = 12;
-/// A long tail of rare scores shows only in so many rows, so the first task estimates anew.
+/// A small sample hides a long tail of rare scores. So the number of distinct scores is estimated
+/// again from the rows of the first task.
 const TASK_ROWS: usize = CHUNK / 4;
 
 /// One thread's counts. They are whole numbers, so it does not matter which rows it got.
